@@ -1,0 +1,82 @@
+"""How numerical work runs: compiled kernels, a thread pool above them, progress and Ctrl-C."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+QUIET_SECONDS = 3.0
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cache on disk and release the GIL."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` whose sums may be reordered, so that its reductions vectorise."""
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    return cast(Function, jit(function))
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Consecutive slices that cover ``range(length)``."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+class Workers:
+    """The threads and progress bar of one call.
+
+    Work is cut into tasks by the size of the data, never by ``n_jobs``, so that answers do not
+    depend on it. A kernel that can run for more than a moment takes ``stop`` and returns early
+    once ``stop[0]`` is set: that is how Ctrl-C reaches compiled code.
+    """
+
+    def __init__(self, n_jobs: int | None = None, progressbar: bool = True) -> None:
+        if n_jobs is None or n_jobs == -1:
+            n_jobs = cast(int, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
+            raise ValueError(f"n_jobs must be a positive integer, or -1 for all; got {n_jobs!r}.")
+        self.n_jobs = int(n_jobs)
+        self.progressbar = progressbar
+        self.stop = np.zeros(1, np.uint8)
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], label: str = ""
+    ) -> list[Result]:
+        """Results of ``function`` for each item, in order."""
+        return list(self.stream(function, items, label))
+
+    def stream(
+        self, function: Callable[[Item], Result], items: Iterable[Item], label: str = ""
+    ) -> Iterable[Result]:
+        """Like `map`, but hands results over one by one, so that they need not all be kept."""
+        items = list(items)
+        # Even one task runs in the pool, which leaves this thread free to notice Ctrl-C.
+        # The pool ends with the call, so no thread is alive when a sampler forks.
+        with ThreadPoolExecutor(self.n_jobs) as pool:
+            try:
+                yield from self.progress(pool.map(function, items), label, len(items))
+            except BaseException:
+                self.stop[0] = 1
+                pool.shutdown(cancel_futures=True)
+                self.stop[0] = 0
+                raise
+
+    def progress(
+        self, items: Iterable[Item], label: str, total: int | None = None
+    ) -> Iterable[Item]:
+        """Iterate with a progress bar that appears only once the work has proved long."""
+        if not (self.progressbar and label):
+            return items
+        return tqdm(items, desc=label, total=total, delay=QUIET_SECONDS, leave=False)
