@@ -1,0 +1,269 @@
+"""One call's state: the draws, earlier results and settings that summarizers work from."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Integral
+from typing import Any, ClassVar, TypedDict
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.data.containers import Data, read
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
+    as_names,
+    check_dims,
+    n_samples,
+    select,
+    with_sample_dims,
+)
+from arviz_multimodal.data.ledger import Ledger, Step, recorded, storable
+from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.registry import Summarizer, summarizers_for
+from arviz_multimodal.roles import Role, axis_of, describe
+from arviz_multimodal.runtime import Workers
+
+DEFAULT_SEED = 0
+
+Outputs = dict[str, xr.Dataset]
+
+
+class Settings(TypedDict, total=False):
+    """Keyword arguments that every function takes, where they apply."""
+
+    group: str | None
+    sample_dims: Names | None
+    coords: Mapping[str, Any] | None
+    random_seed: int | np.random.Generator | None
+    n_jobs: int | None
+    progressbar: bool
+
+
+class Context:
+    """What a summarizer is given.
+
+    Attributes
+    ----------
+    draws : Dataset
+        The group to summarise, along ``chain`` and ``draw``, after any ``coords`` selection.
+    groups : mapping of str to Dataset
+        All groups, with earlier results. A result that was read here is recorded as a
+        dependency: when it is replaced, what was made from it is dropped.
+    random_seed : int
+    workers : Workers
+        Threads and progress: ``workers.map(function, items, "label")``.
+    """
+
+    # Run at the end of every call, for variables that join the results of two summarizers.
+    finishers: ClassVar[list[Callable[["Context"], None]]] = []
+
+    def __init__(self, data: Data, settings: Settings, *, bare: bool = False) -> None:
+        if unknown := settings.keys() - Settings.__annotations__.keys():
+            raise TypeError(
+                f"Unknown argument {listing(sorted(unknown))}. Besides its own arguments, a "
+                f"function takes {listing(Settings.__annotations__)}."
+            )
+        self._container = read(data, settings.get("group"), bare=bare)
+        self.group = self._container.group
+        self.aligned_group = f"{self.group}_aligned"
+        self.ledger = Ledger(self._container.groups, self.group)
+        self.groups: Mapping[str, xr.Dataset] = _WatchedGroups(self)
+        self.sample_dims = as_names(settings.get("sample_dims"))
+        self.coords = dict(settings.get("coords") or {})
+        whole = with_sample_dims(self.ledger.groups[self.group], self.sample_dims)
+        check_dims(whole, self.coords)
+        self.draws = select(whole, self.coords)
+        if n_samples(self.draws) == 0:
+            raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
+        self.random_seed = _as_seed(settings.get("random_seed"))
+        self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
+        self._running: list[Step] = []
+        self._made_here: set[str] = set()
+
+    def rng(self) -> np.random.Generator:
+        """A new generator from the seed, so that no step depends on those run before it."""
+        return np.random.default_rng(self.random_seed)
+
+    def pick(self, var_name: str | None) -> str:
+        """The given variable's name, or that of the only variable."""
+        if var_name is None and len(self.draws) != 1:
+            raise ValueError(f"Pass var_name: one of {listing(self.draws.data_vars)}.")
+        return str(next(iter(self.draws))) if var_name is None else var_name
+
+    def sampled(self, group: str) -> xr.Dataset | None:
+        """Another group at exactly the chains and draws of `draws`, or None if it has not those."""
+        if group not in self.groups:
+            return None
+        try:
+            dataset = select(with_sample_dims(self.groups[group], self.sample_dims), self.coords)
+        except ValueError:
+            return None
+        same = all(dataset.indexes[dim].equals(self.draws.indexes[dim]) for dim in SAMPLE_DIMS)
+        return dataset if same else None
+
+    def results(self, role: Role, summarizer: str, **options: Any) -> Outputs:
+        """What a summarizer gave for this role and these options, running it only if needed."""
+        return self.stored(role, summarizer, **options) or self.apply(role, summarizer, **options)
+
+    def stored(self, role: Role, summarizer: str, **options: Any) -> Outputs | None:
+        """An earlier result on the same draws and role, with at least these options."""
+        wanted = self._step(role, summarizer, options)
+        step = self.ledger.steps.get(wanted.key)
+        if step is None or (step.role, step.source) != (wanted.role, wanted.source):
+            return None
+        if any(step.options.get(name) != value for name, value in wanted.options.items()):
+            return None
+        self.depend_on([step])
+        return self.ledger.outputs(step)
+
+    def depend_on(self, steps: Iterable[Step]) -> None:
+        """Have the running step's results dropped when any of these is replaced."""
+        for running in self._running[-1:]:
+            running.needs = sorted({*running.needs, *(step.key for step in steps)})
+
+    def leave_out(self, names: Iterable[str]) -> None:
+        """Keep variables that cannot follow the running alignment out of the aligned draws."""
+        self._running[-1].omits += names
+
+    def apply(self, role: Role, summarizer: str, /, **options: Any) -> Outputs:
+        """Run a registered summarizer and add its results, replacing those of an earlier run."""
+        known = summarizers_for(role)
+        check_choice(f"summarizer for {type(role).__name__}", summarizer, known)
+        return self.record(role, summarizer, known[summarizer], options)
+
+    def record(
+        self, role: Role, summarizer: str, function: Summarizer, options: Mapping[str, Any]
+    ) -> Outputs:
+        """`apply` for any function, registered or not."""
+        step = self._step(role, summarizer, _with_defaults(summarizer, function, options))
+        if step.key in self._made_here and self.ledger.steps.get(step.key, step).role != step.role:
+            raise _rivals_error(self.ledger.steps[step.key], step)
+        self.ledger.drop([step.key])
+        step.needs = sorted(self.ledger.protected)
+        self._running.append(step)
+        try:
+            outputs = self._annotated(step, function(self, role, **options))
+        finally:
+            self._running.pop()
+        if self.aligned_group in outputs:
+            self._add_alignment(step, outputs)
+        elif outputs:
+            self.ledger.add(step, outputs)
+        self._made_here.add(step.key)
+        self.depend_on([step])
+        return outputs
+
+    def run(self, role: Role, summarizer: str, /, **options: Any) -> Data:
+        """Apply one summarizer and return the user's data with its results."""
+        self.apply(role, summarizer, **options)
+        return self.result()
+
+    def result(self) -> Data:
+        for finish in self.finishers:
+            finish(self)
+        return self._container.rebuild(self.ledger.groups)
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """Which draws these are, for the record."""
+        coords = {dim: self.draws[dim].values.astype(str).tolist() for dim in self.coords}
+        return {
+            "group": self.group,
+            "sample_dims": list(self.sample_dims),
+            "coords": coords,
+            "shape": [self.draws.sizes[dim] for dim in SAMPLE_DIMS],
+        }
+
+    def _step(self, role: Role, summarizer: str, options: Mapping[str, Any]) -> Step:
+        subjects, axis = list(role.variables(self.draws)), axis_of(role, self.draws)
+        name = options.get("name") or next(iter(axis), "")
+        return Step(
+            summarizer, name, describe(role), recorded(options), self.source, subjects, axis
+        )
+
+    def _annotated(self, step: Step, outputs: Mapping[str, xr.Dataset]) -> Outputs:
+        if not isinstance(outputs, Mapping) or not all(
+            isinstance(dataset, xr.Dataset) and isinstance(group, str) and "/" not in group
+            for group, dataset in outputs.items()
+        ):
+            raise TypeError(
+                f"Summarizer {step.summarizer!r} must return {{group: Dataset}}, with no '/' in a "
+                "group's name."
+            )
+        annotated = {group: ds.drop_encoding() for group, ds in outputs.items() if ds.data_vars}
+        method = step.options.get("method", step.summarizer)
+        record = {"options": step.options, "random_seed": self.random_seed}
+        for dataset in annotated.values():
+            dataset.attrs = storable(dataset.attrs)
+            for variable in dataset.data_vars.values():
+                variable.attrs = storable({"method": method} | variable.attrs | record)
+        return annotated
+
+    def _add_alignment(self, step: Step, outputs: Outputs) -> None:
+        """Lay aligned variables over the raw draws, beside those of other alignments."""
+        moved = {*outputs[self.aligned_group].data_vars}
+        for other in self.ledger.alignments():
+            if {*other.axis} & {*step.axis} and other.key not in self._made_here:
+                self.ledger.drop([other.key])
+            elif {*other.axis} & {*step.axis} or moved & {*other.writes[other.aligned_group]}:
+                raise _rivals_error(other, step)
+            elif other.source != step.source:
+                raise ValueError(
+                    f"{listing(other.subjects)} were aligned on other draws. Use the same group "
+                    "and coords for both alignments, or start from data without the earlier one."
+                )
+        self.ledger.add(step, outputs)
+        aligned = self.ledger.groups[self.aligned_group]
+        omitted = {name for other in self.ledger.alignments() for name in other.omits}
+        kept = [name for name in {**self.draws, **aligned} if name not in omitted]
+        written = {name for s in self.ledger.alignments() for name in s.writes[self.aligned_group]}
+        raw = self.draws[[name for name in kept if name not in written]].drop_encoding()
+        self.ledger.groups[self.aligned_group] = aligned.assign(raw.data_vars)[kept]
+
+
+class _WatchedGroups(Mapping[str, xr.Dataset]):
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger = context, context.ledger
+
+    def __getitem__(self, group: str) -> xr.Dataset:
+        self._context.depend_on(self._ledger.writers(group))
+        return self._ledger.groups[group]
+
+    def __contains__(self, group: object) -> bool:
+        return group in self._ledger.groups
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ledger.groups)
+
+    def __len__(self) -> int:
+        return len(self._ledger.groups)
+
+
+def _as_seed(seed: int | np.random.Generator | None) -> int:
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
+    if seed is not None and (not isinstance(seed, Integral) or not 0 <= seed < 2**63):
+        raise ValueError(f"random_seed must be an integer from 0, or a Generator; got {seed!r}.")
+    return DEFAULT_SEED if seed is None else int(seed)
+
+
+def _with_defaults(name: str, function: Summarizer, options: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = list(inspect.signature(function).parameters.values())[2:]
+    unknown = options.keys() - {parameter.name for parameter in parameters}
+    if unknown and not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        raise TypeError(
+            f"{name} has no option {listing(sorted(unknown))}. "
+            f"Its options are {listing(parameter.name for parameter in parameters)}."
+        )
+    return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(options)
+
+
+def _rivals_error(first: Step, second: Step) -> ValueError:
+    shared = {*first.subjects} & {*second.subjects} or {*first.axis} & {*second.axis}
+    return ValueError(
+        f"Two roles both act on {listing(sorted(shared))}, and their symmetries cannot be removed "
+        "one after the other. If they are one symmetry, give one role with all its dims and "
+        "linked variables. Otherwise exclude what they share, or align one, select a single "
+        "component from the aligned draws, and align that."
+    )

@@ -1,0 +1,117 @@
+"""Whatever the user passes, as named Datasets, and back into a container of the same kind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.data.draws import SAMPLE_DIMS, has_stacked_samples, with_sample_dims
+from arviz_multimodal.errors import listing
+
+# Anything that `read` accepts, and what comes back. ArviZ 1.x has no InferenceData to name.
+Data = Any
+
+LEGACY_ARVIZ = version("arviz").startswith("0.")
+
+
+def inference_data_class() -> type:
+    """ArviZ 0.x's container. Imported late, because ArviZ loads pyplot."""
+    import arviz
+
+    return arviz.InferenceData
+
+
+@dataclass(frozen=True)
+class Container:
+    """The groups of the user's data, and the name of the one to summarise."""
+
+    groups: dict[str, xr.Dataset]
+    group: str
+    original: Data = None
+
+    def rebuild(self, groups: Mapping[str, xr.Dataset]) -> Data:
+        """A new container of the original's kind that holds exactly these groups."""
+        if isinstance(self.original, xr.DataTree):
+            return self._rebuild_tree(groups)
+        if LEGACY_ARVIZ:
+            return inference_data_class()(attrs=getattr(self.original, "attrs", None), **groups)
+        return xr.DataTree.from_dict(dict(groups))
+
+    def _rebuild_tree(self, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+        tree = self.original.copy()  # keeps the root's attrs and any nested groups
+        for name in self.groups.keys() - groups.keys():
+            del tree[name]
+        for name, dataset in groups.items():
+            if name not in self.groups:
+                tree[name] = dataset
+            elif dataset is not self.groups[name]:
+                tree[name].dataset = dataset
+        return tree
+
+
+def read(data: Data, group: str | None = None, *, bare: bool = False) -> Container:
+    """Open ``data`` without copying it. ``bare`` also accepts an unnamed array of labels."""
+    if isinstance(data, xr.DataTree) and data.has_data and group not in data.children:
+        if data.parent is not None:
+            data, group = data.parent, group or str(data.name)
+        elif not data.children:
+            data = data.to_dataset()
+    group = group or "posterior"
+    if isinstance(data, xr.DataTree):
+        groups = {name: node.to_dataset() for name, node in data.children.items()}
+    elif LEGACY_ARVIZ and isinstance(data, inference_data_class()):
+        groups = dict(data.items())  # type: ignore[attr-defined]
+    else:
+        dataset = _as_dataset(data, bare)
+        if has_stacked_samples(dataset) or "draw" in dataset.dims:
+            dataset = with_sample_dims(dataset)
+        return Container({group: dataset}, group)
+    if group not in groups:
+        raise ValueError(f"There is no group {group!r}. Pass group= one of {listing(groups)}.")
+    return Container(groups, group, data)
+
+
+def _as_dataset(data: Data, bare: bool) -> xr.Dataset:
+    if isinstance(data, xr.Dataset):
+        return data.copy()
+    if isinstance(data, xr.DataArray):
+        return data.to_dataset(name="x" if data.name is None else data.name)
+    if isinstance(data, Mapping):
+        return _from_arrays(data)
+    if bare and (hasattr(data, "__array__") or isinstance(data, list | tuple)):
+        labels = _as_array(data)
+        if labels.ndim not in (2, 3):
+            raise ValueError(
+                f"An array of labels must be (draw, item) or (chain, draw, item); got shape "
+                f"{labels.shape}. For other shapes, pass a DataArray with named dims."
+            )
+        return _from_arrays({"x": labels if labels.ndim == 3 else labels[None]})
+    raise TypeError(
+        f"Cannot read draws from a {type(data).__name__}. Pass an InferenceData, a DataTree, a "
+        "Dataset, a DataArray or a dict of (chain, draw, ...) arrays."
+    )
+
+
+def _as_array(values: Any) -> Any:
+    return values if hasattr(values, "dask") else np.asanyarray(values)
+
+
+def _from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
+    variables, leading = {}, {}
+    for name, values in arrays.items():
+        if isinstance(values, xr.DataArray):
+            variables[name] = values
+            continue
+        array = _as_array(values)
+        leading[name] = array.shape[:2]
+        if array.ndim < 2 or len(set(leading.values())) > 1:
+            raise ValueError(
+                f"Arrays must all start with the same (chain, draw) axes, but they start with "
+                f"{leading}. For a single chain, add an axis: values[None]."
+            )
+        dims = [f"{name}_dim_{axis}" for axis in range(array.ndim - 2)]
+        variables[name] = xr.DataArray(array, dims=[*SAMPLE_DIMS, *dims])
+    return xr.Dataset(variables)

@@ -1,0 +1,207 @@
+"""Draws in one standard form, and labelled <-> plain arrays."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal.errors import listing
+from arviz_multimodal.runtime import Array
+
+SAMPLE_DIMS = ("chain", "draw")
+
+Names = str | Iterable[str]
+
+
+def as_names(names: Names | None) -> tuple[str, ...]:
+    """One name or several, as a tuple without repeats."""
+    if names is None:
+        return ()
+    found = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+    if not all(isinstance(name, str) for name in found):
+        raise TypeError(f"Expected a name or a list of names; got a {type(names).__name__}.")
+    return tuple(dict.fromkeys(found))
+
+
+def has_stacked_samples(dataset: xr.Dataset) -> bool:
+    return "draw" not in dataset.dims and ("sample" in dataset.dims or _stacked_dim(dataset) != "")
+
+
+def _stacked_dim(dataset: xr.Dataset) -> Hashable:
+    draw = dataset.coords.get("draw")
+    return draw.dims[0] if draw is not None and draw.ndim == 1 else ""
+
+
+def with_sample_dims(dataset: xr.Dataset, sample_dims: Names | None = None) -> xr.Dataset:
+    """The same draws along dims ``chain`` and ``draw``, both with coordinates."""
+    given = as_names(sample_dims)
+    if has_stacked_samples(dataset) and len(given) < 2:
+        dataset = _unstack(dataset, given[0] if given else _stacked_dim(dataset) or "sample")
+    elif given and not {*given} <= {*SAMPLE_DIMS, "sample"}:
+        check_dims(dataset, given)
+        if len(given) > 2:
+            raise ValueError("sample_dims must name the draws' dim, or the chains' and the draws'.")
+        renames = zip(given, SAMPLE_DIMS[-len(given) :], strict=True)
+        dataset = dataset.rename({old: new for old, new in renames if old != new})
+    if "draw" not in dataset.dims:
+        raise ValueError(
+            f"The draws have no 'draw' dim; their dims are {listing(dataset.dims)}. "
+            "Name the ones that index samples with sample_dims=."
+        )
+    if "chain" not in dataset.dims:
+        dataset = dataset.expand_dims("chain")
+    unlabelled = [dim for dim in SAMPLE_DIMS if dim not in dataset.coords]
+    dataset = dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in unlabelled})
+    if as_names(dataset.attrs.get("sample_dims", SAMPLE_DIMS)) != SAMPLE_DIMS:
+        dataset.attrs = {k: v for k, v in dataset.attrs.items() if k != "sample_dims"}
+    return dataset
+
+
+def _unstack(dataset: xr.Dataset, dim: Hashable) -> xr.Dataset:
+    check_dims(dataset, [str(dim)])
+    chains = [np.arange(dataset.sizes[dim])]
+    labels: dict[str, Any] = {}
+    if all(name in dataset.coords and dataset[name].dims == (dim,) for name in SAMPLE_DIMS):
+        index = pd.MultiIndex.from_arrays([dataset[name].values for name in SAMPLE_DIMS])
+        chains = [index.argsort()]
+        # A random subset of draws fills no grid. Padding it would invent NaN: it is one chain.
+        if index.is_unique and len(index) == np.prod(index.levshape):
+            chains = list(chains[0].reshape(index.levshape))
+            labels = dict(zip(SAMPLE_DIMS, map(np.asarray, index.levels), strict=True))
+    stale = [name for name, coord in dataset.coords.items() if dim in coord.dims]
+    positions = xr.Variable(SAMPLE_DIMS, np.array(chains))
+    grid = dataset.drop_vars({*stale, *SAMPLE_DIMS}, errors="ignore").isel({dim: positions})
+    return grid.assign_coords(labels).transpose(*SAMPLE_DIMS, ...)
+
+
+def select(dataset: xr.Dataset, coords: Mapping[str, Any] | None) -> xr.Dataset:
+    """ArviZ's ``coords`` selection, on the dims that the dataset has. No sample dim is dropped."""
+    for dim, labels in (coords or {}).items():
+        if dim in dataset.dims:
+            scalar = np.ndim(labels) == 0 and not isinstance(labels, slice)
+            try:
+                dataset = dataset.sel({dim: [labels] if scalar and dim in SAMPLE_DIMS else labels})
+            except (KeyError, IndexError):
+                raise ValueError(
+                    f"coords asks for {labels!r} along {dim!r}, whose labels are "
+                    f"{listing(dataset[dim].values)}."
+                ) from None
+    return dataset
+
+
+def check_dims(dataset: xr.Dataset | xr.DataArray, dims: Iterable[str]) -> None:
+    for dim in dims:
+        if dim not in dataset.dims:
+            raise ValueError(f"There is no dim {dim!r}. The dims are {listing(dataset.dims)}.")
+
+
+def is_sampled(variable: xr.DataArray) -> bool:
+    return all(dim in variable.dims for dim in SAMPLE_DIMS)
+
+
+def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
+    """A variable that has draws and at least one entry."""
+    if not isinstance(name, str) or name not in draws.data_vars:
+        raise ValueError(
+            f"There is no variable {name!r}. The variables are {listing(draws.data_vars)}."
+        )
+    variable = draws[name]
+    if not is_sampled(variable):
+        raise ValueError(
+            f"{name!r} has no draws: its dims are {listing(variable.dims)}. "
+            "Name a variable with chain and draw dims."
+        )
+    if variable.size == 0:
+        raise ValueError(f"{name!r} is empty: its sizes are {dict(variable.sizes)}.")
+    return variable
+
+
+def event_dims(variable: xr.DataArray) -> list[str]:
+    """The dims of one draw, in stored order."""
+    return [str(dim) for dim in variable.dims if dim not in SAMPLE_DIMS]
+
+
+def flatten(variable: xr.DataArray, order: Sequence[str] | None = None) -> Array:
+    """Plain values as (sample, *event dims), chain after chain. A Dask array stays lazy."""
+    # By position, because xarray cannot transpose a matrix whose two dims share a name.
+    leading = [*SAMPLE_DIMS, *(order or ())]
+    values = np.moveaxis(
+        variable.data, list(map(variable.dims.index, leading)), range(len(leading))
+    )
+    if is_lazy(values):
+        return np.concatenate(list(values))  # unlike reshape, this keeps the chunks
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
+def per_draw(values: Array, draws: xr.Dataset | xr.DataArray, *dims: str) -> xr.DataArray:
+    """Label (sample, ...) values with the chains and draws of ``draws``, and its other coords."""
+    n_chains, n_draws = (draws.sizes[dim] for dim in SAMPLE_DIMS)
+    if is_lazy(values):
+        grid = np.stack([values[c * n_draws : (c + 1) * n_draws] for c in range(n_chains)])
+    else:
+        grid = values.reshape(n_chains, n_draws, *values.shape[1:])
+    return labelled(grid, draws, *SAMPLE_DIMS, *dims)
+
+
+def labelled(values: Array, like: xr.Dataset | xr.DataArray, *dims: str) -> xr.DataArray:
+    """Name the axes of ``values``, with the coordinates that ``like`` has for those dims."""
+    coords = {
+        name: coord.variable
+        for name, coord in like.coords.items()
+        if coord.dims and {*coord.dims} <= {*dims}
+    }
+    return xr.DataArray(values, dims=dims, coords=coords)
+
+
+def sample_position(draws: xr.Dataset, where: Mapping[str, Any], argument: str) -> int:
+    """Where ``{"chain": c, "draw": d}`` lies in flattened draws."""
+    if not isinstance(where, Mapping) or {*where} != {*SAMPLE_DIMS}:
+        raise ValueError(f"{argument} must look like {{'chain': 0, 'draw': 10}}; got {where!r}.")
+    numbers = xr.Dataset({"n": per_draw(np.arange(n_samples(draws)), draws)})
+    return int(select(numbers, {dim: np.asarray(where[dim]) for dim in where})["n"].item())
+
+
+def n_samples(draws: xr.Dataset | xr.DataArray) -> int:
+    return draws.sizes["chain"] * draws.sizes["draw"]
+
+
+def is_lazy(values: Any) -> bool:
+    return hasattr(values, "dask")
+
+
+def check_finite(variable: xr.DataArray) -> None:
+    """Refuse anything but finite real numbers, naming the likely cause."""
+    if variable.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{variable.name!r} holds {variable.dtype} values, not real numbers. "
+            "Convert it, or leave it out."
+        )
+    if variable.dtype.kind == "f" and not np.isfinite(variable.data).all():
+        raise non_finite_error(variable)
+
+
+def non_finite_error(variable: xr.DataArray) -> ValueError:
+    bad = ~np.isfinite(flatten(variable))
+    event_axes = tuple(range(1, bad.ndim))
+    some, whole = np.asarray(bad.any(axis=event_axes)), np.asarray(bad.all(axis=event_axes))
+    by_chain = some.reshape(variable.sizes["chain"], -1)
+    chain, draw = np.argwhere(by_chain)[0]
+    found = (
+        f"{variable.name!r} is NaN or infinite in {some.sum()} of {some.size} draws, first at "
+        f"chain {variable['chain'].values[chain]}, draw {variable['draw'].values[draw]}."
+    )
+    lengths = (~by_chain).sum(axis=1)
+    if (some == whole).all() and (
+        by_chain == (np.arange(by_chain.shape[1]) >= lengths[:, None])
+    ).all():
+        return ValueError(
+            f"{found} The chains look padded with NaN to a common length. Cut them to the "
+            f"shortest with .isel(draw=slice({lengths.min()})), or leave the short ones out."
+        )
+    return ValueError(
+        f"{found} If a trans-dimensional sampler padded absent components or factors with NaN, "
+        "keep the draws that have one same number of them and drop the padding, or summarise "
+        "the allocations with partition. Otherwise drop those draws, or mend the fit."
+    )

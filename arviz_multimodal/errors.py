@@ -1,0 +1,49 @@
+"""Errors, warnings and the checks of simple arguments that every layer shares."""
+
+import inspect
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from numbers import Integral, Real
+
+SHOWN_NAMES = 25
+
+
+class MultimodalWarning(UserWarning):
+    """The result stands, but something about it needs a look before it is used."""
+
+
+class TooLargeError(ValueError):
+    """A result would need more memory than allowed. `summarize` carries on without it."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first line outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, MultimodalWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object]) -> str:
+    """Quoted names for a message."""
+    shown = [repr(str(name)) for name in islice(names, SHOWN_NAMES + 1)]
+    if len(shown) > SHOWN_NAMES:
+        shown[-1] = "..."
+    return ", ".join(shown) or "none"
+
+
+def check_choice(argument: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"Unknown {argument} {value!r}. Choose from {listing(choices)}.")
+
+
+def check_probability(argument: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"{argument} must be above 0 and at most 1, such as 0.95; got {value!r}.")
+
+
+def check_count(argument: str, value: object) -> None:
+    """Accept a positive integer, or None."""
+    if value is not None and (not isinstance(value, Integral) or int(value) < 1):
+        raise ValueError(f"{argument} must be a positive integer; got {value!r}.")

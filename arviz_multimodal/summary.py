@@ -1,0 +1,120 @@
+"""`summarize`: run every summarizer that the roles call for."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import xarray as xr
+
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import Names, as_names
+from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
+from arviz_multimodal.registry import summarizers_for
+from arviz_multimodal.roles import Allocation, Components, Joint, Loadings, Role, describe
+
+# In the order that lets each reuse those before it. Installing an extension never adds to these.
+DEFAULTS: dict[type, tuple[str, ...]] = {
+    Components: ("relabel",),
+    Loadings: ("align_loadings",),
+    Allocation: ("similarity", "partition", "credible_ball"),
+    Joint: ("modes", "representative"),
+}
+
+
+def summarize(
+    data: Data,
+    *roles: Role,
+    using: Names | None = None,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    **settings: Unpack[Settings],
+) -> Data:
+    """Add every summary that suits the roles.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+        The fit. It is not changed.
+    *roles : Allocation, Components, Loadings or any Role
+        What is symmetric in the model. With none, those of `suggest_roles` are used and printed.
+    using : list of str, optional
+        The summarizers to run, in place of the defaults. `summarizers` lists them.
+    options : dict of dict, optional
+        Arguments by summarizer name, such as ``{"partition": {"loss": "binder"}}``.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        The input's groups, shared rather than copied, and the result groups.
+
+    Examples
+    --------
+    >>> fit = azm.load_example("galaxies")
+    >>> out = azm.summarize(fit, azm.Components("component", allocation="z"))
+    >>> out["posterior_aligned"]["mu"].mean(["chain", "draw"]).values.round()
+    array([10., 21., 33.])
+    """
+    for role in roles:
+        if not isinstance(role, Role) or isinstance(role, type):
+            raise TypeError(
+                f"{role!r} is not a role. Pass, as separate arguments, such roles as "
+                "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
+            )
+    bare = bool(roles) and all(isinstance(role, Allocation) for role in roles)
+    context = Context(data, settings, bare=bare)
+    plan = _plan(roles, None if using is None else as_names(using))
+    options = options or {}
+    for name in options:
+        check_choice("summarizer in options", name, [n for _, names in plan for n in names])
+    for role, _ in plan:
+        role.variables(context.draws)  # so that a mistake in the last role costs no waiting
+    for role, names in plan:
+        for name in names:
+            try:
+                context.apply(role, name, **options.get(name, {}))
+            except TooLargeError as error:
+                if using is not None:
+                    raise
+                warn(f"Carrying on without {name}. {error}")
+        if using is None and not isinstance(role, tuple(DEFAULTS)):
+            _align_new_role(context, role)
+    return context.result()
+
+
+def _plan(roles: tuple[Role, ...], using: tuple[str, ...] | None) -> list[tuple[Role, list[str]]]:
+    """Each role with its summarizers, in the order to run them."""
+    given = [role for i, role in enumerate(roles) if describe(role) not in map(describe, roles[:i])]
+    implied = [
+        Allocation(r.allocation) for r in given if isinstance(r, Components) and r.allocation
+    ]
+    parts = [*given, *(role for role in implied if role not in given), Joint(tuple(given))]
+    for name in using or ():
+        known = [name for part in parts for name in summarizers_for(part)]
+        if name not in known:
+            raise ValueError(
+                f"These roles have no summarizer {name!r}. They have {listing(known)}."
+            )
+    plan = []
+    for role in parts:
+        known = list(summarizers_for(role))
+        defaults = next((names for kind, names in DEFAULTS.items() if isinstance(role, kind)), None)
+        wanted = using if using is not None else defaults or known
+        ordered = dict.fromkeys([*(defaults or ()), *wanted])
+        plan.append((role, [name for name in ordered if name in wanted and name in known]))
+    return plan
+
+
+def _align_new_role(context: Context, role: Role) -> None:
+    """Put a new role's comparable draws among the aligned ones, unless its summarizers did."""
+
+    def comparable(context: Context, role: Role) -> dict[str, xr.Dataset]:
+        found, raw = role.comparable(context), context.draws
+        same_form = [n for n in found if n in raw and found[n].sizes == raw[n].sizes]
+        context.leave_out(name for name in role.variables(raw) if name not in same_form)
+        aligned = {name: found[name].transpose(*raw[name].dims) for name in same_form}
+        return {context.aligned_group: xr.Dataset(aligned)}
+
+    others = [step for step in context.ledger.alignments() if step.summarizer != "comparable"]
+    if describe(role) not in [step.role for step in others]:
+        context.record(role, "comparable", comparable, {})
