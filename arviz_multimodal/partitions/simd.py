@@ -1,0 +1,118 @@
+"""Short vectors for kernels, where LLVM finds no vector form of a loop by itself.
+
+These are LLVM's portable vector types, which it splits to suit the processor. They live in
+registers, so a loop that sums into one never writes to memory. The functions exist only inside
+kernels.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from arviz_multimodal.runtime import Array
+
+LANES = 16
+CACHE_LINE = 64
+
+intrinsic: Any = extending.intrinsic  # its own annotations describe the builder, not the call
+
+
+class Vector(types.Type):
+    """`LANES` numbers of one type."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros whose vectors never straddle a cache line. Untouched pages take no memory."""
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    buffer = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    start = -buffer.ctypes.data % CACHE_LINE
+    return buffer[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    record = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        n_vectors = builder.udiv(record.nitems, record.nitems.type(LANES))
+        cgutils.do_boundscheck(context, builder, index, n_vectors)
+    vector_type = context.get_value_type(Vector(array_type.dtype))
+    return builder.gep(builder.bitcast(record.data, vector_type.as_pointer()), [index])
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Vector number ``index`` of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=1)
+
+    return Vector(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write vector number ``index`` of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, Vector(array.dtype)), build
+
+
+@intrinsic
+def zeros_like(typing: Any, array: Any) -> Any:
+    """A vector of zeros of the array's type."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return Vector(array.dtype)(array), build
+
+
+@intrinsic
+def add(typing: Any, left: Any, right: Any) -> Any:
+    """The sum of two vectors of floats."""
+    return left(left, left), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+
+
+@intrinsic
+def mark_differences(typing: Any, marks: Any, vector: Any, word: Any) -> Any:
+    """``marks | (vector ^ word)``."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        marks, vector, word = arguments
+        zero = ir.IntType(32)(0)
+        first = builder.insert_element(ir.Constant(vector.type, None), word, zero)
+        lanes = ir.Constant(ir.VectorType(zero.type, LANES), None)
+        return builder.or_(marks, builder.xor(vector, builder.shuffle_vector(first, first, lanes)))
+
+    return marks(marks, marks, marks.dtype), build
+
+
+@intrinsic
+def add_bit_counts(typing: Any, totals: Any, vector: Any) -> Any:
+    """``totals`` plus the number of set bits in each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        totals, vector = arguments
+        name = f"llvm.ctpop.v{LANES}i{vector.type.element.width}"
+        function_type = ir.FunctionType(vector.type, [vector.type])
+        count = cgutils.get_or_insert_function(builder.module, function_type, name)
+        return builder.add(totals, builder.call(count, [vector]))
+
+    return totals(totals, totals), build
