@@ -21,7 +21,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.ledger import Ledger, Step, recorded, storable
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
-from arviz_multimodal.roles import Role, axis_of, describe
+from arviz_multimodal.roles import Allocation, Role, axis_of, describe
 from arviz_multimodal.runtime import Workers
 
 DEFAULT_SEED = 0
@@ -78,6 +78,7 @@ class Context:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
         self.random_seed = _as_seed(settings.get("random_seed"))
         self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
+        self.roles: tuple[Role, ...] = ()
         self._running: list[Step] = []
         self._made_here: set[str] = set()
 
@@ -126,6 +127,16 @@ class Context:
         """Keep variables that cannot follow the running alignment out of the aligned draws."""
         self._running[-1].omits += names
 
+    def unclaimed(self, draws: xr.Dataset) -> xr.Dataset:
+        """Without the variables that other roles, of this call or an earlier one, account for."""
+        step = self._running[-1]
+        others = [other for other in self.ledger.alignments() if not {*other.axis} & {*step.axis}]
+        claimed = {name for other in others for name in other.subjects}
+        for role in self.roles:
+            if not isinstance(role, Allocation):
+                claimed |= {*role.variables(self.draws)}
+        return draws.drop_vars(claimed - {*step.subjects}, errors="ignore")
+
     def apply(self, role: Role, summarizer: str, /, **options: Any) -> Outputs:
         """Run a registered summarizer and add its results, replacing those of an earlier run."""
         known = summarizers_for(role)
@@ -162,6 +173,24 @@ class Context:
     def result(self) -> Data:
         for finish in self.finishers:
             finish(self)
+        return self._container.rebuild(self.ledger.groups)
+
+    def draws_to_edit(self) -> xr.Dataset:
+        """The draws, for a function that returns them changed, and so must keep them all."""
+        if self.coords:
+            raise ValueError("coords would drop draws from the result. Select them beforehand.")
+        return self.draws
+
+    def with_draws(self, draws: xr.Dataset, changed: Iterable[str]) -> Data:
+        """The user's data with other draws, and without results that those outdate."""
+        names = {*changed}
+        self.ledger.drop(
+            step.key
+            for step in self.ledger.steps.values()
+            if step.source["group"] == self.group
+            and (step.is_alignment or names & {*step.subjects})
+        )
+        self.ledger.groups[self.group] = draws
         return self._container.rebuild(self.ledger.groups)
 
     @property

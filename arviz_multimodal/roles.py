@@ -125,7 +125,8 @@ class Components:
         for name in {*self.exclude} - {*draws.data_vars}:
             get_variable(draws, name)
         found = (name for name in variables_along(draws, self.dims) if is_sampled(draws[name]))
-        return sorted({*found} - {*self.exclude, self.allocation})
+        kept = {*found} - {*self.exclude, self.allocation}
+        return sorted(kept, key=lambda name: (name.casefold(), name))
 
     def variables(self, draws: xr.Dataset) -> list[str]:
         names = [*self.parameters(draws), *as_names(self.allocation)]

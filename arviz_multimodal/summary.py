@@ -63,6 +63,7 @@ def summarize(
             )
     bare = bool(roles) and all(isinstance(role, Allocation) for role in roles)
     context = Context(data, settings, bare=bare)
+    context.roles = roles
     plan = _plan(roles, None if using is None else as_names(using))
     options = options or {}
     for name in options:

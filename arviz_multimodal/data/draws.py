@@ -135,14 +135,22 @@ def flatten(variable: xr.DataArray, order: Sequence[str] | None = None) -> Array
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
+def unflatten(values: Array, like: xr.DataArray) -> xr.DataArray:
+    """Undo `flatten`: new values for ``like``, in its own order of dims."""
+    positions = [like.dims.index(dim) for dim in SAMPLE_DIMS]
+    return like.copy(deep=False, data=np.moveaxis(_by_chain(values, like), (0, 1), positions))
+
+
 def per_draw(values: Array, draws: xr.Dataset | xr.DataArray, *dims: str) -> xr.DataArray:
     """Label (sample, ...) values with the chains and draws of ``draws``, and its other coords."""
+    return labelled(_by_chain(values, draws), draws, *SAMPLE_DIMS, *dims)
+
+
+def _by_chain(values: Array, draws: xr.Dataset | xr.DataArray) -> Array:
     n_chains, n_draws = (draws.sizes[dim] for dim in SAMPLE_DIMS)
     if is_lazy(values):
-        grid = np.stack([values[c * n_draws : (c + 1) * n_draws] for c in range(n_chains)])
-    else:
-        grid = values.reshape(n_chains, n_draws, *values.shape[1:])
-    return labelled(grid, draws, *SAMPLE_DIMS, *dims)
+        return np.stack([values[c * n_draws : (c + 1) * n_draws] for c in range(n_chains)])
+    return values.reshape(n_chains, n_draws, *values.shape[1:])
 
 
 def labelled(values: Array, like: xr.Dataset | xr.DataArray, *dims: str) -> xr.DataArray:

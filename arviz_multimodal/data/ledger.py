@@ -8,8 +8,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from arviz_multimodal.data.draws import with_sample_dims
 from arviz_multimodal.errors import listing
 
 FORMAT_VERSION = 1
@@ -110,6 +112,21 @@ class Ledger:
         if any({*names} - {*self.groups.get(group, ())} for group, names in step.writes.items()):
             return None
         return {group: self.groups[group][names] for group, names in step.writes.items()}
+
+    def raw_draws(self, step: Step) -> xr.Dataset:
+        """The draws that a step worked on, as far as the user has kept them."""
+        source = step.source
+        if source["group"] not in self.groups:
+            raise ValueError(f"The result has lost its group {source['group']!r}, the raw draws.")
+        draws = with_sample_dims(self.groups[source["group"]], source["sample_dims"])
+        for dim, chosen in source["coords"].items():
+            if dim in draws.dims:  # the record holds labels as text
+                positions = pd.Index(draws[dim].values.astype(str)).get_indexer_for(
+                    np.ravel(chosen)
+                )
+                kept = positions[positions >= 0]
+                draws = draws.isel({dim: kept if isinstance(chosen, list) else kept[0]})
+        return draws
 
     def drop(self, keys: Iterable[str]) -> None:
         """Remove these steps' variables, and those of every step that depended on them."""

@@ -1,0 +1,90 @@
+"""Best matches of each draw's columns to a reference's, from their table of scores.
+
+``scores[s, k, j]`` is the gain from making column ``j`` of draw ``s`` the reference's ``k``.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.runtime import Array, kernel
+
+
+class Match(NamedTuple):
+    transform: Transform
+    score: Array  # (sample,)
+    margins: Array  # (sample, column): least loss of score from a swap or flip of that column
+
+
+def match(scores: Array, symmetry: str) -> Match:
+    """The exact best transform of each draw within a symmetry.
+
+    A signed permutation needs one assignment, not one for each pattern of signs: every matched
+    pair takes whichever sign gives it the absolute score.
+    """
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "The draws are too large to compare: their squares overflow. Rescale them."
+        )
+    rotation = None
+    if symmetry == "rotation":
+        left, _, right = np.linalg.svd(scores)
+        rotation = (left @ right).mT
+        scores = scores @ rotation
+    signed = symmetry != "permutation"
+    gains = np.abs(scores) if signed else np.ascontiguousarray(scores)
+    permutation = np.tile(np.arange(scores.shape[1]), (len(scores), 1))
+    if symmetry in ("permutation", "signed_permutation"):
+        _assign(gains, permutation)
+    matched = np.take_along_axis(scores, permutation[..., None], 2)[..., 0]
+    margins = 2 * np.abs(matched) if signed else np.full(matched.shape, np.inf)
+    if symmetry != "sign":
+        _lower_to_swaps(gains, permutation, margins)
+    sign = np.where(signed & (matched < 0), -1, 1).astype(np.int8)
+    return Match(Transform(permutation, sign, rotation), (sign * matched).sum(1), margins)
+
+
+@kernel
+def _assign(gains: Array, permutation: Array) -> None:
+    """Maximise each table's assignment by shortest augmenting paths (Jonker and Volgenant)."""
+    size = gains.shape[1]
+    price, distance = np.empty(size), np.empty(size)
+    owner, via, done = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
+    for s in range(len(gains)):
+        gain, column_of = gains[s], permutation[s]
+        for j in range(size):
+            price[j], owner[j] = 0.0, -1
+        for start in range(size):
+            for j in range(size):
+                distance[j], via[j], done[j] = price[j] - gain[start, j], start, 0
+            while True:
+                nearest = -1
+                for j in range(size):
+                    if not done[j] and (nearest < 0 or distance[j] < distance[nearest]):
+                        nearest = j
+                done[nearest], row = 1, owner[nearest]
+                if row < 0:
+                    break
+                base = distance[nearest] + gain[row, nearest] - price[nearest]
+                for j in range(size):
+                    if not done[j] and base + price[j] - gain[row, j] < distance[j]:
+                        distance[j], via[j] = base + price[j] - gain[row, j], row
+            for j in range(size):
+                if done[j]:
+                    price[j] += distance[nearest] - distance[j]
+            while row != start:
+                row = via[nearest]
+                owner[nearest] = row
+                column_of[row], nearest = nearest, column_of[row]
+
+
+@kernel
+def _lower_to_swaps(gains: Array, permutation: Array, margins: Array) -> None:
+    for s in range(len(gains)):
+        gain, column, margin = gains[s], permutation[s], margins[s]
+        for k in range(len(column)):
+            for m in range(k):
+                kept = gain[k, column[k]] + gain[m, column[m]]
+                loss = max(kept - (gain[k, column[m]] + gain[m, column[k]]), 0.0)
+                margin[k], margin[m] = min(margin[k], loss), min(margin[m], loss)

@@ -1,0 +1,129 @@
+"""Whether a variable follows a transform: if so, the transform brings its draws together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_samples
+from arviz_multimodal.data.passes import spaced_rows
+from arviz_multimodal.runtime import Array
+
+SAMPLE_DRAWS = 400
+SAMPLE_ENTRIES = 1 << 22
+FOLLOWS = 0.8  # the share of its spread below which a variable evidently follows
+STANDARD_ERRORS = 4.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One way in which a variable could follow a transform, and what that does to its spread."""
+
+    name: str
+    way: str  # "along", "unsigned" or "labels"
+    dims: tuple[str, ...]
+    remaining: float  # the spread after, as a share of the spread before
+    clear: bool  # whether the change is beyond chance
+
+    @property
+    def follows(self) -> bool:
+        return self.clear and self.remaining < FOLLOWS
+
+
+def sample_rows(variable: xr.DataArray) -> Array:
+    entries = math.prod(variable.shape) // n_samples(variable)
+    return spaced_rows(n_samples(variable), np.clip(SAMPLE_ENTRIES // entries, 32, SAMPLE_DRAWS))
+
+
+def is_numeric(variable: xr.DataArray) -> bool:
+    return is_sampled(variable) and variable.size > 0 and variable.dtype.kind in "biuf"
+
+
+def best_evidence(
+    variable: xr.DataArray, transform: Transform, symmetry: str, aligned_dims: Sequence[str] = ()
+) -> Evidence | None:
+    """The way of following that most reduces the variable's spread, or None if it has no way.
+
+    ``aligned_dims`` are those along which it has already been transformed. With a single factor
+    that has no axis, ``symmetry`` is "flip".
+    """
+    if not is_numeric(variable):
+        return None
+    dims = event_dims(variable)
+    axes = [
+        axis
+        for axis, dim in enumerate(dims, start=1)
+        if variable.sizes[dim] == transform.size and dim not in aligned_dims
+    ]
+    may_be_labels = symmetry == "permutation" and dims and not {*dims} & {*aligned_dims}
+    if not (axes or symmetry == "flip" or (may_be_labels and _whole(flatten(variable), 1))):
+        return None
+    rows = sample_rows(variable)
+    values, transform = np.asarray(flatten(variable)[rows], float), transform.rows(rows)
+    if not np.isfinite(values).all():
+        return None
+    found = []
+    for way, chosen, after in _ways(values, axes, transform, symmetry):
+        names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))
+        change = _change(_deviations(values), _deviations(after))
+        found.append(Evidence(str(variable.name), way, names, *change))
+    if may_be_labels and (codes := _as_codes(values, transform.size)):
+        before = _disagreements(codes[0], transform.size)
+        for labels in codes:
+            change = _change(before, _disagreements(transform.recode(labels), transform.size))
+            found.append(Evidence(str(variable.name), "labels", (), *change))
+    return min(found, key=lambda evidence: evidence.remaining, default=None)
+
+
+def _ways(
+    values: Array, axes: list[int], transform: Transform, symmetry: str
+) -> Iterator[tuple[str, Sequence[int], Array]]:
+    has_sign = bool((values < 0).any())
+    if symmetry == "flip":
+        if has_sign:
+            yield "along", (), transform.move(values, ())
+        return
+    for count in range(1, min(len(axes), 3) + 1):
+        for chosen in combinations(axes, count):
+            if symmetry == "permutation" or has_sign or count > 1:
+                yield "along", chosen, transform.move(values, chosen)
+            elif symmetry == "signed_permutation":
+                yield "unsigned", chosen, transform.unsigned().move(values, chosen)
+
+
+def _whole(values: Array, n_draws: int) -> bool:
+    first = np.asarray(values[:n_draws], float)
+    return bool((first == first.round()).all())
+
+
+def _as_codes(values: Array, size: int) -> list[Array]:
+    """The values as positions of components, for each base that they could count from."""
+    if not _whole(values, len(values)):
+        return []
+    bases = [base for base in (0, 1) if base <= values.min() and values.max() < base + size]
+    return [(values.reshape(len(values), -1) - base).astype(np.intp) for base in bases]
+
+
+def _deviations(values: Array) -> Array:
+    flat = values.reshape(len(values), -1)
+    # Clipped, so that a few wild draws can neither hide a change nor fake one.
+    flat = np.clip(flat, *np.quantile(flat, [0.02, 0.98], axis=0))
+    return ((flat - flat.mean(axis=0)) ** 2).sum(axis=1)
+
+
+def _disagreements(codes: Array, size: int) -> Array:
+    """For each draw, how often its items have other labels in another draw."""
+    cells = codes + size * np.arange(codes.shape[1])
+    return (1 - np.bincount(cells.ravel())[cells] / len(codes)).sum(axis=1)
+
+
+def _change(before: Array, after: Array) -> tuple[float, bool]:
+    if not before.sum() > 0:
+        return (np.inf, True) if after.sum() > 0 else (1.0, False)
+    gains = before - after
+    clear = abs(gains.mean()) * np.sqrt(len(gains)) > STANDARD_ERRORS * gains.std()
+    return float(after.sum() / before.sum()), bool(clear and len(gains) >= 10)

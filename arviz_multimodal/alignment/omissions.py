@@ -1,0 +1,55 @@
+"""Warnings about variables that were left out of a role but belong in it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.alignment.evidence import Evidence, best_evidence
+from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.errors import listing, warn
+
+RARE_SWITCHING = 0.05
+
+
+def warn_of_omissions(
+    draws: xr.Dataset, transform: Transform, symmetry: str, dims: Sequence[str]
+) -> None:
+    """Warn of each variable in ``draws`` that still shows the switching along ``dims``."""
+    found = [best_evidence(variable, transform, symmetry, dims) for variable in draws.values()]
+    candidates = [evidence for evidence in found if evidence]
+    for evidence in candidates:
+        if evidence.follows:
+            warn(
+                f"{evidence.name!r} evidently follows the same switching, but was not aligned with "
+                f"it: its spread would fall by {1 - evidence.remaining:.0%}. Its summaries are "
+                f"wrong until you {_fix(evidence, symmetry, dims)}."
+            )
+    # Draws that never switch show nothing, yet putting them in the usual order still moves them.
+    untested = [evidence for evidence in candidates if not evidence.follows]
+    if untested and _moves_all_draws_alike(transform):
+        fixes = "; ".join(_fix(evidence, symmetry, dims) for evidence in untested[:3])
+        warn(
+            "These draws hardly switch, but they were reordered or flipped into the standard "
+            f"arrangement. They cannot show whether {listing(e.name for e in untested)} should "
+            f"have moved too. Where it should, {fixes}."
+        )
+
+
+def _moves_all_draws_alike(transform: Transform) -> bool:
+    if transform.rotation is not None:
+        return False
+    patterns = transform.sign * (transform.permutation + 1)
+    usual = np.median(patterns, axis=0)
+    alike = (patterns == usual).all(axis=1).mean() > 1 - RARE_SWITCHING
+    return bool(alike and (usual != np.arange(transform.size) + 1).any())
+
+
+def _fix(evidence: Evidence, symmetry: str, dims: Sequence[str]) -> str:
+    if evidence.way == "labels":
+        return f"pass allocation={evidence.name!r}"
+    axis = [*dims, *evidence.dims]
+    if symmetry == "permutation":
+        return f"pass dims={axis!r}"
+    listed = f"list {evidence.name!r} in {'linked' if evidence.way == 'along' else 'unsigned'}"
+    return f"{listed} and pass factor_dims={axis!r}" if evidence.dims else listed

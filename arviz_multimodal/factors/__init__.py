@@ -1,0 +1,1 @@
+"""Alignment of factor loadings: varimax, signed permutations and Procrustes."""

@@ -1,0 +1,204 @@
+"""`align_loadings`: undo the rotations, swaps and sign flips of factors."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal.alignment.evidence import sample_rows
+from arviz_multimodal.alignment.omissions import warn_of_omissions
+from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.alignment.variables import (
+    axes_along,
+    check_whole_axis,
+    leave_out_unlisted,
+    moved,
+    report,
+    with_method,
+)
+from arviz_multimodal.context import Context, Outputs, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import Names, check_finite, event_dims, flatten, per_draw
+from arviz_multimodal.errors import check_choice, listing, warn
+from arviz_multimodal.factors.arrangement import anchor_positions, arrangement
+from arviz_multimodal.factors.methods import METHODS, Factors
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Loadings
+from arviz_multimodal.runtime import Array
+
+SEPARATE_ROTATIONS = 5.0  # spread of aligned rows, over what the spread of their lengths implies
+
+
+def align_loadings(
+    data: Data,
+    var_name: str,
+    factor_dims: Names | None,
+    *,
+    symmetry: str,
+    linked: Names = (),
+    unsigned: Names = (),
+    method: str = "rsp",
+    normalize: bool = False,
+    anchors: Mapping[Any, Any] | None = None,
+    **settings: Unpack[Settings],
+) -> Data:
+    """Transform each draw's factors so that a factor means the same in all draws.
+
+    Loadings times scores never changes. Factors that may be permuted end in order of their
+    falling sum of squared mean loadings, and each has its largest mean loading positive.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+    var_name, factor_dims, symmetry, linked, unsigned
+        As for `Loadings`.
+    method : {"rsp", "match_align", "procrustes", "weighted_procrustes"}
+        ``"rsp"`` matches signs and columns exactly to an iterated mean, and ``"match_align"`` to
+        one draw; both first take each draw to varimax if the symmetry is ``"rotation"``. The
+        Procrustes methods need that symmetry: they rotate freely, then take the mean to varimax.
+    normalize : bool, default False
+        Kaiser normalisation: give every item the same weight in varimax.
+    anchors : dict, optional
+        ``{factor: item}``, by coordinate. It makes that factor the one that the item loads on,
+        with a positive mean. With ``factor_dims=None``, write ``{None: item}``.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With groups ``posterior_aligned`` and ``alignment``.
+
+    Warns
+    -----
+    MultimodalWarning
+        If a variable that was left out has a factor dim, or follows the switching.
+
+    Examples
+    --------
+    >>> fit = azm.load_example("wine")
+    >>> out = azm.align_loadings(fit, "W", "factor", symmetry="rotation", linked="F")
+    >>> mean = out["posterior_aligned"]["W"].mean(["chain", "draw"])
+    >>> mean.idxmax("feature").values[0]
+    np.str_('flavanoids')
+    """
+    role = Loadings(var_name, factor_dims, symmetry=symmetry, linked=linked, unsigned=unsigned)
+    options = {"method": method, "normalize": normalize, "anchors": anchors}
+    return Context(data, settings).run(role, "align_loadings", **options)
+
+
+@register(Loadings, "align_loadings")
+def _align_loadings(
+    context: Context,
+    role: Loadings,
+    *,
+    method: str = "rsp",
+    normalize: bool = False,
+    anchors: Mapping[Any, Any] | None = None,
+) -> Outputs:
+    draws, dims, workers = context.draws, role.factor_dims or (), context.workers
+    _check(context, role, method, normalize)
+    variable = draws[role.var_name]
+    item_dims, loadings = loading_matrix(variable, dims)
+    items = item_index(variable, item_dims)
+    positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
+    symmetry = role.symmetry if dims else "sign"
+    found = METHODS[method](Factors(loadings, symmetry, normalize, workers, context.rng()))
+    found = found.then(*arrangement(found.mean, positions, items, permute=symmetry != "sign"))
+    transform = found.transform
+    if dims and len(item_dims) > 1:
+        _check_one_matrix(variable, item_dims, loadings, transform)
+
+    aligned = {n: moved(draws[n], dims, transform, workers) for n in (role.var_name, *role.linked)}
+    aligned |= {n: moved(draws[n], dims, transform.unsigned(), workers) for n in role.unsigned}
+    leave_out_unlisted(context, dims, list(aligned))
+    others = draws[[n for n in draws if n not in aligned and not {*draws[n].dims} & {*dims}]]
+    if dims:  # a linked matrix may have a second factor axis under another name
+        others = others.assign({name: aligned[name] for name in role.linked})
+    warn_of_omissions(context.unclaimed(others), transform, symmetry if dims else "flip", dims)
+    parts = _transform_parts(transform, draws, dims, matched="procrustes" not in method)
+    alignment = report(found, dims[0] if dims else role.var_name, draws, **parts)
+    return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)
+
+
+def loading_matrix(variable: xr.DataArray, dims: tuple[str, ...]) -> tuple[list[str], Array]:
+    """The item dims, and the values as (sample, item, factor)."""
+    factor_dims = [dim for dim in event_dims(variable) if dim in dims]
+    if len(factor_dims) > 1:
+        raise ValueError(
+            f"{variable.name!r} has two factor axes, {listing(factor_dims)}. factor_dims must name "
+            "the factor axis alone, not the items."
+        )
+    item_dims = [dim for dim in event_dims(variable) if dim not in dims]
+    values = flatten(variable, [*item_dims, *factor_dims])
+    return item_dims, values.reshape(len(values), -1, values.shape[-1] if dims else 1)
+
+
+def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:
+    labels = [variable[dim].to_index() for dim in item_dims] or [pd.RangeIndex(1)]
+    return labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels).to_flat_index()
+
+
+def _check(context: Context, role: Loadings, method: str, normalize: bool) -> None:
+    check_choice("method", method, METHODS)
+    if role.symmetry != "rotation" and ("procrustes" in method or normalize):
+        asked = "normalize=True" if normalize else f"method={method!r}"
+        raise ValueError(
+            f"{asked} is about rotating, which symmetry={role.symmetry!r} forbids. Leave it out, "
+            "or declare symmetry='rotation' if the model has that."
+        )
+    dims = role.factor_dims or ()
+    check_whole_axis(context, dims)
+    for name in role.variables(context.draws):
+        check_finite(context.draws[name])
+    for name in (*role.linked, *role.unsigned):
+        _check_can_follow(context.draws[name], dims, signed=name in role.linked)
+
+
+def _check_can_follow(variable: xr.DataArray, dims: tuple[str, ...], *, signed: bool) -> None:
+    axes = axes_along(variable, dims)
+    values = np.asarray(flatten(variable)[sample_rows(variable)[::4]])
+    if len(axes) == 2:
+        matrices = np.moveaxis(values, axes, (-2, -1))
+        if np.triu(matrices, 1).any() != np.tril(matrices, -1).any():
+            raise ValueError(
+                f"{variable.name!r} is triangular, like a Cholesky factor, which cannot follow a "
+                "transform of the factors. Link the matrix that it stands for, L @ L.T."
+            )
+    elif signed and len(values) >= 10 and (values > 0).all():
+        warn(
+            f"{variable.name!r} is always positive, like a scale, but as a linked variable it "
+            "changes sign with its factor. If it is a scale, list it in unsigned."
+        )
+
+
+def _check_one_matrix(
+    variable: xr.DataArray, item_dims: list[str], loadings: Array, transform: Transform
+) -> None:
+    """Refuse a stack of matrices that each turn on their own. Rows keep their length anyway."""
+    rows = sample_rows(variable)
+    aligned = transform.rows(rows).move(np.asarray(loadings[rows], float), [2])
+    implied = transform.size * np.linalg.norm(aligned, axis=2).var(axis=0).sum()
+    if aligned.var(axis=0).sum() > SEPARATE_ROTATIONS * implied + 1e-12 * (aligned**2).mean():
+        raise ValueError(
+            f"No one transform per draw aligns all of {variable.name!r}: along one of "
+            f"{listing(item_dims)} it seems to hold several loading matrices, as in a mixture of "
+            "factor analysers. Relabel any components first, then select one from the aligned "
+            "draws and align that. If it is one matrix, stack those dims into one."
+        )
+
+
+def _transform_parts(
+    transform: Transform, draws: xr.Dataset, dims: tuple[str, ...], *, matched: bool
+) -> dict[str, xr.DataArray]:
+    if not dims:
+        return {"sign": per_draw(transform.matrix()[:, 0, 0].round().astype(np.int8), draws)}
+    dim, second = dims[0], f"{dims[0]}_bis"
+    rotation = per_draw(transform.matrix(), draws, dim, second)
+    parts = {"rotation": rotation.assign_coords({second: draws[dim].values})}
+    if matched:
+        parts["permutation"] = per_draw(transform.permutation, draws, dim)
+        parts["sign"] = per_draw(transform.sign, draws, dim)
+    return parts

@@ -1,0 +1,1 @@
+"""Relabelling of mixture components, and membership probabilities."""

@@ -1,0 +1,184 @@
+"""`relabel`: undo label switching."""
+
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.alignment.coding import read_coding
+from arviz_multimodal.alignment.loop import Alignment
+from arviz_multimodal.alignment.omissions import warn_of_omissions
+from arviz_multimodal.alignment.variables import (
+    check_whole_axis,
+    leave_out_unlisted,
+    moved,
+    recoded,
+    report,
+    with_method,
+)
+from arviz_multimodal.context import Context, Outputs, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import Names, as_names, check_finite, per_draw
+from arviz_multimodal.errors import check_choice, listing, warn
+from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Components
+from arviz_multimodal.runtime import Array
+
+MANY_DOUBTFUL = 0.1
+DOUBTFUL_LOG_ODDS = 3.0  # for "parameters", whose cost is a log density
+DOUBTFUL_SHARE_OF_USUAL = 0.3  # for the other methods, whose costs have no natural scale
+
+
+def relabel(
+    data: Data,
+    dims: Names,
+    *,
+    allocation: str | None = None,
+    exclude: Names = (),
+    method: str = "auto",
+    by: Names | None = None,
+    probabilities: str | xr.DataArray | None = None,
+    pivot: Pivot | None = None,
+    observed: str | xr.DataArray | Array | None = None,
+    base: int | None = None,
+    **settings: Unpack[Settings],
+) -> Data:
+    """Permute each draw's components so that a label means the same in all draws.
+
+    No draw is dropped, and no draw's likelihood changes. Components end in order of the rising
+    mean of the first entry of the first ``by`` variable.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+    dims, allocation, exclude
+        As for `Components`.
+    method : str, default "auto"
+        ``"parameters"`` needs nothing more. ``"stephens"`` needs ``probabilities``. ``"ecr"``
+        needs ``allocation``; ``"ecr_iterative"`` takes that, ``probabilities`` or both;
+        ``"data"`` needs it and ``observed``. ``"pivot"`` is the unscaled distance to one draw's
+        parameters, and ``"order"`` sorts on one parameter. ``"auto"`` chooses from what it is
+        given, and records the choice in the ``method`` attribute.
+    by : str or list of str, optional
+        The variables that decide a match of parameters; by default all, in alphabetical order.
+        Every variable with a component dim moves, whether it decides or not.
+    probabilities : DataArray or str, optional
+        Classification probabilities, as from `membership`, or their name in the posterior.
+    pivot : dict or "best_partition", optional
+        For ``"ecr"`` and ``"pivot"``: ``{"chain": c, "draw": d}``, or the draw with the best
+        clustering. By default, the draw nearest the centre of the aligned draws.
+    observed : str, DataArray or array, optional
+        The data, or its name in ``observed_data``.
+    base : {0, 1}, optional
+        The first label of ``allocation``. It is needed only where the draws leave it open.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With groups ``posterior_aligned`` and ``alignment``.
+
+    Warns
+    -----
+    MultimodalWarning
+        If many matches are doubtful, or a variable that was left out follows the switching.
+
+    Examples
+    --------
+    >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
+    >>> out["posterior_aligned"]["mu"].mean(["chain", "draw"]).values.round()
+    array([10., 21., 33.])
+    """
+    role = Components(dims, allocation=allocation, exclude=exclude)
+    return Context(data, settings).run(
+        role,
+        "relabel",
+        method=method,
+        by=by,
+        probabilities=probabilities,
+        pivot=pivot,
+        observed=observed,
+        base=base,
+    )
+
+
+@register(Components, "relabel")
+def _relabel(
+    context: Context,
+    role: Components,
+    *,
+    method: str = "auto",
+    by: Names | None = None,
+    probabilities: str | xr.DataArray | None = None,
+    pivot: Pivot | None = None,
+    observed: str | xr.DataArray | Array | None = None,
+    base: int | None = None,
+) -> Outputs:
+    check_choice("method", method, ["auto", *METHODS])
+    check_whole_axis(context, role.dims)
+    draws, dim, workers = context.draws, role.dims[0], context.workers
+    deciding = _deciding_variables(draws, role, as_names(by))
+    coding = None
+    if role.allocation is not None:
+        coding = read_coding(draws[role.allocation], draws[dim], base, workers)
+    mixture = Mixture(context, role, deciding, coding, probabilities, pivot, observed)
+    method = mixture.choose_method(by is not None) if method == "auto" else method
+    found, position = METHODS[method](mixture)
+    found = found.then(_standard_order(found, mixture))
+    _warn_if_doubtful(found, method, draws[dim])
+
+    transform = found.transform
+    aligned = {n: moved(draws[n], role.dims, transform, workers) for n in role.parameters(draws)}
+    permutation = per_draw(transform.permutation, draws, dim)
+    if coding and role.allocation:
+        aligned[role.allocation] = recoded(draws[role.allocation], coding, transform, workers)
+        permutation.attrs |= {} if coding.base is None else {"base": coding.base}
+    if position is not None:
+        chain, draw = divmod(position, draws.sizes["draw"])
+        permutation.attrs["pivot"] = {
+            "chain": draws.chain.values[chain],
+            "draw": draws.draw.values[draw],
+        }
+    context.leave_out(role.exclude)
+    leave_out_unlisted(context, role.dims, [*aligned, *role.exclude])
+    others = draws.assign(aligned).drop_vars([*role.exclude, *as_names(role.allocation)])
+    warn_of_omissions(context.unclaimed(others), transform, "permutation", role.dims)
+    alignment = report(found, dim, draws, permutation=permutation)
+    return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)
+
+
+def _deciding_variables(draws: xr.Dataset, role: Components, by: tuple[str, ...]) -> list[str]:
+    numeric = [name for name in role.parameters(draws) if draws[name].dtype.kind in "biuf"]
+    if unknown := {*by} - {*numeric}:
+        raise ValueError(
+            f"by names {listing(sorted(unknown))}, but the numeric variables along "
+            f"{listing(role.dims)} are {listing(numeric)}."
+        )
+    for name in numeric:
+        check_finite(draws[name])
+    return list(by or numeric)
+
+
+def _standard_order(found: Alignment, mixture: Mixture) -> Array:
+    """By rising first entry or, if there are no parameters, by falling size."""
+    if not mixture.by:
+        return np.argsort(-found.mean.sum(axis=0), kind="stable")
+    return np.argsort(found.transform.move(mixture.first_entry, [1]).mean(axis=0), kind="stable")
+
+
+def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -> None:
+    if components.size == 1 or len(found.margins) == 1:
+        return
+    usual = np.median(found.margins, axis=0)
+    limit = DOUBTFUL_LOG_ODDS if method == "parameters" else DOUBTFUL_SHARE_OF_USUAL * usual
+    doubtful = found.margins <= limit
+    unclear = doubtful.mean(axis=0) > MANY_DOUBTFUL
+    if unclear.any():
+        warn(
+            f"The match is doubtful in {doubtful.any(axis=1).mean():.0%} of draws: along "
+            f"{components.name!r}, the aligned components {listing(components.values[unclear])} "
+            "could as well be swapped with others. They overlap or are empty, so their separate "
+            "summaries depend on the method. Summarise the partition instead, or fit fewer."
+        )
