@@ -92,6 +92,14 @@ def by_falling_size(labels: Array) -> Array:
     return np.argsort(np.lexsort((first, -sizes)))[inverse]
 
 
+def spread_sample(length: int, size: int, rng: np.random.Generator) -> Array:
+    """At most ``size`` positions, one from each of as many equal stretches of ``range(length)``."""
+    if length <= size:
+        return np.arange(length)
+    edges = np.arange(size + 1) * length // size
+    return rng.integers(edges[:-1], edges[1:])
+
+
 def starts_of(counts: Array) -> Array:
     """Where each of several consecutive runs starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)

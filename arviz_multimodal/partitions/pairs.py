@@ -25,7 +25,7 @@ def check_room(n_items: int, max_bytes: float, purpose: str, advice: str) -> Non
     needed = 8 * n_items**2
     if needed > max_bytes:
         raise TooLargeError(
-            f"{purpose} of {n_items:,} items needs {_in_words(needed)}, over the limit of "
+            f"{purpose} would take {_in_words(needed)} for {n_items:,} items, over the limit of "
             f"{_in_words(max_bytes)}. {advice}"
         )
 

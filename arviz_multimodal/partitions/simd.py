@@ -20,6 +20,10 @@ CACHE_LINE = 64
 
 intrinsic: Any = extending.intrinsic  # its own annotations describe the builder, not the call
 
+# For functions that kernels call once per item. They allocate nothing, so they can do without
+# reference counts, which would cost more than their work and make threads wait on each other.
+subroutine: Any = extending.register_jitable(_nrt=False, error_model="numpy")
+
 
 class Vector(types.Type):
     """`LANES` numbers of one type."""

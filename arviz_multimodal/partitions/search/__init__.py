@@ -1,0 +1,1 @@
+"""The search for the partition of least expected loss."""

@@ -1,0 +1,132 @@
+"""The plan of the search: explore from varied starts on a few draws, then polish on all of them.
+
+Rounds repeat until separate lines of search reach the same loss. Effort is counted in work
+rather than seconds, so the answer depends on the seed alone.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from arviz_multimodal.partitions.crosstab import mean_loss
+from arviz_multimodal.partitions.encoding import by_falling_size, spread_sample
+from arviz_multimodal.partitions.losses import VI_LB, Objective
+from arviz_multimodal.partitions.pairs import dense_similarity
+from arviz_multimodal.partitions.search.climber import GAIN, Climber
+from arviz_multimodal.partitions.search.dense import DenseTable, dense_columns
+from arviz_multimodal.partitions.search.pairwise import PairwiseTable
+from arviz_multimodal.partitions.search.sparse import SparseTable
+from arviz_multimodal.partitions.search.table import ALONE, Table
+from arviz_multimodal.partitions.shortlists import all_partitions, first_least
+from arviz_multimodal.runtime import Array, Workers
+
+MOST_ENUMERATED = 8
+N_EXPLORERS, N_FINALISTS = 6, 2
+EXPLORED_DRAWS = 96  # in the first round; each later one doubles it
+
+# A climber gives up after kicks that move or score this many times all items, with no gain.
+EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
+
+# Work is about a nanosecond a unit. Below the first figure, a search is too quick to be worth
+# cutting short, and asks for more agreement. Past the second, no new round starts.
+SMALL_WORK, LARGE_WORK = 4e8, 2e10
+FEWEST_AGREEING, MOST_AGREEING = 2, 6
+MOST_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Found:
+    labels: Array
+    loss: float
+    work: float
+
+
+def minimise(
+    objective: Objective, max_clusters: int | None, rng: np.random.Generator, workers: Workers
+) -> Array:
+    """The partition of least expected loss that can be found, labelled by falling size."""
+    n_items = objective.draws.n_items
+    if n_items <= MOST_ENUMERATED:
+        candidates = all_partitions(n_items, max_clusters or n_items)
+
+        def score_all(candidates: Array) -> Array:
+            return np.array([mean_loss(objective, c, workers.stop) for c in candidates])
+
+        return by_falling_size(candidates[first_least(workers.map(score_all, [candidates])[0])])
+    # Without the limit first, so that one which does not bind changes nothing.
+    labels = Search(objective, None, workers).run(rng)
+    if max_clusters is not None and labels.max() >= max_clusters:
+        labels = Search(objective, int(max_clusters), workers).run(rng, [labels])
+    return labels
+
+
+class Search:
+    def __init__(self, objective: Objective, max_clusters: int | None, workers: Workers) -> None:
+        self.objective, self.max_clusters, self.workers = objective, max_clusters, workers
+        self.similarity = None
+        if objective.loss.kind == VI_LB:
+            self.similarity = dense_similarity(objective.draws.codes, workers)
+
+    def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
+        finished: list[Found] = []
+        work = 0.0
+        for round_ in range(MOST_ROUNDS):
+            explored = self._explore(EXPLORED_DRAWS << round_, rng)
+            donors = [*(hints or ()), *(found.labels for found in [*finished[:2], *explored])]
+            polished = self._polish(explored[:N_FINALISTS], donors, rng)
+            work += sum(found.work for found in [*explored, *polished])
+            finished = sorted([*finished, *polished], key=lambda found: found.loss)
+            agreeing = sum(found.loss <= finished[0].loss + GAIN for found in finished)
+            needed = MOST_AGREEING if work < SMALL_WORK else FEWEST_AGREEING
+            if agreeing >= needed or work > LARGE_WORK:
+                break
+        if agreeing == 1:
+            finished = self._polish(finished[:1], [found.labels for found in finished[1:]], rng)
+        return finished[0].labels
+
+    def _explore(self, n_draws: int, rng: np.random.Generator) -> list[Found]:
+        """Quick climbs, each on a sample of draws of its own, ranked by their loss on all."""
+        whole, draws = self.objective, self.objective.draws
+
+        def climb(task: tuple[int, np.random.Generator]) -> Found:
+            index, own_rng = task
+            sample = whole
+            if n_draws < draws.n_draws and self.similarity is None:
+                chosen = spread_sample(draws.n_draws, n_draws, own_rng)
+                sample = Objective(draws.take(chosen), whole.loss)
+            if index % 3 == 2:
+                start = np.full(draws.n_items, ALONE)
+            else:
+                start = by_falling_size(draws.draw(int(own_rng.integers(draws.n_draws))))
+            climber = Climber(self._table(sample, start), start, own_rng)
+            climber.improve([], EXPLORER_PATIENCE, SMALL_WORK / 200)
+            labels = climber.partition()
+            loss = climber.loss if sample is whole else mean_loss(whole, labels, self.workers.stop)
+            return Found(labels, loss, climber.table.work)
+
+        found = self.workers.map(climb, enumerate(rng.spawn(N_EXPLORERS)), "Exploring partitions")
+        return sorted(found, key=lambda one: one.loss)
+
+    def _polish(
+        self, starts: list[Found], donors: list[Array], rng: np.random.Generator
+    ) -> list[Found]:
+        """Long climbs on all draws, which try the clusters of the donors."""
+
+        def climb(task: tuple[Found, np.random.Generator]) -> Found:
+            start, own_rng = task[0].labels, task[1]
+            climber = Climber(self._table(self.objective, start), start, own_rng)
+            climber.improve(donors, FINALIST_PATIENCE, SMALL_WORK / 16)
+            return Found(climber.partition(), climber.loss, climber.table.work)
+
+        tasks = zip(starts, rng.spawn(len(starts)), strict=True)
+        return self.workers.map(climb, tasks, "Polishing partitions")
+
+    def _table(self, objective: Objective, start: Array) -> Table:
+        draws = objective.draws
+        n_columns, capped = self.max_clusters or draws.n_items, self.max_clusters is not None
+        if self.similarity is not None:
+            return PairwiseTable(objective, n_columns, capped, self.workers.stop, self.similarity)
+        room = dense_columns(draws, start) if objective.loss.is_linear else 0
+        if room >= (n_columns if capped else 1):
+            return DenseTable(objective, min(n_columns, room), capped, self.workers.stop)
+        return SparseTable(objective, n_columns, capped, self.workers.stop)

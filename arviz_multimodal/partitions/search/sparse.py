@@ -1,0 +1,183 @@
+"""The general table: any loss that follows from cross-tables, and any number of clusters.
+
+Each cluster of each draw lists only the columns that it meets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arviz_multimodal.partitions.encoding import starts_of
+from arviz_multimodal.partitions.losses import BINDER, VI, Objective, cost_and_scale
+from arviz_multimodal.partitions.search.table import (
+    ALONE,
+    Placement,
+    Table,
+    choose,
+    columns_in_use,
+)
+from arviz_multimodal.partitions.simd import subroutine
+from arviz_multimodal.runtime import Array, kernel, summing_kernel
+
+DRAWS_PER_PASS = 256
+TOLERANCE = 1e-12
+
+
+class Lists(NamedTuple):
+    codes: Array
+    offsets: Array
+    steps: Array  # term(n + 1) - term(n)
+    starts: Array  # a row's entries are entries[starts[row] : ends[row]]
+    ends: Array
+    entries: Array  # (entry, 2): a column and its count
+    joint_sums: Array
+
+
+class Formula(NamedTuple):
+    kind: int
+    a: float
+    draw_sums: Array
+    n_items: float
+    whole_sum: float
+
+
+class SparseTable(Table):
+    def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
+        super().__init__(objective, n_columns, capped, stop)
+        draws, loss = objective.draws, objective.loss
+        starts = starts_of(np.minimum(draws.row_sizes, n_columns))
+        entries = np.empty((starts[-1], 2), np.uint32)
+        steps = np.diff(objective.terms)
+        self._lists = Lists(
+            draws.codes, draws.offsets, steps, starts, starts.copy(), entries, self.joint_sums
+        )
+        self._formula = Formula(
+            loss.kind, loss.a, objective.draw_sums, float(draws.n_items), objective.whole_sum
+        )
+
+    def work_per_item(self) -> float:
+        per_column = 0.0 if self.objective.loss.is_linear else 0.5
+        return self.objective.draws.n_draws * (10 + np.count_nonzero(self.sizes) * per_column)
+
+    def _assign(self, items: Array, columns: Array) -> None:
+        _assign(self.placement, self._lists, items, columns)
+
+    def _sweep(self, items: Array) -> int:
+        estimate_sum = self.objective.terms[self.sizes].sum()
+        return _sweep(self.placement, self._lists, self._formula, items, estimate_sum)
+
+
+@kernel
+def _assign(place: Placement, table: Lists, items: Array, columns: Array) -> None:
+    for position in range(len(items)):
+        if place.stop[0]:
+            return
+        _move(place, table, items[position], columns[position])
+
+
+@subroutine
+def _move(place: Placement, table: Lists, item: int, target: int) -> None:
+    codes, entries, ends, steps = table.codes[item], table.entries, table.ends, table.steps
+    source = place.labels[item]
+    place.labels[item] = target
+    if source != ALONE:
+        place.sizes[source] -= 1
+        for draw in range(len(codes)):
+            row = table.offsets[draw] + codes[draw]
+            entry = table.starts[row]
+            while entries[entry, 0] != source:
+                entry += 1
+            entries[entry, 1] -= 1
+            table.joint_sums[draw] -= steps[entries[entry, 1]]
+            if entries[entry, 1] == 0:
+                ends[row] -= 1
+                entries[entry, 0], entries[entry, 1] = entries[ends[row], 0], entries[ends[row], 1]
+    if target != ALONE:
+        place.sizes[target] += 1
+        for draw in range(len(codes)):
+            row = table.offsets[draw] + codes[draw]
+            entry = table.starts[row]
+            while entry < ends[row] and entries[entry, 0] != target:
+                entry += 1
+            if entry == ends[row]:
+                ends[row] += 1
+                entries[entry, 0], entries[entry, 1] = target, 0
+            table.joint_sums[draw] += steps[entries[entry, 1]]
+            entries[entry, 1] += 1
+
+
+@summing_kernel
+def _total_loss(
+    formula: Formula, draw_sums: Array, estimate: float, joint: Array, gains: Array
+) -> float:
+    total = 0.0
+    for draw in range(len(joint)):
+        draw_sum, joint_sum = draw_sums[draw], joint[draw] + gains[draw]
+        a, scale = cost_and_scale(
+            formula.kind,
+            formula.a,
+            draw_sum,
+            estimate,
+            joint_sum,
+            formula.n_items,
+            formula.whole_sum,
+        )
+        total += (a * (draw_sum - joint_sum) + (2 - a) * (estimate - joint_sum)) / scale
+    return total
+
+
+@subroutine
+def _gather_gains(table: Lists, item: int, own: int, first: int, last: int, gains: Array) -> None:
+    """Add what the item would bring to each column, by draw or summed, as ``gains`` has room."""
+    by_draw, entries = gains.shape[1] > 1, table.entries
+    for draw in range(first, last):
+        row = np.uint64(table.offsets[draw] + table.codes[item, draw])
+        slot = np.uint32((draw - first) * by_draw)
+        for entry in range(table.starts[row], table.ends[row]):
+            column, count = entries[np.uint64(entry), 0], entries[np.uint64(entry), 1]
+            gains[column, slot] += table.steps[np.uint32(count - (column == own))]
+
+
+@kernel
+def _sweep(place: Placement, table: Lists, formula: Formula, items: Array, estimate: float) -> int:
+    sizes, steps, n_draws = place.sizes, table.steps, len(table.joint_sums)
+    is_linear = formula.kind in (VI, BINDER)
+    # The spare last row of gains stays zero: it stands for being alone.
+    gains = np.zeros((len(sizes) + 1, 1 if is_linear else DRAWS_PER_PASS))
+    costs, joint = np.zeros(len(sizes)), np.zeros(DRAWS_PER_PASS)
+    top, n_moves = columns_in_use(sizes), 0
+    for item in items:
+        if place.stop[0]:
+            break
+        own = place.labels[item]
+        if own != ALONE:
+            estimate -= steps[sizes[own] - 1]
+        if is_linear:
+            _gather_gains(table, item, own, np.int64(0), n_draws, gains)
+            for column in range(top):
+                step = steps[sizes[column] - (column == own)]
+                costs[column] = (2 - formula.a) * step - 2 * gains[column, 0] / n_draws
+                gains[column, 0] = 0.0
+        else:
+            costs[:top] = 0.0
+            for first in range(0, n_draws, DRAWS_PER_PASS):
+                last = min(first + DRAWS_PER_PASS, n_draws)
+                _gather_gains(table, item, own, first, last, gains)
+                for draw in range(last - first):
+                    joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
+                draw_sums, without = formula.draw_sums[first:last], joint[: last - first]
+                alone = _total_loss(formula, draw_sums, estimate, without, gains[ALONE])
+                for column in range(top):
+                    others = sizes[column] - (column == own)
+                    if others > 0:
+                        grown = estimate + steps[others]
+                        joined = _total_loss(formula, draw_sums, grown, without, gains[column])
+                        costs[column] += (joined - alone) / n_draws
+                    gains[column] = 0.0
+        target = choose(place, item, costs, top, TOLERANCE * (steps[-1] if is_linear else 1.0))
+        if target != own:
+            _move(place, table, item, target)
+            top, n_moves = max(top, target + 1), n_moves + 1
+        if target != ALONE:
+            estimate += steps[sizes[target] - 1]
+    return n_moves

@@ -1,0 +1,208 @@
+"""The summarizers of an `Allocation`: they check options, call the array layer and name results."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.context import Context, Outputs
+from arviz_multimodal.data.diagnostics import ess
+from arviz_multimodal.errors import check_choice, check_count, check_probability, warn
+from arviz_multimodal.partitions import estimate
+from arviz_multimodal.partitions.ball import BOUNDS, ball_bounds, draws_needed
+from arviz_multimodal.partitions.chips import largest_subpartition
+from arviz_multimodal.partitions.crosstab import losses_by_draw
+from arviz_multimodal.partitions.description import describe
+from arviz_multimodal.partitions.encoding import by_falling_size
+from arviz_multimodal.partitions.labelling import Items
+from arviz_multimodal.partitions.losses import VI_LB, Loss, Objective
+from arviz_multimodal.partitions.pairs import (
+    MAX_BYTES,
+    check_room,
+    dense_similarity,
+    lazy_similarity,
+)
+from arviz_multimodal.partitions.particles import rival_shares
+from arviz_multimodal.partitions.search.driver import minimise
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Allocation
+from arviz_multimodal.runtime import Array
+
+
+@register(Allocation, "similarity")
+def similarity(
+    context: Context, role: Allocation, *, max_bytes: float = MAX_BYTES, name: str | None = None
+) -> Outputs:
+    items = Items(context, role.var_name, name)
+    _check_max_bytes(max_bytes)
+    if (labels := items.lazy_labels()) is not None:
+        shares = lazy_similarity(labels)
+    else:
+        advice = (
+            "Raise max_bytes, select items with coords=, or chunk the draws with Dask to get the "
+            "matrix lazily in tiles. partition, credible_ball and plot_psm do not need it."
+        )
+        check_room(items.size, max_bytes, f"The similarity matrix of {role.var_name!r}", advice)
+        shares = dense_similarity(items.encode().codes, context.workers)
+    return {"similarity": items.dataset({"": items.by_pair(shares)})}
+
+
+@register(Allocation, "partition")
+def partition(
+    context: Context,
+    role: Allocation,
+    *,
+    loss: str = "vi",
+    a: float = 1.0,
+    method: str = "search",
+    n_clusters: int | None = None,
+    max_clusters: int | None = None,
+    max_bytes: float = MAX_BYTES,
+    name: str | None = None,
+) -> Outputs:
+    items, chosen, workers = Items(context, role.var_name, name), Loss(loss, a), context.workers
+    _check_partition_options(items, chosen, method, n_clusters, max_clusters, max_bytes)
+    objective = Objective(items.encode(), chosen)
+    if method != "search":
+        best = estimate.from_draws if method == "draws" else estimate.from_linkage
+        labels = best(objective, n_clusters or 1, n_clusters or max_clusters or items.size, workers)
+    elif n_clusters is None:
+        labels = minimise(objective, max_clusters, context.rng(), workers)
+    else:
+        labels, objective = estimate.with_n_clusters(
+            objective, n_clusters, context.random_seed, workers
+        )
+    if (shares := rival_shares(objective.draws, context.rng(), workers)) is not None:
+        warn(
+            f"The partitions in {role.var_name!r} are multimodal: they fall into {len(shares)} "
+            f"separate modes, with about {', '.join(f'{share:.0%}' for share in shares)} of the "
+            "draws. No single estimate represents them. Get one for each mode with "
+            f"modes(data, {role!r})."
+        )
+    variables = _estimate_variables(context, items, objective, labels)
+    return {"partition": items.dataset(variables, loss=loss, a=objective.loss.a)}
+
+
+@register(Allocation, "credible_ball")
+def credible_ball(
+    context: Context,
+    role: Allocation,
+    *,
+    loss: str = "vi",
+    prob: float = 0.95,
+    center: Any = None,
+    name: str | None = None,
+) -> Outputs:
+    items, chosen, workers = Items(context, role.var_name, name), Loss(loss), context.workers
+    check_probability("prob", prob)
+    if center is None:
+        found = context.stored(role, "partition", name=name)
+        found = found or context.apply(role, "partition", loss=loss, name=name)
+        center = found["partition"][items.name]
+    centers = items.read_estimates(center, "center")[0]
+    if len(centers) != 1:
+        raise ValueError(f"center must be one partition; got {len(centers)}.")
+    draws = items.encode()
+    objective = Objective(draws, chosen)
+    distances = workers.map(lambda c: losses_by_draw(objective, c, workers.stop), centers)[0]
+    radius, inside, bounds = ball_bounds(distances, draws.n_clusters, prob)
+    dim = items.unused("bound", "_")
+    partitions = np.array([by_falling_size(draws.draw(bound)) for bound in bounds])
+    variables = {
+        "": items.by_item(partitions, dim).assign_coords({dim: list(BOUNDS)}),
+        "_distance": (dim, distances[bounds]),
+        "_n_clusters": (dim, draws.n_clusters[bounds]),
+        "_radius": radius,
+        "_probability": inside.mean(),
+        "_center": items.by_item(by_falling_size(centers[0])),
+    }
+    return {"credible_ball": items.dataset(variables, loss=loss, prob=float(prob))}
+
+
+@register(Allocation, "subpartition")
+def subpartition(
+    context: Context, role: Allocation, *, prob: float = 0.95, name: str | None = None
+) -> Outputs:
+    items = Items(context, role.var_name, name)
+    check_probability("prob", prob)
+    sizes = items.axis("_n_items", np.arange(items.size + 1))
+    draws = items.encode()
+    needed = draws_needed(prob, draws.n_draws)
+    found = largest_subpartition(draws, needed, context.rng(), context.workers)
+    variables = {
+        "": items.by_item(found.labels),
+        "_probability": found.n_holding / draws.n_draws,
+        "_curve": xr.DataArray(found.curve / draws.n_draws, sizes),
+    }
+    return {"subpartition": items.dataset(variables, prob=float(prob))}
+
+
+def _estimate_variables(
+    context: Context, items: Items, objective: Objective, labels: Array
+) -> dict[str, Any]:
+    found, counts = describe(objective, labels, context.workers), objective.draws.n_clusters
+    losses, is_mean = items.by_draw(found.draw_losses), objective.loss.kind != VI_LB
+    clusters = items.axis("_cluster", np.arange(len(found.sizes)))
+    seen = items.axis("_cluster_count", np.arange(counts.min(), counts.max() + 1))
+    shares = np.bincount(counts)[counts.min() :] / len(counts)
+    variables = {
+        "": items.by_item(labels),
+        "_expected_loss": found.draw_losses.mean() if is_mean else found.expected_loss,
+        "_expected_loss_mcse": _mcse(losses.values) if is_mean else np.nan,
+        "_loss": losses,
+        "_item_loss": items.by_item(found.item_losses),
+        "_certainty": items.by_item(found.certainty),
+        "_size": xr.DataArray(found.sizes, clusters),
+        "_exemplar": xr.DataArray(items.names_at(found.exemplars), clusters),
+        "_n_clusters": items.by_draw(counts),
+        "_n_clusters_probability": xr.DataArray(shares, seen),
+    }
+    if found.cluster_similarity is not None:
+        pairs = clusters | items.axis("_cluster_bis", np.arange(len(found.sizes)))
+        variables["_cluster_similarity"] = xr.DataArray(found.cluster_similarity, pairs)
+    return variables
+
+
+def _mcse(losses: Array) -> float:
+    """Monte Carlo standard error of the mean of (chain, draw) losses."""
+    if losses.size == 1:
+        return np.nan
+    if np.ptp(losses) < 1e-12:
+        return 0.0
+    return float(losses.std(ddof=1) / np.sqrt(ess(losses, "mean")))
+
+
+def _check_max_bytes(max_bytes: float) -> None:
+    if not isinstance(max_bytes, Real) or not float(max_bytes) >= 0:
+        raise ValueError(f"max_bytes must be a number of bytes, such as 8e9; got {max_bytes!r}.")
+
+
+def _check_partition_options(
+    items: Items,
+    loss: Loss,
+    method: str,
+    n_clusters: int | None,
+    max_clusters: int | None,
+    max_bytes: float,
+) -> None:
+    check_choice("method", method, estimate.METHODS)
+    check_count("n_clusters", n_clusters)
+    check_count("max_clusters", max_clusters)
+    _check_max_bytes(max_bytes)
+    if n_clusters is not None and n_clusters > min(items.size, max_clusters or items.size):
+        raise ValueError(
+            f"n_clusters={n_clusters} is more than max_clusters, or than the {items.size} items "
+            f"of {items.variable.name!r}. Ask for fewer."
+        )
+    if n_clusters is not None and method == "search" and not loss.is_linear:
+        raise ValueError(
+            f"n_clusters is reached by tuning the cost a, which the loss {loss.name!r} lacks. "
+            "Use 'vi' or 'binder', max_clusters, or method='linkage'."
+        )
+    if method == "linkage" or (method == "search" and loss.kind == VI_LB):
+        advice = (
+            "Raise max_bytes, or use method='search' with any loss but 'vi_lb', which needs none."
+        )
+        purpose = f"This estimate needs the similarity matrix of {items.variable.name!r}, which"
+        check_room(items.size, max_bytes, purpose, advice)
