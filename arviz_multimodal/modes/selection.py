@@ -1,0 +1,67 @@
+"""`select_mode`: the draws of one mode."""
+
+from numbers import Integral
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.data.containers import Data, read
+from arviz_multimodal.data.draws import SAMPLE_DIMS
+from arviz_multimodal.data.ledger import is_result
+from arviz_multimodal.modes.stored import stored_context
+from arviz_multimodal.runtime import Array
+
+
+def select_mode(result: Data, mode: int) -> Data:
+    """One mode's draws, ready for ``az.summary``.
+
+    Where the mode's draws do not fill whole chains, they are laid end to end as one chain, with
+    coordinates ``source_chain`` and ``source_draw``. None is dropped and nothing is padded.
+
+    Parameters
+    ----------
+    result : InferenceData or DataTree
+        The result of `modes` or `summarize`.
+    mode : int
+        The mode's number; 0 is the heaviest.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        The fit's groups at those draws, without summaries of the whole posterior. If a role was
+        aligned, ``posterior`` holds the raw draws and ``posterior_aligned`` those to summarise.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(4, 500)) + [[0], [0], [10], [0]]
+    >>> azm.select_mode(azm.modes({"x": x}, "x"), 0)["posterior"]["chain"].values
+    array([0, 1, 3])
+    """
+    context, _ = stored_context(result, "modes")
+    label = context.groups["modes"]["label"].transpose(*SAMPLE_DIMS).values
+    known = context.groups["modes"]["mode"].values
+    if not isinstance(mode, Integral) or not (label == mode).any():
+        raise ValueError(f"No draw is in mode {mode!r}. The modes are {known.tolist()}.")
+    groups = {}
+    for name, dataset in context.groups.items():
+        if name == context.aligned_group or not is_result(dataset):
+            drawn = context.sampled(name) if _follows_draws(name, context.group) else None
+            plain = dataset if drawn is None else _at(drawn, label == mode)
+            groups[name] = plain.drop_attrs(deep=False) if is_result(dataset) else plain
+    return read(result, context.group).rebuild(groups)
+
+
+def _follows_draws(group: str, source: str) -> bool:
+    """A prior or a warm-up may have the posterior's shape, but its draws are other draws."""
+    is_prior = "prior" in group and group != "log_prior"
+    return group == source or (not group.startswith("warmup") and is_prior == (source == "prior"))
+
+
+def _at(dataset: xr.Dataset, chosen: Array) -> xr.Dataset:
+    if (chosen.all(axis=1) == chosen.any(axis=1)).all():
+        return dataset.isel(chain=np.flatnonzero(chosen[:, 0]))
+    positions = (xr.Variable(("_chain", "_draw"), index[None]) for index in np.nonzero(chosen))
+    picked = dataset.isel(dict(zip(SAMPLE_DIMS, positions, strict=True)))
+    picked = picked.rename(chain="source_chain", draw="source_draw")
+    picked = picked.rename_dims(_chain="chain", _draw="draw")
+    return picked.assign_coords(chain=[0], draw=np.arange(chosen.sum()))
