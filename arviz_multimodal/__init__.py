@@ -13,8 +13,22 @@ from arviz_multimodal.mixtures.classification import membership
 from arviz_multimodal.mixtures.relabelling import relabel
 from arviz_multimodal.mixtures.sampling import draw_allocations
 from arviz_multimodal.mixtures.stacking import stack_components
+from arviz_multimodal.modes.diagnosis import diagnose
+from arviz_multimodal.modes.factor_model import factor_log_likelihood
+from arviz_multimodal.modes.intervals import mode_intervals
+from arviz_multimodal.modes.representative import representative
+from arviz_multimodal.modes.selection import select_mode
+from arviz_multimodal.modes.summary import modes  # hides the subpackage, which is loaded by now
+from arviz_multimodal.partitions.api import (
+    credible_ball,
+    expected_loss,
+    partition,
+    similarity,
+    subpartition,
+)
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
+from arviz_multimodal.suggestion.suggesting import suggest_roles
 from arviz_multimodal.summary import summarize
 
 __all__ = [
@@ -28,12 +42,24 @@ __all__ = [
     "__version__",
     "align_loadings",
     "apply_alignment",
+    "credible_ball",
+    "diagnose",
     "draw_allocations",
+    "expected_loss",
+    "factor_log_likelihood",
     "load_example",
     "membership",
+    "mode_intervals",
+    "modes",
+    "partition",
     "register",
     "relabel",
+    "representative",
+    "select_mode",
+    "similarity",
     "stack_components",
+    "subpartition",
+    "suggest_roles",
     "summarize",
     "summarize_loadings",
     "summarizers",

@@ -11,6 +11,7 @@ from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.roles import Allocation, Components, Joint, Loadings, Role, describe
+from arviz_multimodal.suggestion.suggesting import suggestions
 
 # In the order that lets each reuse those before it. Installing an extension never adds to these.
 DEFAULTS: dict[type, tuple[str, ...]] = {
@@ -63,7 +64,7 @@ def summarize(
             )
     bare = bool(roles) and all(isinstance(role, Allocation) for role in roles)
     context = Context(data, settings, bare=bare)
-    context.roles = roles
+    context.roles = roles = roles or _assumed_roles(context)
     plan = _plan(roles, None if using is None else as_names(using))
     options = options or {}
     for name in options:
@@ -81,6 +82,14 @@ def summarize(
         if using is None and not isinstance(role, tuple(DEFAULTS)):
             _align_new_role(context, role)
     return context.result()
+
+
+def _assumed_roles(context: Context) -> tuple[Role, ...]:
+    found = suggestions(context)
+    if found.questions or not found:
+        raise ValueError(f"summarize needs to be given roles here.\n{found!r}")
+    print(f"No roles were given, so these are assumed:\n{found.evidence()}")
+    return tuple(found)
 
 
 def _plan(roles: tuple[Role, ...], using: tuple[str, ...] | None) -> list[tuple[Role, list[str]]]:

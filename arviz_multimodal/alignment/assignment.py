@@ -10,6 +10,8 @@ import numpy as np
 from arviz_multimodal.alignment.transform import Transform
 from arviz_multimodal.runtime import Array, kernel
 
+CLEAR = 0.35
+
 
 class Match(NamedTuple):
     transform: Transform
@@ -43,6 +45,15 @@ def match(scores: Array, symmetry: str) -> Match:
         _lower_to_swaps(gains, permutation, margins)
     sign = np.where(signed & (matched < 0), -1, 1).astype(np.int8)
     return Match(Transform(permutation, sign, rotation), (sign * matched).sum(1), margins)
+
+
+def is_clear(margins: Array) -> Array:
+    """Whether (sample, ...) margins keep well away from zero, whatever their scale.
+
+    Matching noise merely sorts it, which leaves the tenth percentile under a fifth of the median.
+    """
+    low, middle = np.quantile(margins, [0.1, 0.5], axis=0)
+    return low > CLEAR * middle
 
 
 @kernel

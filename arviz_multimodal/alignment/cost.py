@@ -21,11 +21,11 @@ class Cost:
         self.symmetry = symmetry
 
     def features(self, *block: Array) -> Any:
-        return np.ascontiguousarray(block[0], np.float64)
+        """The tables. Sums over them are fastest if each column is contiguous."""
+        return np.ascontiguousarray(block[0].mT, np.float64).mT
 
     def invariant(self, features: Any) -> Array:
-        flat = features.reshape(len(features), -1)
-        return np.vecdot(flat, flat)
+        return np.vecdot(features, features, axis=1).sum(axis=1)
 
     def weights(self, reference: Array) -> Array:
         return 2 * reference
@@ -40,15 +40,17 @@ class Cost:
         """The sum of the aligned tables."""
         if transform.rotation is not None:
             return (features @ transform.matrix()).sum(0)
-        total = np.zeros(features.shape[1:])
-        _add_aligned(features, transform.permutation, transform.sign, total)
-        return total
+        columns = np.require(features.mT, requirements="CW")
+        total = np.zeros(columns.shape[1:])
+        permutation, sign = (np.array(part, order="C") for part in transform.arrays)
+        _add_aligned(columns, permutation, sign, total)
+        return total.T
 
 
 @kernel
-def _add_aligned(features: Array, permutation: Array, sign: Array, total: Array) -> None:
-    for s in range(len(features)):
-        for k in range(features.shape[2]):
-            column, factor = np.uint64(permutation[s, k]), np.float64(sign[s, k])
-            for f in range(features.shape[1]):
-                total[f, k] += factor * features[s, f, column]
+def _add_aligned(columns: Array, permutation: Array, sign: Array, total: Array) -> None:
+    for s in range(len(columns)):
+        for k in range(len(total)):
+            column, factor = columns[s, permutation[s, k]], np.float64(sign[s, k])
+            for f in range(len(column)):
+                total[k, f] += factor * column[f]

@@ -69,12 +69,12 @@ def best_evidence(
     found = []
     for way, chosen, after in _ways(values, axes, transform, symmetry):
         names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))
-        change = _change(_deviations(values), _deviations(after))
+        change = _change(deviations(values), deviations(after))
         found.append(Evidence(str(variable.name), way, names, *change))
     if may_be_labels and (codes := _as_codes(values, transform.size)):
-        before = _disagreements(codes[0], transform.size)
+        before = disagreements(codes[0], transform.size)
         for labels in codes:
-            change = _change(before, _disagreements(transform.recode(labels), transform.size))
+            change = _change(before, disagreements(transform.recode(labels), transform.size))
             found.append(Evidence(str(variable.name), "labels", (), *change))
     return min(found, key=lambda evidence: evidence.remaining, default=None)
 
@@ -108,14 +108,14 @@ def _as_codes(values: Array, size: int) -> list[Array]:
     return [(values.reshape(len(values), -1) - base).astype(np.intp) for base in bases]
 
 
-def _deviations(values: Array) -> Array:
+def deviations(values: Array) -> Array:
     flat = values.reshape(len(values), -1)
     # Clipped, so that a few wild draws can neither hide a change nor fake one.
     flat = np.clip(flat, *np.quantile(flat, [0.02, 0.98], axis=0))
     return ((flat - flat.mean(axis=0)) ** 2).sum(axis=1)
 
 
-def _disagreements(codes: Array, size: int) -> Array:
+def disagreements(codes: Array, size: int) -> Array:
     """For each draw, how often its items have other labels in another draw."""
     cells = codes + size * np.arange(codes.shape[1])
     return (1 - np.bincount(cells.ravel())[cells] / len(codes)).sum(axis=1)

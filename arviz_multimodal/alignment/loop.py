@@ -106,21 +106,19 @@ class Problem:
             reference, invariant = found.mean, found.invariant
         return replace(found, converged=False)
 
-    def explore(self, rng: np.random.Generator, starts: Iterable[Array] = ()) -> list[Array]:
-        """The best distinct references reached from these starts and from single draws."""
+    def explore(self, rng: np.random.Generator, starts: Iterable[Array] = ()) -> list[Alignment]:
+        """The distinct ends reached from these starts and from single draws, the best first."""
         ends = [self.descend(start) for start in starts]
         for tried, position in enumerate(rng.permutation(len(self))[:MAX_STARTS], start=1):
             ends.append(self.descend(self.draw(position)))
             if tried == AGREEING_STARTS and len(_distinct(ends)) == 1:
                 break
-        return [end.mean for end in _distinct(ends)[:POLISHED_STARTS]]
-
-    def polish(self, references: Iterable[Array]) -> Alignment:
-        return _distinct([self.descend(reference) for reference in references])[0]
+        return _distinct(ends)
 
     def solve(self, rng: np.random.Generator) -> Alignment:
         """Try several starts on a sample of the draws, then take the best on through all."""
-        return self.polish(self.sample().explore(rng))
+        ends = self.sample().explore(rng)[:POLISHED_STARTS]
+        return _distinct([self.descend(end.mean) for end in ends])[0]
 
 
 def _match_block(cost: Cost, weights: Array, first: bool, *block: Array) -> tuple:

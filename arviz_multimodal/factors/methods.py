@@ -19,7 +19,7 @@ class RotatedDistance(Cost):
 
     def features(self, *block: Array) -> Array:
         loadings, rotation = block
-        return super().features(loadings @ rotation)
+        return super().features((rotation.mT @ loadings.mT).mT)
 
 
 class WeightedDistance(Cost):

@@ -15,13 +15,13 @@ class Stephens(Cost):
     """Kullback-Leibler divergence between classification probabilities (Stephens 2000)."""
 
     def features(self, *block: Array) -> Array:
-        probabilities = np.ascontiguousarray(block[0], np.float64)
-        clipped = np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-        return clipped / clipped.sum(axis=2, keepdims=True)
+        probabilities = np.require(block[0], np.float64, "CW")
+        columns = np.empty(probabilities.mT.shape)
+        _clip_and_normalise(probabilities, columns)
+        return columns.mT
 
     def invariant(self, features: Array) -> Array:
-        flat = features.reshape(len(features), -1)
-        return np.vecdot(flat, np.log(flat))
+        return np.vecdot(features, np.log(features), axis=1).sum(axis=1)
 
     def weights(self, reference: Array) -> Array:
         return np.log(reference)
@@ -123,7 +123,7 @@ class DataDistance(Cost):
         mean = total / np.maximum(count, 1)
         scale = np.sqrt(np.maximum(squares - total * mean, 0) / np.maximum(count - 1, 1))
         tables = [count, total, squares, mean, scale, count > 0, count > 1]
-        return np.ascontiguousarray(np.concatenate(tables, axis=1))
+        return np.concatenate(tables, axis=1)
 
     def invariant(self, features: Array) -> Array:
         return np.zeros(len(features))
@@ -138,6 +138,28 @@ class DataDistance(Cost):
 
     def constant(self, reference: Array) -> float:
         return 0.0
+
+
+@kernel
+def _clip_and_normalise(probabilities: Array, columns: Array) -> None:
+    n_items, size = probabilities.shape[1:]
+    sums = np.empty(n_items)
+    for s in range(len(columns)):
+        for k in range(size):
+            for i in range(n_items):
+                columns[s, k, i] = probabilities[s, i, k]
+        for i in range(n_items):
+            sums[i] = 0.0
+        for k in range(size):
+            for i in range(n_items):
+                clipped = min(max(columns[s, k, i], LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+                columns[s, k, i] = clipped
+                sums[i] += clipped
+        for i in range(n_items):
+            sums[i] = 1 / sums[i]
+        for k in range(size):
+            for i in range(n_items):
+                columns[s, k, i] *= sums[i]
 
 
 @kernel

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
+from arviz_multimodal.alignment.assignment import is_clear
 from arviz_multimodal.alignment.cost import Cost
 from arviz_multimodal.alignment.loop import Alignment, Problem
 from arviz_multimodal.alignment.transform import Transform
-from arviz_multimodal.runtime import Array
+from arviz_multimodal.runtime import Array, Workers
 
 Axes = Sequence[Sequence[int]]  # for each variable, where its component axes lie
 
@@ -45,32 +47,18 @@ class ParameterDistance(Cost):
 
     def features(self, *block: Array) -> Array:
         parts = [coordinates(values, axes) for values, axes in zip(block, self.axes, strict=True)]
-        return np.ascontiguousarray(np.concatenate(parts, axis=1))
+        return super().features(np.concatenate(parts, axis=1))
 
 
-class ParameterLikelihood(Cost):
+class Normals(Cost):
     """Minus the log density of independent normals, one per coordinate and component.
 
     Each coordinate is so weighed by its spread within components, and units cannot matter.
+    Here that spread is pooled over the components.
     """
 
-    def __init__(self, axes: Axes, sample: Sequence[Array], *, pooled: bool) -> None:
-        super().__init__()
-        self.raw, self.pooled = ParameterDistance(axes), pooled
-        values = self.raw.features(*sample)
-        tail = CLIPPED_SHARE / values.shape[2]
-        low, high = np.quantile(values, [tail, 1 - tail], axis=(0, 2))
-        # What never changes between draws belongs to the label, not to the component.
-        self.kept = (high > low) & (values != values[:1]).any(axis=(0, 2))
-        self.low, self.high = low[self.kept, None], high[self.kept, None]
-
-    def standardised(self, *block: Array) -> Array:
-        values = np.clip(self.raw.features(*block)[:, self.kept], self.low, self.high)
-        return (values - self.low) / (self.high - self.low) - 0.5
-
     def features(self, *block: Array) -> Array:
-        values = self.standardised(*block)
-        return np.ascontiguousarray(np.concatenate([values, values**2], axis=1))
+        return super().features(np.concatenate([block[0], block[0] ** 2], axis=1))
 
     def invariant(self, features: Array) -> Array:
         return np.zeros(len(features))
@@ -83,29 +71,75 @@ class ParameterLikelihood(Cost):
         mean, variance = self._moments(reference)
         return float((mean**2 / variance + np.log(variance)).sum() / 2)
 
+    def variance(self, own: Array) -> Array:
+        return np.broadcast_to(own.mean(axis=1, keepdims=True), own.shape)
+
     def _moments(self, reference: Array) -> tuple[Array, Array]:
         mean, square = np.split(reference, 2)
-        own = np.maximum(square - mean**2, 0)
-        pooled = np.broadcast_to(own.mean(axis=1, keepdims=True), own.shape)
-        variance = pooled if self.pooled else np.maximum(own, OWN_VARIANCE_FLOOR * pooled)
-        return mean, np.maximum(variance, VARIANCE_FLOOR)
+        return mean, np.maximum(self.variance(square - mean**2), VARIANCE_FLOOR)
+
+
+class ParameterNormals(Normals):
+    """`Normals` on the raw parameters, with a variance of its own for each component."""
+
+    def __init__(self, axes: Axes, sample: Sequence[Array]) -> None:
+        super().__init__()
+        self.raw = ParameterDistance(axes)
+        values = self.raw.features(*sample)
+        tail = CLIPPED_SHARE / values.shape[2]
+        low, high = np.quantile(values, [tail, 1 - tail], axis=(0, 2))
+        # What never changes between draws belongs to the label, not to the component.
+        self.kept = (high > low) & (values != values[:1]).any(axis=(0, 2))
+        self.low, self.high = low[self.kept, None], high[self.kept, None]
+
+    def standardised(self, *block: Array) -> Array:
+        values = np.clip(self.raw.features(*block)[:, self.kept], self.low, self.high)
+        return (values - self.low) / (self.high - self.low) - 0.5
+
+    def features(self, *block: Array) -> Array:
+        return super().features(self.standardised(*block))
+
+    def variance(self, own: Array) -> Array:
+        return np.maximum(own, OWN_VARIANCE_FLOOR * super().variance(own))
 
 
 def relabel_by_parameters(raw: Problem, axes: Axes, rng: np.random.Generator) -> Alignment:
-    """Search with one variance per coordinate, then refine with one per component as well.
+    """Search a sample of the draws with pooled variances, then refine on all with their own.
 
     A component's own variance keeps empty components, which roam over their prior, from drowning
     the occupied ones. It is only refined, because a search would exploit it: sorting on a
     coordinate that is mostly zero gives some component no variance at all.
     """
     sample = raw.sample()
-    pooled = ParameterLikelihood(axes, sample.arrays, pooled=True)
-    search = replace(sample, cost=pooled)
-    values = pooled.standardised(*sample.arrays)
+    cost = ParameterNormals(axes, sample.arrays)
+    start = _search(cost.standardised(*sample.arrays), raw.workers, rng)
+    return replace(raw, cost=cost).descend(replace(sample, cost=cost).mean(start))
+
+
+def _search(values: Array, workers: Workers, rng: np.random.Generator) -> Transform:
+    """Align (sample, coordinate, component) values, then each group still confused, on its own."""
+    size, spread = values.shape[2], values.std(axis=(0, 2))
+    values = values[:, spread > 0] / spread[spread > 0, None]
+    problem = Problem(Normals(), [values], size, workers)
     # Many uninformative coordinates can swamp a start from one draw, but not one from sorting.
-    unexplained = np.sort(values, axis=2).var(axis=0).mean(axis=1) / values.var(axis=(0, 2))
-    orders = (np.argsort(values[:, f], axis=1) for f in np.argsort(unexplained)[:SORTED_STARTS])
-    starts = search.explore(rng, (search.mean(Transform.permuting(order)) for order in orders))
-    found = replace(raw, cost=pooled).polish(starts)
-    own = ParameterLikelihood(axes, sample.arrays, pooled=False)
-    return replace(raw, cost=own).descend(found.mean)
+    best_sorted = np.argsort(np.sort(values, axis=2).var(axis=0).mean(axis=1))[:SORTED_STARTS]
+    sortings = (Transform.permuting(np.argsort(values[:, f], axis=1)) for f in best_sorted)
+    ends = problem.explore(rng, map(problem.mean, sortings))
+    # Clarity comes before the objective, which copies of one noisy parameter can outvote.
+    confusions = [_confused_pairs(problem, end) for end in ends]
+    best = int(np.argmin([confused.sum() for confused in confusions]))
+    permutation = ends[best].transform.permutation.copy()
+    n_groups, group_of = connected_components(confusions[best])
+    for group in (np.flatnonzero(group_of == number) for number in range(n_groups)):
+        if 1 < len(group) < size:
+            members = Transform.permuting(permutation[:, group])
+            inner = _search(members.move(values, [2]), workers, rng)
+            permutation[:, group] = inner.move(members.permutation, [1])
+    return Transform.permuting(permutation)
+
+
+def _confused_pairs(problem: Problem, found: Alignment) -> Array:
+    cost, aligned = problem.cost, found.transform.move(problem.arrays[0], [2])
+    scores = cost.scores(cost.features(aligned), cost.weights(found.mean))
+    one_way = np.diagonal(scores, axis1=1, axis2=2)[:, :, None] - scores
+    return ~is_clear(one_way + one_way.mT)

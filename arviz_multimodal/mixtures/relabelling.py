@@ -5,6 +5,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal.alignment.assignment import CLEAR
 from arviz_multimodal.alignment.coding import read_coding
 from arviz_multimodal.alignment.loop import Alignment
 from arviz_multimodal.alignment.omissions import warn_of_omissions
@@ -26,8 +27,7 @@ from arviz_multimodal.roles import Components
 from arviz_multimodal.runtime import Array
 
 MANY_DOUBTFUL = 0.1
-DOUBTFUL_LOG_ODDS = 3.0  # for "parameters", whose cost is a log density
-DOUBTFUL_SHARE_OF_USUAL = 0.3  # for the other methods, whose costs have no natural scale
+DOUBTFUL_LOG_ODDS = 3.0  # for "parameters", whose cost is a log density; others have no scale
 
 
 def relabel(
@@ -172,7 +172,7 @@ def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -
     if components.size == 1 or len(found.margins) == 1:
         return
     usual = np.median(found.margins, axis=0)
-    limit = DOUBTFUL_LOG_ODDS if method == "parameters" else DOUBTFUL_SHARE_OF_USUAL * usual
+    limit = DOUBTFUL_LOG_ODDS if method == "parameters" else CLEAR * usual
     doubtful = found.margins <= limit
     unclear = doubtful.mean(axis=0) > MANY_DOUBTFUL
     if unclear.any():

@@ -1,0 +1,142 @@
+"""The command line: a thin shell over `summarize`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import xarray as xr
+
+import arviz_multimodal as azm
+from arviz_multimodal.data.containers import read
+from arviz_multimodal.data.files import load_tree, save_tree
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.examples import EXAMPLES
+from arviz_multimodal.roles import SYMMETRIES
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {' '.join(message.split())}\n")
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="python -m arviz_multimodal",
+        description="Summarise a multimodal posterior. With no role, the draws suggest one.",
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("fit", nargs="?", type=Path, help="a netCDF file saved by ArviZ")
+    source.add_argument("--example", choices=EXAMPLES, help="a fit that ships with the package")
+    parser.add_argument("-o", "--output", type=Path, help="netCDF file for the fit and its results")
+    parser.add_argument("--plots", type=Path, metavar="DIR", help="folder for PNG plots")
+    parser.add_argument("--seed", type=int, help="for the searches; fixed by default")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    mixtures = parser.add_argument_group("mixtures and partitions")
+    mixtures.add_argument("--components", metavar="DIM", help="names of the axis", **several)
+    mixtures.add_argument("--allocation", metavar="VAR", help="cluster or component labels")
+    mixtures.add_argument("--exclude", metavar="VAR", help="cannot be permuted", **several)
+    mixtures.add_argument("--base", type=int, choices=(0, 1), help="the first label, if unclear")
+    factors = parser.add_argument_group("factor models")
+    factors.add_argument("--loadings", metavar="VAR")
+    factors.add_argument("--factor-dims", metavar="DIM", help="omit if there is no axis", **several)
+    factors.add_argument("--symmetry", choices=SYMMETRIES, help="required with --loadings")
+    factors.add_argument("--linked", metavar="VAR", help="such as scores", **several)
+    factors.add_argument("--unsigned", metavar="VAR", help="such as factor scales", **several)
+    return parser
+
+
+def make_roles(args: argparse.Namespace) -> list[azm.Role]:
+    roles: list[azm.Role] = []
+    if args.components:
+        roles.append(
+            azm.Components(args.components, allocation=args.allocation, exclude=args.exclude)
+        )
+    elif args.exclude or args.base is not None:
+        raise ValueError("--exclude and --base need --components.")
+    elif args.allocation:
+        roles.append(azm.Allocation(args.allocation))
+    if args.loadings:
+        if not args.symmetry:
+            raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
+        if not args.factor_dims and args.symmetry != "sign":
+            raise ValueError(f"--symmetry {args.symmetry} needs --factor-dims.")
+        lists = {"linked": args.linked, "unsigned": args.unsigned}
+        roles.append(azm.Loadings(args.loadings, args.factor_dims, symmetry=args.symmetry, **lists))
+    elif args.factor_dims or args.symmetry or args.linked or args.unsigned:
+        raise ValueError("--factor-dims, --symmetry, --linked and --unsigned need --loadings.")
+    return roles
+
+
+def load(path: Path) -> xr.DataTree:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    try:
+        return load_tree(path)
+    except OSError as error:
+        raise ValueError(f"Cannot read {path} as netCDF saved by ArviZ: {error}") from None
+
+
+def print_summary(result: xr.DataTree) -> None:
+    print(azm.diagnose(result).to_string(float_format="{:.2f}".format))
+    for step in Ledger(read(result).groups).find("partition"):
+        found, name = result["partition"], step.name
+        sizes = found[f"{name}_size"].values
+        shown = ", ".join(map(str, sizes[:10])) + (", ..." if len(sizes) > 10 else "")
+        loss = float(found[f"{name}_expected_loss"])
+        print(f"{name}: {len(sizes)} clusters of sizes {shown}; expected loss {loss:.3g}")
+
+
+def save_plots(result: xr.DataTree, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    steps = Ledger(read(result).groups)
+    plots = {
+        "aligned_trace": (azm.plot_aligned_trace, steps.alignments()),
+        "psm": (azm.plot_psm, steps.find("partition")),
+        "loadings": (azm.plot_loadings, steps.find("align_loadings")),
+    }
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    for name, (plot, applies) in plots.items():
+        if applies:
+            plot(result)
+            plt.savefig(folder / f"{name}.png", dpi=150, bbox_inches="tight")
+            plt.close()
+            print(f"Wrote {folder / name}.png")
+
+
+def run(args: argparse.Namespace) -> None:
+    roles = make_roles(args)
+    if args.output and (args.output.is_dir() or not args.output.resolve().parent.is_dir()):
+        raise ValueError(f"Cannot write {args.output}: name a file in a folder that exists.")
+    options = {} if args.base is None else {"relabel": {"base": args.base}}
+    fit = load(args.fit or EXAMPLES[args.example])
+    if not fit.children:  # a bare Dataset
+        fit = xr.DataTree.from_dict({"posterior": fit.to_dataset()})
+    result = azm.summarize(fit, *roles, options=options, random_seed=args.seed)
+    print_summary(result)
+    if args.plots:
+        save_plots(result, args.plots)
+    if args.output:
+        save_tree(result, args.output)
+        print(f"Wrote {args.output}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = make_parser()
+    args = parser.parse_args(argv)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", azm.MultimodalWarning)
+        try:
+            run(args)
+        except (ValueError, OSError) as error:
+            parser.error(str(error))
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Roles proposed from evidence in the draws."""

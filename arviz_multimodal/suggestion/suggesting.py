@@ -1,0 +1,116 @@
+"""`suggest_roles`: choose among the candidates, and say why."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import n_samples
+from arviz_multimodal.roles import Allocation, Components, Loadings, Role
+from arviz_multimodal.suggestion.candidates import (
+    Candidate,
+    candidates,
+    numbered_families,
+    thinned,
+)
+
+LEAST_DRAWS = 40
+DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
+NOTHING_FOUND = (
+    "The draws show no clear switching. Chains that all kept one labelling, and components that "
+    "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
+    "Components or Loadings."
+)
+
+
+class Suggestions(Sequence[Role]):
+    """Proposed roles. It prints with their evidence, any open questions, and code to paste."""
+
+    def __init__(self, chosen: list[Candidate], questions: list[str]) -> None:
+        self._chosen, self.questions = chosen, questions
+
+    def __getitem__(self, index: Any) -> Any:
+        return [candidate.role for candidate in self._chosen][index]
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+    def evidence(self) -> str:
+        lines = []
+        for candidate in self._chosen:
+            notes = [candidate.evidence(), *candidate.doubts]
+            lines += [repr(candidate.role), *(f"    {note}" for note in notes)]
+        return "\n".join([*lines, *self.questions]) or NOTHING_FOUND
+
+    def __repr__(self) -> str:
+        roles = ", ".join(f"azm.{role!r}" for role in self)
+        return self.evidence() + (f"\n\nout = azm.summarize(data, {roles})" if roles else "")
+
+
+def suggest_roles(data: Data, **settings: Unpack[Settings]) -> Suggestions:
+    """Propose roles from switching that the draws really show.
+
+    A variable is proposed when one transform per draw clearly brings its draws together, and
+    others join it when that same transform does so for them. The size or name of an axis is
+    never evidence. Read the proposal: draws cannot show a symmetry that the sampler never
+    crossed, nor tell an exact symmetry from an approximate one.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    sequence of roles
+        It prints with the evidence and code to paste. Where rival roles explain the draws about
+        equally well, neither is in the sequence, and ``questions`` lists the choice.
+
+    Examples
+    --------
+    >>> list(azm.suggest_roles(azm.load_example("galaxies")))
+    [Components('component', allocation='z')]
+    """
+    return suggestions(Context(data, settings))
+
+
+def suggestions(context: Context) -> Suggestions:
+    if n_samples(context.draws) < LEAST_DRAWS:
+        return Suggestions([], [f"Fewer than {LEAST_DRAWS} draws are no evidence. Give the roles."])
+    draws = thinned(context.draws)
+    if not draws:
+        return Suggestions([], [])
+    if families := numbered_families(draws, context.workers):
+        question = (
+            "Variables swap values with each other, like components. If they are, stack them "
+            f"first:\n    data = azm.stack_components(data, {families!r})"
+        )
+        return Suggestions([], [question])
+    remaining = sorted(candidates(draws, context.workers), key=lambda found: -found.strength)
+    chosen, questions = [], []
+    while remaining:
+        claimed = {*remaining[0].role.variables(draws)}
+        rivals = [found for found in remaining if claimed & {*found.role.variables(draws)}]
+        remaining = [found for found in remaining if not any(found is rival for rival in rivals)]
+        close = [found for found in rivals if DECISIVE * found.strength >= rivals[0].strength]
+        readings = {_reading(found): found for found in reversed(close)}
+        if len(readings) > 1:
+            choices = (f"    azm.{found.role!r}: {found.evidence()}" for found in readings.values())
+            questions.append("\n".join(["Which of these does the model have?", *choices]))
+        elif isinstance(rivals[0].role, Loadings):
+            whole = (
+                found for found in close if found.explained.keys() >= rivals[0].explained.keys()
+            )
+            chosen.append(min(whole, key=lambda found: found.switching.remaining))
+        else:
+            chosen.append(rivals[0])
+    return Suggestions(chosen, questions)
+
+
+def _reading(candidate: Candidate) -> object:
+    """What a candidate says about the model, whichever variable it was found from."""
+    role = candidate.role
+    if isinstance(role, Allocation | Components):
+        return "labels"
+    return candidate.switching.transform.size

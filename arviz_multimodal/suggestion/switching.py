@@ -1,0 +1,109 @@
+"""Whether one array's draws switch under a symmetry, on plain arrays.
+
+Aligning narrows any draws, even noise, which it simply sorts. So a narrower spread is not
+enough. Matches must also be clear, and draws that needed different transforms must end up alike.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from arviz_multimodal.alignment.assignment import is_clear
+from arviz_multimodal.alignment.coding import Coding
+from arviz_multimodal.alignment.cost import Cost
+from arviz_multimodal.alignment.evidence import deviations, disagreements
+from arviz_multimodal.alignment.loop import Alignment, Problem
+from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.data.passes import spaced_rows
+from arviz_multimodal.mixtures.membership_costs import Mismatch
+from arviz_multimodal.runtime import Array, Workers
+
+DISCRETE = ("permutation", "sign", "signed_permutation")  # from the least assumed
+MOST_ROWS = 300
+EXPLAINED = 0.4  # the greatest share of the spread that a symmetry may leave
+RARE = 0.02  # a share of draws that is too small to count as switching
+ALIKE = 2.0
+SWEEPS = 8
+
+
+@dataclass(frozen=True)
+class Switching:
+    symmetry: str
+    transform: Transform
+    remaining: float  # the spread after aligning, as a share of the spread before
+
+
+def find_switching(
+    values: Array, symmetries: tuple[str, ...], n_chains: int, workers: Workers
+) -> Switching | None:
+    """The least symmetry that explains (sample, row, column) values, if one evidently does."""
+    values = values[:, spaced_rows(values.shape[1], MOST_ROWS)]
+    scale = np.sqrt((values**2).mean(axis=(0, 2), keepdims=True))
+    # Rows may have their own units. A single column has too few entries to scale them apart.
+    values = values / np.where((scale > 0) & (values.shape[2] > 1), scale, scale.max() or 1)
+    before = deviations(values).sum()
+    if not before > 0:
+        return None
+    fits = {name: _fit(Cost(name), values, values.shape[2], workers) for name in symmetries}
+    aligned = {name: found.transform.move(values, [2]) for name, found in fits.items()}
+    left = {name: float(deviations(moved).sum() / before) for name, moved in aligned.items()}
+    best = min(left[name] for name in DISCRETE if name in left)
+    if "rotation" in left:
+        # A free rotation also soaks up noise, one degree of freedom per pair of columns.
+        noise_kept = 1 - (values.shape[2] - 1) / (2 * values.shape[1])
+        needed = left["rotation"] < min(EXPLAINED, 0.7 * noise_kept * best)
+        if needed and _really_rotates(values, fits["rotation"], left["rotation"], workers):
+            return Switching("rotation", fits["rotation"].transform, left["rotation"])
+    for name in DISCRETE:
+        explains = left.get(name, np.inf) <= min(EXPLAINED, 1.5 * best + 1e-12)
+        if explains and _really_switches(fits[name], aligned[name], n_chains):
+            return Switching(name, fits[name].transform, left[name])
+    return None
+
+
+def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching | None:
+    """Whether (sample, item) labels from 0 agree far better once they are renamed."""
+    before = disagreements(codes, size).sum()
+    found = _fit(Mismatch(Coding(np.arange(size))), codes, size, workers)
+    after = disagreements(found.transform.recode(codes), size).sum()
+    used = np.mean([len(np.unique(draw)) for draw in codes])
+    largest = np.bincount(found.mean.argmax(axis=1)).max() / codes.shape[1]
+    # With few items to a label, renaming makes any two draws agree. If all items agree on one
+    # label, it is no clustering: a common count or threshold has moved.
+    grouped = used < codes.shape[1] / 5 and largest < 0.95
+    if grouped and before > 0.05 * codes.size and after < 0.65 * before:
+        return Switching("permutation", found.transform, float(after / before))
+    return None
+
+
+def _fit(cost: Cost, values: Array, size: int, workers: Workers) -> Alignment:
+    """A quick alignment, whose reference has seen a quarter of the draws and so cannot overfit."""
+    whole = Problem(cost, [values], size, workers)
+    part = whole.rows(np.arange(0, len(values), 4))
+    ends = [part.descend(part.draw(start), SWEEPS) for start in spaced_rows(len(part), 2)]
+    return whole.sweep(min(ends, key=lambda end: end.objective).mean)
+
+
+def _really_switches(found: Alignment, aligned: Array, n_chains: int) -> bool:
+    clear = is_clear(found.margins)
+    patterns = (found.transform.sign * (found.transform.permutation + 1))[:, clear]
+    _, kind, counts = np.unique(patterns, axis=0, return_inverse=True, return_counts=True)
+    if not clear.any() or counts.max() > (1 - RARE) * len(kind):
+        return False
+    flat, kind = aligned.reshape(len(aligned), -1), kind.ravel()
+    distances = cdist(flat, flat)
+    across = np.where(kind[:, None] != kind, distances, np.inf).min(axis=1)
+    within = np.diagonal(distances, max(1, len(flat) // n_chains // 4))
+    return bool(np.quantile(across, 0.6) <= ALIKE * np.quantile(within, 0.25))
+
+
+def _really_rotates(values: Array, found: Alignment, remaining: float, workers: Workers) -> bool:
+    """At least two directions must stand out from the noise, and turn all rows together."""
+    aligned = found.transform.move(values, [2])
+    noise = np.sqrt(aligned.var(axis=0).sum() / values.shape[2])
+    rng = np.random.default_rng(0)
+    apart = np.stack([rng.permutation(row) for row in values.swapaxes(0, 1)], axis=1)
+    chance = _fit(Cost("rotation"), apart, values.shape[2], workers).transform.move(apart, [2])
+    by_chance = deviations(chance).sum() / deviations(apart).sum()
+    return bool(np.linalg.svdvals(found.mean)[1] > noise and remaining < 0.6 * by_chance)
