@@ -6,6 +6,7 @@ import numpy as np
 
 from arviz_multimodal.partitions.encoding import Partitions, check_stop, starts_of
 from arviz_multimodal.partitions.losses import VI_LB, Objective
+from arviz_multimodal.partitions.simd import prefetch
 from arviz_multimodal.runtime import Array, blocks, kernel
 
 CELLS_PER_TILE = 2**22
@@ -138,6 +139,7 @@ def _cross(
         if high - low < 2 and not listing:
             continue
         for position in range(low, high):
+            prefetch(codes, items[min(position + 4, len(items) - 1)], first_draw, n_draws)
             item_codes = codes[items[position], first_draw:]
             for draw in range(n_draws):
                 counts[offsets[draw] + item_codes[draw]] += 1
@@ -179,6 +181,7 @@ def _spread(
             for quantity in range(3):
                 by_row[rows[cell], quantity] = values[cell, quantity]
         for position in range(starts[cluster], starts[cluster + 1]):
+            prefetch(codes, items[min(position + 4, len(items) - 1)], first_draw, n_draws)
             item = items[position]
             item_codes = codes[item, first_draw:]
             first = second = third = 0.0

@@ -11,6 +11,7 @@ from arviz_multimodal.partitions.losses import VI_LB, Objective
 from arviz_multimodal.runtime import Array, Workers
 
 MOST_COMPARED_CLUSTERS = 2048
+DRAWS_PER_MATCHING = 64
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,11 @@ def _matched_cells(table: CrossTable, sizes: Array) -> Array:
     column_taken = np.zeros(table.n_draws * len(sizes), bool)
     row_taken[table.rows[matched]] = column_taken[columns[matched]] = True
     open_cells = np.flatnonzero(~row_taken[table.rows] & ~column_taken[columns])
-    if len(open_cells):
-        matched[open_cells] = _heaviest_matching(
-            table.rows[open_cells], columns[open_cells], table.counts[open_cells]
-        )
+    # The solver's time grows faster than its input, so it gets a few draws at a time.
+    batches = table.draws[open_cells] // DRAWS_PER_MATCHING
+    for batch in np.unique(batches):
+        cells = open_cells[batches == batch]
+        matched[cells] = _heaviest_matching(table.rows[cells], columns[cells], table.counts[cells])
     return matched
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from arviz_multimodal.runtime import Array, Workers, blocks, kernel
 
 DRAWS_PER_TASK = 128
-CELLS_PER_CALL = 2**18
+CELLS_PER_CALL = 128_000  # not a power of two, or the rows of a piece would collide in cache
 WIDEST_LOOKUP = 2**14
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
@@ -17,12 +17,14 @@ from arviz_multimodal.runtime import Array
 
 LANES = 16
 CACHE_LINE = 64
+PREFETCHED_CODES = 1024
 
 intrinsic: Any = extending.intrinsic  # its own annotations describe the builder, not the call
 
-# For functions that kernels call once per item. They allocate nothing, so they can do without
-# reference counts, which would cost more than their work and make threads wait on each other.
-subroutine: Any = extending.register_jitable(_nrt=False, error_model="numpy")
+# For compiled code that allocates nothing, and so can do without reference counts. Those would
+# cost more than the work on one item, and make threads that share the draws wait on each other.
+bare_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+subroutine: Any = extending.register_jitable(error_model="numpy", _nrt=False)
 
 
 class Vector(types.Type):
@@ -120,3 +122,25 @@ def add_bit_counts(typing: Any, totals: Any, vector: Any) -> Any:
         return builder.add(totals, builder.call(count, [vector]))
 
     return totals(totals, totals), build
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
+        read, keep, data_cache = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [address, read, keep, data_cache])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
+
+
+@subroutine
+def prefetch(codes: Array, item: int, first: int, count: int) -> None:
+    """Start loading some of an item's codes, as the processor cannot guess which item is next."""
+    start = item * codes.shape[1] + first
+    for index in range(start, start + min(count, PREFETCHED_CODES), CACHE_LINE):
+        _prefetch(codes, index)

@@ -16,7 +16,7 @@ from arviz_multimodal.runtime import Array
 
 GAIN = 1e-11  # a smaller fall in the loss may be rounding
 FEWEST_RECHECKED = 48
-KICK_WORK = 1e5  # of the bookkeeping around each kick
+KICK_WORK = 1.5e5  # of the bookkeeping around each kick
 
 
 class Climber:

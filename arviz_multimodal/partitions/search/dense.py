@@ -19,24 +19,25 @@ from arviz_multimodal.partitions.search.table import (
     choose,
     columns_in_use,
 )
-from arviz_multimodal.partitions.simd import LANES, subroutine
-from arviz_multimodal.runtime import Array, kernel, summing_kernel
+from arviz_multimodal.partitions.simd import LANES, bare_kernel, subroutine
+from arviz_multimodal.runtime import Array
 
 MOST_DRAW_CLUSTERS = 160  # with more, most of the table would be zeros
 FEWEST_COLUMNS = 1024
 MOST_BYTES, BYTES_PER_CELL = 2**30, 8
-DRAWS_PER_SUM = 128  # single-precision sums are kept this short, to stay accurate
-TOLERANCE = 3e-7  # relative; just above the error of those sums
+DRAWS_PER_SUM = 256  # single-precision sums are kept this short, to stay accurate
+TOLERANCE = 5e-7  # relative; just above the error of those sums
 LARGEST_RISE = 2.0  # of a step from one count to the next, for both losses
 
 
 class Counts(NamedTuple):
     codes: Array
-    offsets: Array
     steps: Array  # term(n + 1) - term(n)
-    counts: Array  # (block, row * lane), where a column is block * LANES + lane
+    counts: Array  # (block, row * lane); a column is block * LANES + lane
     gains: Array  # steps[counts], in single precision
     joint_sums: Array
+    costs: Array  # scratch space
+    lanes: Array  # scratch space
 
 
 def dense_columns(draws: Partitions, start: Array) -> int:
@@ -46,7 +47,7 @@ def dense_columns(draws: Partitions, start: Array) -> int:
     """
     n_groups = np.count_nonzero(np.bincount(start + 1)[1:] > 1)
     needed = 2 * int(max(n_groups, draws.n_clusters.max()))
-    affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // len(draws.row_sizes)
+    affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // _n_rows(draws)
     if draws.n_clusters.mean() > MOST_DRAW_CLUSTERS or needed > affordable:
         return 0
     return min(max(needed, FEWEST_COLUMNS), affordable)
@@ -56,18 +57,21 @@ class DenseTable(Table):
     def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
         super().__init__(objective, n_columns, capped, stop)
         draws = objective.draws
-        shape = (-(-n_columns // LANES), len(draws.row_sizes) * LANES)
+        shape = (-(-n_columns // LANES), _n_rows(draws) * LANES)
         self._counts = Counts(
             draws.codes,
-            draws.offsets.astype(np.uint32),
             np.diff(objective.terms),
             simd.aligned_zeros(shape, np.uint32),
             simd.aligned_zeros(shape, np.float32),
             self.joint_sums,
+            np.zeros(shape[0] * LANES),
+            np.zeros(LANES, np.float32),
         )
 
     def work_per_item(self) -> float:
-        return self.objective.draws.n_draws * (1 + np.count_nonzero(self.sizes) / 64) + 100
+        return (
+            self.objective.draws.n_draws * (1.2 + min(np.count_nonzero(self.sizes), 128) / 20) + 100
+        )
 
     def _assign(self, items: Array, columns: Array) -> None:
         _assign(self.placement, self._counts, items, columns)
@@ -77,17 +81,33 @@ class DenseTable(Table):
         return _sweep(self.placement, self._counts, items, loss.a, loss.counts_pairs)
 
 
-@kernel
+def _n_rows(draws: Partitions) -> int:
+    return int(draws.n_clusters.max()) * draws.n_draws
+
+
+@subroutine
+def _row(codes: Array, draw: int) -> np.uint64:
+    """Rows go by code and then by draw. An item's code changes little, so its rows are close."""
+    return np.uint64(codes[np.uint64(draw)]) * np.uint64(len(codes)) + np.uint64(draw)
+
+
+@subroutine
+def _prefetch_next(codes: Array, items: Array, position: int) -> None:
+    simd.prefetch(codes, items[min(position + 2, len(items) - 1)], 0, codes.shape[1])
+
+
+@bare_kernel
 def _assign(place: Placement, table: Counts, items: Array, columns: Array) -> None:
     for position in range(len(items)):
         if place.stop[0]:
             return
+        _prefetch_next(table.codes, items, position)
         _move(place, table, items[position], columns[position])
 
 
 @subroutine
 def _move(place: Placement, table: Counts, item: int, target: int) -> None:
-    codes, offsets, steps, sums = table.codes[item], table.offsets, table.steps, table.joint_sums
+    codes, steps, sums = table.codes[item], table.steps, table.joint_sums
     source = place.labels[item]
     place.labels[item] = target
     if source != ALONE:
@@ -95,7 +115,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
         counts = table.counts[source // LANES, source % LANES :]
         gains = table.gains[source // LANES, source % LANES :]
         for draw in range(len(codes)):
-            cell = np.uint64(LANES) * (offsets[draw] + codes[draw])
+            cell = np.uint64(LANES) * _row(codes, draw)
             count = np.uint32(counts[cell] - 1)
             step = steps[count]
             counts[cell], gains[cell] = count, step
@@ -105,51 +125,49 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
         counts = table.counts[target // LANES, target % LANES :]
         gains = table.gains[target // LANES, target % LANES :]
         for draw in range(len(codes)):
-            cell = np.uint64(LANES) * (offsets[draw] + codes[draw])
+            cell = np.uint64(LANES) * _row(codes, draw)
             count = np.uint32(counts[cell] + 1)
             sums[draw] += steps[counts[cell]]
             counts[cell], gains[cell] = count, steps[count]
 
 
 @subroutine
-def _mean_gains(gains: Array, offsets: Array, codes: Array, scratch: Array, out: Array) -> None:
-    """What an item would add in each column of one block, averaged over the draws."""
+def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
+    """What an item would add in each column of one block, summed over the draws."""
     for lane in range(LANES):
         out[lane] = 0.0
     for first in range(0, len(codes), DRAWS_PER_SUM):
-        starts, labels = offsets[first:], codes[first : first + DRAWS_PER_SUM]
+        last = min(first + DRAWS_PER_SUM, len(codes))
         even = odd = simd.zeros_like(gains)  # two sums, so that neither waits for the other
-        for pair in range(len(labels) >> 1):
-            draw = np.uint32(2 * pair)
-            even = simd.add(even, simd.load(gains, starts[draw] + labels[draw]))
-            draw = np.uint32(2 * pair + 1)
-            odd = simd.add(odd, simd.load(gains, starts[draw] + labels[draw]))
-        if len(labels) & 1:
-            even = simd.add(even, simd.load(gains, starts[len(labels) - 1] + labels[-1]))
+        for draw in range(first, last - 1, 2):
+            even = simd.add(even, simd.load(gains, _row(codes, draw)))
+            odd = simd.add(odd, simd.load(gains, _row(codes, draw + 1)))
+        if last & 1:
+            even = simd.add(even, simd.load(gains, _row(codes, last - 1)))
         simd.store(scratch, 0, simd.add(even, odd))
         for lane in range(LANES):
             out[lane] += scratch[lane]
-    for lane in range(LANES):
-        out[lane] /= len(codes)
 
 
-@summing_kernel
-def _mean_own_gain(counts: Array, offsets: Array, codes: Array, steps: Array) -> float:
+@subroutine
+def _sum_own_gain(counts: Array, codes: Array, steps: Array) -> float:
     """The same for the item's own column, whose counts include it."""
     total = 0.0
     for draw in range(len(codes)):
-        total += steps[np.uint32(counts[np.uint64(LANES) * (offsets[draw] + codes[draw])] - 1)]
-    return total / len(codes)
+        total += steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - 1)]
+    return total
 
 
-@kernel
+@bare_kernel
 def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs: bool) -> int:
-    sizes, steps, offsets = place.sizes, table.steps, table.offsets
-    costs, scratch = np.zeros(len(table.gains) * LANES), np.zeros(LANES, np.float32)
+    sizes, steps = place.sizes, table.steps
+    costs, weight = table.costs, 2 / len(table.joint_sums)
     top, n_moves = columns_in_use(sizes), 0
-    for item in items:
+    for position in range(len(items)):
         if place.stop[0]:
             break
+        _prefetch_next(table.codes, items, position)
+        item = items[position]
         own, codes = place.labels[item], table.codes[item]
         n_blocks = (top + LANES - 1) // LANES
         least, largest = np.inf if place.capped else 0.0, 1
@@ -164,11 +182,11 @@ def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs
             if size == 0 or -a * steps[size] > least:
                 continue
             largest = max(largest, size)
-            _mean_gains(table.gains[block], offsets, codes, scratch, costs[low:])
+            _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
             for column in range(low, high):
                 others = sizes[column] - (column == own)
-                gain = costs[column] - LARGEST_RISE * (column == own)
-                costs[column] = (2 - a) * steps[others] - 2 * gain if others else np.inf
+                gain = weight * costs[column] - 2 * LARGEST_RISE * (column == own)
+                costs[column] = (2 - a) * steps[others] - gain if others else np.inf
                 least = min(least, costs[column])
         tolerance = TOLERANCE * steps[largest]
         target = choose(place, item, costs, top, tolerance)
@@ -176,8 +194,8 @@ def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs
         is_bound = not counts_pairs and own != ALONE and sizes[own] > 1
         if is_bound and (target != own or place.margins[item] < 1.0):
             counts = table.counts[own // LANES, own % LANES :]
-            gain = _mean_own_gain(counts, offsets, codes, steps)
-            costs[own] = (2 - a) * steps[sizes[own] - 1] - 2 * gain
+            gain = weight * _sum_own_gain(counts, codes, steps)
+            costs[own] = (2 - a) * steps[sizes[own] - 1] - gain
             target = choose(place, item, costs, top, tolerance)
         if target != own:
             _move(place, table, item, target)

@@ -29,7 +29,8 @@ EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
 
 # Work is about a nanosecond a unit. Below the first figure, a search is too quick to be worth
 # cutting short, and asks for more agreement. Past the second, no new round starts.
-SMALL_WORK, LARGE_WORK = 4e8, 2e10
+SMALL_WORK, LARGE_WORK = 2e8, 2e10
+NONLINEAR_EFFORT = 5  # those losses cost more for each move
 FEWEST_AGREEING, MOST_AGREEING = 2, 6
 MOST_ROUNDS = 6
 
@@ -63,6 +64,7 @@ def minimise(
 class Search:
     def __init__(self, objective: Objective, max_clusters: int | None, workers: Workers) -> None:
         self.objective, self.max_clusters, self.workers = objective, max_clusters, workers
+        self.small_work = SMALL_WORK * (1 if objective.loss.is_linear else NONLINEAR_EFFORT)
         self.similarity = None
         if objective.loss.kind == VI_LB:
             self.similarity = dense_similarity(objective.draws.codes, workers)
@@ -77,7 +79,7 @@ class Search:
             work += sum(found.work for found in [*explored, *polished])
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
             agreeing = sum(found.loss <= finished[0].loss + GAIN for found in finished)
-            needed = MOST_AGREEING if work < SMALL_WORK else FEWEST_AGREEING
+            needed = MOST_AGREEING if work < self.small_work else FEWEST_AGREEING
             if agreeing >= needed or work > LARGE_WORK:
                 break
         if agreeing == 1:
@@ -99,7 +101,7 @@ class Search:
             else:
                 start = by_falling_size(draws.draw(int(own_rng.integers(draws.n_draws))))
             climber = Climber(self._table(sample, start), start, own_rng)
-            climber.improve([], EXPLORER_PATIENCE, SMALL_WORK / 200)
+            climber.improve([], EXPLORER_PATIENCE, self.small_work / 100)
             labels = climber.partition()
             loss = climber.loss if sample is whole else mean_loss(whole, labels, self.workers.stop)
             return Found(labels, loss, climber.table.work)
@@ -115,7 +117,7 @@ class Search:
         def climb(task: tuple[Found, np.random.Generator]) -> Found:
             start, own_rng = task[0].labels, task[1]
             climber = Climber(self._table(self.objective, start), start, own_rng)
-            climber.improve(donors, FINALIST_PATIENCE, SMALL_WORK / 16)
+            climber.improve(donors, FINALIST_PATIENCE, self.small_work / 10)
             return Found(climber.partition(), climber.loss, climber.table.work)
 
         tasks = zip(starts, rng.spawn(len(starts)), strict=True)

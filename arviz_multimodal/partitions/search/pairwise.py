@@ -38,6 +38,9 @@ class PairwiseTable(Table):
         estimate_sum = self.objective.terms[self.sizes].sum()
         return (self._anywhere + estimate_sum - 2 * within) / len(self.labels)
 
+    def work_per_move(self) -> float:
+        return len(self.labels)
+
     def work_per_item(self) -> float:
         return 2.0 * len(self.labels)
 

@@ -43,13 +43,13 @@ class Table(ABC):
     def assign(self, items: Array, columns: Array | int) -> None:
         """Move items, whatever it costs."""
         self._assign(items, np.full(len(items), columns))
-        self.work += len(items) * self.objective.draws.n_draws
+        self.work += len(items) * self.work_per_move()
         check_stop(self.placement.stop)
 
     def sweep(self, items: Array) -> int:
         """Move each item in turn to its best cluster, and count those that moved."""
         n_moves = self._sweep(items)
-        self.work += (len(items) + n_moves) * self.work_per_item()
+        self.work += len(items) * self.work_per_item() + n_moves * self.work_per_move()
         check_stop(self.placement.stop)
         return n_moves
 
@@ -57,6 +57,9 @@ class Table(ABC):
         objective = self.objective
         estimate_sum = objective.terms[self.sizes].sum()
         return objective.from_sums(objective.draw_sums, estimate_sum, self.joint_sums).mean()
+
+    def work_per_move(self) -> float:
+        return 3.0 * self.objective.draws.n_draws
 
     @abstractmethod
     def work_per_item(self) -> float:
@@ -85,17 +88,17 @@ def choose(place: Placement, item: int, costs: Array, top: int, tolerance: float
     The item stays unless it gains more than ``tolerance``, so rounding cannot make it cycle.
     """
     own, sizes = place.labels[item], place.sizes
-    free = top if top < len(sizes) else ALONE
+    free = first_unused = top if top < len(sizes) else ALONE
     best = second = ALONE
     best_cost = second_cost = np.inf
-    for column in range(top - 1, -1, -1):
-        if sizes[column] == (column == own):
-            free = own if free == own != ALONE else column
-            continue
+    for step in range(top):
+        column = np.uint32(step)
         cost = costs[column] - tolerance * (column == own)
-        if cost <= best_cost:
+        if sizes[column] == (column == own):
+            free = column if column == own or free == first_unused else free
+        elif cost < best_cost:
             second, second_cost, best, best_cost = best, best_cost, column, cost
-        elif cost <= second_cost:
+        elif cost < second_cost:
             second, second_cost = column, cost
     alone_cost = -tolerance if own == ALONE or sizes[own] == 1 else 0.0
     if free == ALONE and place.capped:
