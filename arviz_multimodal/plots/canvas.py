@@ -1,0 +1,138 @@
+"""Axes, text, ticks and keys that the plots share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from arviz_multimodal.plots.colors import colors_of, marker_of
+from arviz_multimodal.runtime import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.image import AxesImage
+
+LONGEST_LABEL = 30
+LONGEST_UPRIGHT_LABEL = 4
+LONGEST_LEGEND = 6
+LETTER_WIDTH, LINE_HEIGHT = 0.65, 1.15  # in font sizes
+MOST_VECTOR_POINTS = 20_000  # more make a PDF slow to open, so they are rasterised
+
+
+def get_axes(axes: Any, shape: tuple[int, int], size: tuple[float, float], **sharing: Any) -> Array:
+    """The user's Axes as a flat array, or a new grid. ``size`` is in inches at 10-point text."""
+    import matplotlib.pyplot as plt
+
+    if axes is None:
+        scale = (tick_font_size() / 10) ** 0.75
+        figsize = (size[0] * scale, size[1] * scale)
+        axes = plt.subplots(*shape, figsize=figsize, layout="constrained", **sharing)[1]
+    found = np.ravel(np.asarray(axes, object))
+    if not all(isinstance(ax, plt.Axes) for ax in found):
+        raise TypeError("Expected Matplotlib Axes, such as the second result of plt.subplots.")
+    if found.size != shape[0] * shape[1]:
+        raise ValueError(
+            f"This plot needs {shape[0] * shape[1]} Axes but was given {found.size}. Make them "
+            f"with plt.subplots{shape}, or leave the argument out."
+        )
+    return found
+
+
+def tick_font_size() -> float:
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties
+
+    return FontProperties(size=rcParams["ytick.labelsize"]).get_size_in_points()
+
+
+def ink() -> Any:
+    """The style's colour for marks that belong to no component."""
+    from matplotlib import rcParams
+
+    return rcParams["text.color"]
+
+
+def plain(text: object, width: int = LONGEST_LABEL) -> str:
+    """A name as text of a bounded width, which Matplotlib will not read as a formula."""
+    from matplotlib import rcParams
+
+    text = str(text)
+    if len(text) > width:
+        text = f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
+    return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
+
+
+def plain_labels(labels: Sequence[str]) -> list[str]:
+    """`plain` for each label, but never so short that two different ones read the same."""
+    width = LONGEST_LABEL
+    while len({*(shown := [plain(label, width) for label in labels])}) < len({*labels}):
+        width += 10
+    return shown
+
+
+def label_width(labels: Sequence[str]) -> float:
+    """Inches that the longest label takes at 10 points."""
+    return max(map(len, plain_labels(labels))) * LETTER_WIDTH * 10 / 72
+
+
+def label_ticks(axis: Axis, labels: Sequence[str], places: Any = None, turn: bool = True) -> None:
+    """Name the rows or columns at ``places`` (0, 1, ...), as many as fit. Long x labels turn."""
+    from matplotlib.ticker import FuncFormatter, NullLocator
+
+    from arviz_multimodal.plots.ticks import FittingLocator
+
+    shown = plain_labels(labels)
+    by_place = dict(zip(range(len(shown)) if places is None else places, shown, strict=True))
+    longest, room = max(map(len, shown)), LINE_HEIGHT
+    if axis is axis.axes.xaxis:
+        if turn and longest > LONGEST_UPRIGHT_LABEL:
+            axis.set_tick_params(labelrotation=90)
+        else:
+            room = (longest + 1) * LETTER_WIDTH
+    axis.set_major_locator(FittingLocator(list(by_place), room * tick_font_size()))
+    axis.set_major_formatter(FuncFormatter(lambda place, _: by_place.get(place, "")))
+    axis.set_minor_locator(NullLocator())
+
+
+def set_title(ax: Axes, text: str, **options: Any) -> None:
+    """A panel's title, at the size of its axis labels: ArviZ's own is meant for a short name."""
+    ax.set_title(text, fontsize=ax.xaxis.label.get_fontsize(), **options)
+
+
+def add_legend(ax: Axes, handles: list[Any], labels: list[str], title: str, **options: Any) -> None:
+    """A legend beside the Axes, where it hides nothing."""
+    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+    look = {"frameon": False, "fontsize": tick_font_size(), "title_fontsize": tick_font_size()}
+    blanks = [" "] * len(labels)  # Matplotlib would skip a label that starts with an underscore
+    legend = ax.legend(handles, blanks, title=plain(title), **place | look | options)
+    for text, label in zip(legend.get_texts(), plain_labels(labels), strict=True):
+        text.set_text(label)
+
+
+def add_key(
+    axes: Sequence[Axes], slots: Any, labels: list[str], title: str, markers: bool = False
+) -> None:
+    """Say which colour is which: by a legend for a few, and a bar along ``axes`` for many."""
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+    from matplotlib.lines import Line2D
+
+    colors = colors_of(slots)
+    if len(labels) <= LONGEST_LEGEND * (2 if markers else 1):
+        handles = [
+            Line2D([], [], color=color, marker=marker_of(slot) if markers else "s", linestyle="")
+            for slot, color in zip(slots, colors, strict=True)
+        ]
+        add_legend(axes[0], handles, labels, title, handletextpad=0.1, labelspacing=0.25)
+        return
+    scale = ScalarMappable(Normalize(-0.5, len(labels) - 0.5), ListedColormap(colors))
+    bar = axes[0].figure.colorbar(scale, ax=list(axes), label=plain(title), aspect=30, pad=0.02)
+    label_ticks(bar.ax.yaxis, labels)
+
+
+def add_colorbar(ax: Axes, image: AxesImage, label: str) -> None:
+    """A colour bar exactly as tall as the heatmap."""
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label)

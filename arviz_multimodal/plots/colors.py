@@ -1,0 +1,100 @@
+"""One colour for each component, which the clusters that stand for it share."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import pandas as pd
+
+from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.plots.reading import labels_along
+from arviz_multimodal.runtime import Array
+
+# Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
+SAFE_COLORS = (
+    *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
+    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+)
+SHADES = (0.0, -0.45, 0.45, -0.22, 0.25, -0.65)  # towards black or white, on each further round
+MARKERS = "os^DvP<X>*h"
+
+
+def colors_of(slots: Array | list[int]) -> Array:
+    """RGB rows. A slot's colour depends on nothing but its number and the active style."""
+    from matplotlib import rcParams, rcParamsDefault
+    from matplotlib.colors import to_rgba_array
+
+    cycle = rcParams["axes.prop_cycle"]
+    # Matplotlib's own default has a red and a green that many readers cannot tell apart.
+    styled = cycle != rcParamsDefault["axes.prop_cycle"] and "color" in cycle.keys
+    palette = to_rgba_array(cycle.by_key()["color"] if styled else list(SAFE_COLORS))[:, :3]
+    rounds, places = np.divmod(np.asarray(slots, int), len(palette))
+    shade = np.take(SHADES, rounds, mode="wrap")[:, None]
+    return palette[places] * (1 - abs(shade)) + np.maximum(shade, 0)
+
+
+def marker_of(slot: int) -> str:
+    return MARKERS[slot % len(MARKERS)]
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """A partition with a colour slot and a name for each cluster number."""
+
+    labels: Array
+    slots: Array
+    names: list[str]
+    title: str = "cluster"
+    n_reserved: int = 0  # slots that belong to components, whether or not a cluster has them
+
+    @classmethod
+    def numbered(cls, labels: Array) -> "Clusters":
+        numbers = np.arange(labels.max() + 1)
+        return cls(labels, numbers, list(map(str, numbers)))
+
+    def matched(self, labels: Array) -> "Clusters":
+        """Another partition of these items. A cluster inherits from the one it overlaps most."""
+        pairs, overlaps = np.unique(np.stack([labels, self.labels]), axis=1, return_counts=True)
+        heirs: dict[int, int] = {}
+        taken = set()
+        for new, old in pairs.T[np.argsort(-overlaps, kind="stable")]:
+            if new not in heirs and old not in taken:
+                heirs[new] = old
+                taken.add(old)
+        numbers = range(labels.max() + 1)
+        reserved = max(self.n_reserved, self.slots.max() + 1)
+        spare = count(reserved)
+        slots = np.array([self.slots[heirs[k]] if k in heirs else next(spare) for k in numbers])
+        names = [
+            self.names[heirs[k]] if k in heirs else f"new {slots[k] - reserved + 1}"
+            for k in numbers
+        ]
+        return Clusters(labels, slots, names, self.title, reserved)
+
+
+def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
+    """A stored partition, in its components' colours where its labels were aligned."""
+    group = ledger.groups["partition"]
+    plain = Clusters.numbered(group[partition.name].values.ravel())
+    components = group.get(f"{partition.name}_component")
+    relabellings = [
+        step
+        for step in ledger.find("relabel")
+        if step.role["allocation"] == partition.subjects[0] and ledger.outputs(step)
+    ]
+    if components is None or not relabellings:
+        return plain
+    dim = relabellings[0].axis[0]
+    permutation = ledger.groups["alignment"][f"{dim}_permutation"]
+    if int(permutation.max()) >= permutation.sizes[dim]:  # components were selected since
+        return plain
+    if "base" in permutation.attrs:
+        positions = components.values.astype(int) - int(permutation.attrs["base"])
+    else:
+        positions = permutation.get_index(dim).get_indexer(components.values)
+    names = labels_along(permutation, dim, positions)
+    # Two clusters in one colour would look like one, so the smaller gives way.
+    repeated = pd.Index(positions).duplicated()
+    slots = np.where(repeated, permutation.sizes[dim] + np.cumsum(repeated) - 1, positions)
+    names = [f"{number} ({name})" for number, name in enumerate(names)]
+    return Clusters(plain.labels, slots, names, f"cluster ({dim})", permutation.sizes[dim])

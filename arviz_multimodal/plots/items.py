@@ -1,0 +1,74 @@
+"""The items of a partition or the rows of loadings, by flat position."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.plots.reading import Coords, chosen_positions, labels_along
+from arviz_multimodal.runtime import Array
+
+
+class ItemGrid:
+    """Some dims of a variable, flattened in the order given."""
+
+    def __init__(self, variable: xr.DataArray, dims: Sequence[str]) -> None:
+        self.variable, self.dims = variable, list(dims)
+        self.shape = tuple(variable.sizes[dim] for dim in dims)
+        self.title = ", ".join(dims)
+
+    def chosen(self, coords: Coords | None) -> Array:
+        """Flat positions of the items that ``coords`` selects."""
+        along = [chosen_positions(self.variable, dim, coords) for dim in self.dims]
+        return np.ravel(np.ravel_multi_index(np.ix_(*along), self.shape))
+
+    def labels(self, positions: Array) -> list[str]:
+        along = zip(self.dims, self._unravel(positions), strict=True)
+        parts = [labels_along(self.variable, dim, index) for dim, index in along]
+        return [", ".join(names) for names in zip(*parts, strict=True)] or [""]
+
+    def indexers(
+        self, other: xr.DataArray, positions: Array, new_dim: str, dims: Sequence[str] = ()
+    ) -> dict[str, xr.Variable]:
+        """For ``other.isel``: these items, found by label, since it may be in another order."""
+        found = {}
+        along = zip(self.dims, dims or self.dims, self._unravel(positions), strict=True)
+        for dim, their_dim, index in along:
+            ours, theirs = self.variable.indexes.get(dim), other.indexes.get(their_dim)
+            if ours is None or theirs is None or ours.equals(theirs):
+                covered = other.sizes[their_dim] == self.variable.sizes[dim]
+            elif covered := theirs.is_unique and ours[index].isin(theirs).all():
+                index = theirs.get_indexer(ours[index])
+            if not covered:
+                raise ValueError(
+                    f"{other.name!r} does not cover the items of {self.variable.name!r}: it has "
+                    f"another size or other labels along {their_dim!r}. Make them agree."
+                )
+            found[their_dim] = xr.Variable(new_dim, index)
+        return found
+
+    def _unravel(self, positions: Array) -> tuple[Array, ...]:
+        return np.unravel_index(positions, self.shape) if self.dims else ()
+
+
+def spread_sample(partitions: Array, size: int) -> Array:
+    """Up to ``size`` rising positions among the columns of ``(partition, item)`` labels.
+
+    Clusters keep their proportions, except that the smallest keep one item while there is room.
+    """
+    n_items = partitions.shape[1]
+    if n_items <= size:
+        return np.arange(n_items)
+    firsts = np.unique(np.concatenate([np.unique(row, return_index=True)[1] for row in partitions]))
+    firsts = firsts[: size // 4]
+    rest = np.setdiff1d(np.arange(n_items), firsts)
+    # Shuffled within clusters, so that even steps cannot fall in with a pattern in the items.
+    rest = np.random.default_rng(0).permutation(rest)
+    rest = rest[np.argsort(partitions[0, rest], kind="stable")]
+    steps = np.linspace(0, len(rest) - 1, size - len(firsts)).round().astype(int)
+    return np.union1d(firsts, rest[steps])
+
+
+def share_shown(n_shown: int, n_items: int) -> str:
+    """What a title adds when some items are left out."""
+    return "" if n_shown == n_items else f" ({n_shown:,} of {n_items:,} items)"

@@ -1,0 +1,148 @@
+"""`plot_psm`: the posterior similarity matrix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import check_dims
+from arviz_multimodal.data.labels import read_labels
+from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.errors import check_count
+from arviz_multimodal.partitions.arrays import similarity_matrix
+from arviz_multimodal.plots import canvas
+from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
+from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
+from arviz_multimodal.plots.reading import Coords, missing, named_step, open_result
+from arviz_multimodal.runtime import Array, Workers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_psm(
+    result: Data,
+    var_name: str | None = None,
+    *,
+    coords: Coords | None = None,
+    max_items: int = 1000,
+    cmap: Any = "Greys",
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the posterior similarity matrix, ordered by the estimate, with its clusters outlined.
+
+    Without a ``similarity`` group, the part that is shown is computed from the draws. Without a
+    ``partition`` group, items are ordered by average linkage and nothing is outlined.
+
+    Parameters
+    ----------
+    result : InferenceData or DataTree
+        From `summarize`, `partition` or `similarity`.
+    var_name : str, optional
+        The allocation, or the ``name`` given to a result. By default, the first.
+    coords : dict, optional
+        Labels of the items to keep, by dim.
+    max_items : int, default 1000
+        Of more items, a sample of this many is drawn, from each cluster in proportion to its size.
+        The title then says so.
+    cmap : str or Colormap, default "Greys"
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> out = azm.partition(azm.load_example("galaxies"), "z")
+    >>> azm.plot_psm(out, max_items=40).get_title()
+    'Posterior similarity of z (40 of 82 items)'
+    """
+    check_count("max_items", max_items)
+    ledger = open_result(result)
+    if not (steps := ledger.find("partition") + ledger.find("similarity")):
+        raise missing("partition", "partition, similarity")
+    step = named_step(steps, var_name)
+    variable = ledger.groups[step.summarizer][step.name]
+    clusters = estimated_clusters(ledger, step) if step.summarizer == "partition" else None
+    dims = variable.dims if clusters else variable.dims[: variable.ndim // 2]
+    items = ItemGrid(variable, list(map(str, dims)))
+    check_dims(variable.isel({d: 0 for d in variable.dims if d not in dims}), coords or {})
+    chosen = np.sort(items.chosen(coords))
+    labels = clusters.labels[chosen] if clusters else np.zeros(len(chosen), int)
+    kept = spread_sample(labels[None], max_items or len(chosen))
+    matrix = _similarity(ledger, step, items, chosen[kept])
+    order = _by_cluster(matrix, labels[kept]) if clusters else _by_linkage(matrix)
+    names = items.labels(chosen[kept][order])
+
+    side = float(np.clip(0.17 * len(names), 4, 5)) + canvas.label_width(names)
+    ax = canvas.get_axes(ax, (1, 1), (side + 1.7, side + 1.2))[0]
+    look = {"aspect": "auto", "origin": "upper"}  # a fixed aspect makes layouts cut off labels
+    image = ax.imshow(matrix[np.ix_(order, order)], cmap, vmin=0, vmax=1, **look)
+    ax.grid(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        canvas.label_ticks(axis, names)
+        axis.set_label_text(canvas.plain(items.title))
+    if clusters:
+        _outline(ax, clusters, labels[kept][order])
+    canvas.add_colorbar(ax, image, "probability of sharing a cluster")
+    shown = share_shown(len(kept), len(chosen))
+    canvas.set_title(ax, f"Posterior similarity of {canvas.plain(step.name)}{shown}")
+    return ax
+
+
+def _similarity(ledger: Ledger, step: Step, items: ItemGrid, positions: Array) -> Array:
+    """The similarity of these items: stored, if it is of the same draws, or else computed."""
+    for other in [step, *ledger.find("similarity")]:
+        same = (other.subjects, other.source) == (step.subjects, step.source)
+        if same and other.summarizer == "similarity":
+            stored = ledger.groups["similarity"][other.name]
+            copies = list(map(str, stored.dims[len(items.dims) :]))
+            if list(stored.dims[: len(items.dims)]) == items.dims:
+                rows = items.indexers(stored, positions, "_row")
+                columns = items.indexers(stored, positions, "_column", copies)
+                return _picked(stored, rows | columns).transpose("_row", "_column").values
+    draws = ledger.raw_draws(step)[step.subjects[0]]
+    labels = read_labels(_picked(draws, items.indexers(draws, positions, "_item")))
+    return similarity_matrix(labels, Workers())
+
+
+def _picked(variable: xr.DataArray, indexers: dict[str, xr.Variable]) -> xr.DataArray:
+    """``isel`` one dim after another, which Dask and files do far faster than all at once."""
+    for dim, index in indexers.items():
+        needed, places = np.unique(index.values, return_inverse=True)
+        variable = variable.isel({dim: needed})
+        indexers = indexers | {dim: index.copy(data=places)}
+    return variable.compute().isel(indexers)
+
+
+def _by_cluster(matrix: Array, labels: Array) -> Array:
+    """Cluster after cluster. Within each, an item lies towards the clusters that it may join."""
+    pull = matrix @ labels / matrix.sum(axis=1)
+    return np.lexsort([pull.round(9), labels])
+
+
+def _by_linkage(matrix: Array) -> Array:
+    if len(matrix) < 2:
+        return np.arange(len(matrix))
+    return leaves_list(linkage(squareform(1 - matrix, checks=False), "average"))
+
+
+def _outline(ax: Axes, clusters: Clusters, ordered: Array) -> None:
+    from matplotlib.patches import Rectangle
+
+    numbers, starts, sizes = np.unique(ordered, return_index=True, return_counts=True)
+    look = {"fill": False, "linewidth": 2 if len(numbers) <= 12 else 1, "clip_on": False}
+    for start, size, color in zip(starts, sizes, colors_of(clusters.slots[numbers]), strict=True):
+        corner = (start - 0.5, start - 0.5)
+        ax.add_patch(Rectangle(corner, size, size, edgecolor=color, zorder=3, **look))
+    top = ax.secondary_xaxis("top")
+    names = [clusters.names[number] for number in numbers]
+    crowded = len(names) > 8 or max(map(len, names)) > 8
+    canvas.label_ticks(top.xaxis, names, starts + (sizes - 1) / 2, turn=crowded)
+    top.set_xlabel(canvas.plain(clusters.title))
