@@ -54,7 +54,7 @@ def _expected(
     sums = np.zeros((2, len(candidates)))
     for (rows, _), part in zip(tiles, workers.stream(tile, tiles, "Comparing draws"), strict=True):
         sums[:, rows] += part
-    return np.divide(*sums, out=np.full(len(candidates), np.inf), where=sums[1] > 0)
+    return np.divide(sums[0], sums[1], out=np.full(len(candidates), np.inf), where=sums[1] > 0)
 
 
 def squared_distances(points: Array) -> PairLoss:

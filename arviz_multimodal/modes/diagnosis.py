@@ -12,7 +12,6 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.diagnostics import ess, rhat
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.labels import read_labels
-from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.modes.directions import standardize
 from arviz_multimodal.modes.log_density import LogDensity, LogDensityLike, choose_log_density
 from arviz_multimodal.modes.pairs import sample_pairs
@@ -89,7 +88,7 @@ class _Diagnosis:
 
     def row(self, name: str) -> tuple[float, float, float, str, str]:
         variable = self.context.draws[name]
-        if variable.dtype.kind == "f" and not np.isfinite(variable.data).all():
+        if not _is_finite(variable):
             return np.nan, np.nan, np.nan, "unconverged", "has NaN or infinite draws"
         if name in self.allocations:
             labels = read_labels(variable)
@@ -97,7 +96,9 @@ class _Diagnosis:
         else:
             raw = read_entries(variable)
         values = self._comparable(name)
-        moved = name in self.allocations or self._alignment_of(name) is not None
+        moved = name in self.allocations or any(
+            name in step.writes[step.aligned_group] for step in self.alignments
+        )
         before = self._largest_rhat(raw)
         after = self._largest_rhat(values) if moved else before
         sizes = ess(self._by_chain(values)) if values.size else values[0]
@@ -137,7 +138,7 @@ class _Diagnosis:
         if (stored := self.context.sampled("modes")) is not None:
             return np.asarray(flatten(stored["label"]))
         draws = self.context.draws if self.aligned is None else self.aligned
-        names = [name for name in numeric_variables(draws) if np.isfinite(draws[name].data).all()]
+        names = [name for name in numeric_variables(draws) if _is_finite(draws[name])]
         return self._find_modes([self._comparable(name) for name in names])
 
     @cached_property
@@ -157,16 +158,14 @@ class _Diagnosis:
             for rows in (self.label == mode for mode in np.unique(self.label))
         )
 
-    def _alignment_of(self, name: str) -> Step | None:
-        return next((s for s in self.alignments if name in s.writes[s.aligned_group]), None)
-
     def _comparable(self, name: str) -> Array:
         """(sample, entry) values without the symmetry. A partition gives its principal scores."""
         if name in self.allocations:
             rng = self.context.rng()
             return sample_pairs(read_labels(self.context.draws[name]), rng).blurred_scores(rng)
-        is_aligned = self.aligned is not None and name in self.aligned
-        return read_entries((self.aligned if is_aligned else self.context.draws)[name])
+        if self.aligned is not None and name in self.aligned:
+            return read_entries(self.aligned[name])
+        return read_entries(self.context.draws[name])
 
     def _find_modes(self, parts: list[Array]) -> Array:
         rng = self.context.rng()
@@ -185,6 +184,10 @@ class _Diagnosis:
         if (tied := ~(found < ABSURD_R_HAT)).any():
             found[tied] = rhat(self._by_chain(_normal_scores(values[:, tied], self.context.rng())))
         return float(np.fmax.reduce(found))
+
+
+def _is_finite(variable: xr.DataArray) -> bool:
+    return variable.dtype.kind != "f" or bool(np.isfinite(variable.data).all())
 
 
 def _normal_scores(values: Array, rng: np.random.Generator) -> Array:

@@ -31,7 +31,9 @@ def standardize(columns: Array, rng: np.random.Generator | None = None) -> Array
         values -= ordered[:, [n_draws // 2]]
         values /= spread[:, None]
         if rng is not None:
-            for column in np.flatnonzero((np.diff(ordered, axis=1) == 0).mean(axis=1) > 0.05):
+            for column in np.flatnonzero(
+                (np.diff(ordered, axis=1) == 0).sum(axis=1) > n_draws / 20
+            ):
                 values[column] += _cell_widths(values[column]) * rng.uniform(-0.5, 0.5, n_draws)
         scaled[:, n_kept : n_kept + len(values)] = values.clip(-FARTHEST, FARTHEST).T
         n_kept += len(values)

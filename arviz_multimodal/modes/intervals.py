@@ -17,8 +17,8 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.errors import check_probability, warn
 from arviz_multimodal.modes.stored import stored_context
-from arviz_multimodal.modes.subjects import Subjects, read_entries
-from arviz_multimodal.roles import Joint
+from arviz_multimodal.modes.subjects import Subjects, allocation_names, read_entries
+from arviz_multimodal.roles import Joint, Loadings, restore
 from arviz_multimodal.runtime import Array
 
 TIGHT = 0.75  # of the widest prior standard deviation
@@ -78,12 +78,19 @@ def mode_intervals(result: Data, var_name: str, *, prob: float = 0.95) -> xr.Dat
 
 
 def _same_mode(context: Context, step: Step, var_name: str, position: int) -> Array:
-    """The draws in that draw's mode of the raw variable, and in its stored mode if there is one.
+    """The draws in that draw's mode of the raw subjects, and in its stored mode if there is one.
 
     A role's modes alone would not do: each holds all the copies that its symmetry makes.
     """
-    named = [subject for subject in step.role["subjects"] if isinstance(subject, str)]
-    label = Subjects(context, Joint((var_name, *named))).find_modes()[0]
+    roles = [restore(record) for record in step.role["subjects"] if not isinstance(record, str)]
+    if any(isinstance(role, Loadings) and role.symmetry == "rotation" for role in roles):
+        warn(
+            "Raw draws are free to rotate, so intervals of loadings or scores say little. "
+            "Use summarize_loadings, or a symmetry that the priors leave, such as 'sign'."
+        )
+    names = [name for name in step.subjects if name not in allocation_names(roles)]
+    subjects = Joint(tuple(names or [var_name]) if step.subjects else ())
+    label = Subjects(context, subjects).find_modes()[0]
     rows = label == label[position]
     for other in context.ledger.find("modes"):
         if (other.role, other.source) == (step.role, step.source):

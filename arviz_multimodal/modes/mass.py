@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import chdtri, logsumexp, softmax
+from scipy.special import chdtri
 
 from arviz_multimodal.errors import listing
 from arviz_multimodal.modes.directions import standardize
@@ -32,6 +32,7 @@ N_FOLDS = 10
 SHRINKAGES = (0.0, 0.05, 0.15, 0.3, 0.6, 1.0)  # of the correlations, towards none
 TRUNCATION = 0.05  # the share of the normal that is cut off
 MAX_MISFIT = 1.0  # variance of log p − log q, beyond what the error of fitting q explains
+MAX_IGNORED = 0.75  # 0 for a normal parameter, 1 for one that the density is not of
 MAX_ERROR = 0.12
 MAX_JACOBIAN_EFFECT = 0.03
 
@@ -106,11 +107,11 @@ def estimate_mass(
         rows = label == mode
         check_size(len(free.names), rows.sum())
         points = free.values[rows] - free.values[rows].mean(axis=0)
-        _check_free(points, free.names)
+        _check_free(points, log_density[rows], free.names)
         _check_shape(points, log_density[rows], chain[rows], rng)
         integrals.append(_log_integral(points, log_density[rows]))
     log_integral, log_error = np.array(integrals).T
-    mass = softmax(log_integral)
+    mass = _normalized(log_integral)
     error = np.linalg.norm((np.diag(mass) - np.outer(mass, mass)) * log_error, axis=1)
     if error.max() > MAX_ERROR or log_error.max() > 1:
         outweighed = log_integral + 2 * log_error < (log_integral - 2 * log_error).max()
@@ -131,10 +132,11 @@ def jacobian_effect(mass: Array, label: Array, doubts: Mapping[str, list[Array]]
     log_mass = np.log(mass.clip(1e-300))
     effect = np.zeros(len(mass))
     for mode, own in enumerate(np.eye(len(mass))):
-        slope = own - softmax(np.where(own, -np.inf, log_mass))
+        slope = own - _normalized(np.where(own, -np.inf, log_mass))
         for sign in (1, -1):
             worst = sum(shift[np.argmax(sign * shift @ slope)] for shift in shifts.values())
-            effect[mode] = max(effect[mode], abs(softmax(log_mass + worst)[mode] - mass[mode]))
+            moved = _normalized(log_mass + worst)[mode]
+            effect[mode] = max(effect[mode], abs(moved - mass[mode]))
     if effect.max() > MAX_JACOBIAN_EFFECT:
         sizes = {name: np.ptp(shift, axis=1).max() for name, shift in shifts.items()}
         culprits = [name for name, size in sizes.items() if size >= max(sizes.values()) / 3]
@@ -145,39 +147,34 @@ def jacobian_effect(mass: Array, label: Array, doubts: Mapping[str, list[Array]]
     return effect
 
 
-def _check_free(points: Array, names: list[str]) -> None:
-    """Decline if one entry is a smooth function of others, as a Deterministic is."""
+def _normalized(log_weights: Array) -> Array:
+    """SciPy's softmax would load JAX, where ArviZ has left it to be imported on first use."""
+    return np.exp(log_weights - np.logaddexp.reduce(log_weights))
+
+
+def _check_free(points: Array, log_density: Array, names: list[str]) -> None:
+    """Decline if the density ignores what is an entry's own, as it does a Deterministic's.
+
+    A normal loses e²/2 for an entry that lies e from its best linear prediction. If the log density
+    loses nothing, all of that shows in the misfit, however many parameters there are.
+    """
     spread = points.std(axis=0)
     if (spread == 0).any():
         raise Declined(f"{names[spread.argmin()]!r} is constant in one mode but not in another")
-    scaled = points[:: len(points) // 2000 + 1] / spread
-    scaled -= scaled.mean(axis=0)
-    precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-12 * np.eye(len(names)))
-    basis = np.linalg.qr(np.column_stack([np.ones(len(scaled)), scaled]))[0]
-    tied = []
-    for entry, row in enumerate(precision):
-        residual = scaled @ row / row[entry]
-        if residual.var() < 1e-7 or _curvature(scaled, entry, row, basis) > 0.8:
-            tied.append(names[entry])
-    if tied:
+    scaled = points / spread
+    precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-10 * np.eye(len(names)))
+    tied = np.diag(precision) > 1e7
+    if not tied.any():
+        own = (scaled @ precision) ** 2 / np.diag(precision) / 2
+        own -= own.mean(axis=0)
+        misfit = log_density - _log_normal(points, points, 0.0)[0]
+        tied = (misfit - misfit.mean()) @ own > MAX_IGNORED * (own**2).sum(axis=0)
+    if tied.any():
+        suspects = listing(dict.fromkeys(np.array(names)[tied]))
         raise Declined(
-            f"{listing(dict.fromkeys(tied))} may be determined by other variables; {FREE_VARS_HINT}"
+            f"the log density does not match {suspects}, of which some may be computed from "
+            f"others, or be far from normal; {FREE_VARS_HINT}"
         )
-
-
-def _curvature(scaled: Array, entry: int, weights: Array, basis: Array) -> float:
-    """The share of an entry's linear residual that second-order terms in the others explain."""
-    others = np.delete(scaled, entry, axis=1)
-    residual = scaled @ weights
-    residual /= np.linalg.norm(residual)
-    n_used = min(5, int(np.sqrt(len(scaled) / 12)))
-    relevance = np.delete(weights, entry), (residual**2 - 1 / len(scaled)) @ np.abs(others)
-    main = others[:, np.unique([np.argsort(-np.abs(score))[:n_used] for score in relevance])]
-    first, second = np.triu_indices(main.shape[1], 1)
-    products = np.column_stack([others**2, main[:, first] * main[:, second]])
-    products -= basis @ (basis.T @ products) - np.outer(residual, residual @ products)
-    gram = products.T @ products + 1e-9 * np.eye(products.shape[1])
-    return float(residual @ products @ np.linalg.solve(gram, residual @ products))
 
 
 def _check_shape(points: Array, log_density: Array, chain: Array, rng: np.random.Generator) -> None:
@@ -231,6 +228,6 @@ def _log_integral(points: Array, log_density: Array) -> tuple[float, float]:
     if inside.sum() < MIN_ESS:
         raise Declined("the draws drift within a mode; run longer chains")
     log_ratio = np.where(inside, log_normal - log_density, -np.inf)
-    log_mean = logsumexp(log_ratio) - np.log(len(points))
+    log_mean = np.logaddexp.reduce(log_ratio) - np.log(len(points))
     # Each fold helps to fit the others' normals, which about doubles the variance.
     return -log_mean, np.sqrt(2) * standard_error(np.exp(log_ratio - log_mean))

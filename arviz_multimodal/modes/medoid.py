@@ -24,6 +24,7 @@ from arviz_multimodal.runtime import Array, Workers, blocks
 LossLike = str | Callable[[Any, Any], float] | None
 
 COVARIANCE_LOSSES = ("frobenius", "bures")
+MAX_PARTITIONS = 10_000
 CALLABLE_PAIRS = 2**18  # in one round
 
 
@@ -35,7 +36,7 @@ def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
         and isinstance(joint.subjects[0], Allocation)
         and not callable(loss)
     ):
-        return best_partition(context, joint, loss), True
+        return best_partition(context, joint, loss)
     if callable(loss):
         pair_loss, budget = _called(Subjects(context, joint), loss), CALLABLE_PAIRS
         workers = Workers(1, workers.progressbar)  # the user's function need not be thread-safe
@@ -50,8 +51,8 @@ def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
     return position, size**2 <= budget
 
 
-def best_partition(context: Context, joint: Joint, loss: LossLike) -> int:
-    """The position of the draw whose clustering has the least expected loss."""
+def best_partition(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
+    """As `medoid`, for the draw whose clustering has the least expected loss."""
     names = allocation_names(joint.subjects) or [s for s in joint.subjects if isinstance(s, str)]
     if len(names) != 1:
         raise ValueError(
@@ -60,7 +61,9 @@ def best_partition(context: Context, joint: Joint, loss: LossLike) -> int:
         )
     if callable(loss):
         raise ValueError("A callable loss needs rule='medoid'. Here, name a partition loss.")
-    return best_draw(read_labels(context.draws[names[0]]), context.workers, loss or "vi")
+    labels = read_labels(context.draws[names[0]])
+    position = best_draw(labels, context.workers, loss or "vi", max_draws=MAX_PARTITIONS)
+    return position, len(labels) <= MAX_PARTITIONS
 
 
 def _euclidean(subjects: Subjects) -> tuple[PairLoss, int]:

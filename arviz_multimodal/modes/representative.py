@@ -103,7 +103,7 @@ def summarize_representative(
     elif rule == "log_density":
         position, record["log_density"] = _highest(context, log_density)
     else:
-        position = best_partition(context, role, loss)
+        position, record["exact"] = best_partition(context, role, loss)
     chain, draw = divmod(position, context.draws.sizes["draw"])
     found = draw_at(context.draws, position)
     source = {

@@ -95,7 +95,8 @@ def _cut_repeatedly(
     points: Array, chain: Array, rng: np.random.Generator
 ) -> tuple[list[Array], list[Array]]:
     """The rows of each part that has no valley left, and the directions of the cuts."""
-    pending, parts, axes = [np.arange(len(points))], [], []
+    pending, axes = [np.arange(len(points))], []
+    parts: list[Array] = []
     while pending:
         rows = pending.pop(0)
         room = len(parts) + len(pending) + 1 < MAX_MODES

@@ -34,7 +34,7 @@ def promise(columns: Array) -> Array:
     n_draws = len(columns)
     scores = np.zeros(columns.shape[1])
     for block in blocks(columns.shape[1], 2**22 // n_draws):
-        ordered = np.ascontiguousarray(columns[:, block].T)
+        ordered = columns[:, block].T.copy()
         ordered.sort(axis=1)
         for n_cells in (8, 24):
             knots = _knots(n_draws, n_cells)

@@ -105,7 +105,7 @@ class Scales:
         names = self.free_vars or [name for name in numeric_variables(draws) if name in prior]
         names = names or [n for n in numeric_variables(draws) if n != self.density.source]
         if (size := sum(draws[name].size for name in names) // n_samples(draws)) > 1000:
-            check_size(size, np.bincount(label).min())
+            check_size(size, int(np.bincount(label).min()))
         found = {}
         for name in names:
             values = np.asarray(flatten(draws[name]), float)
