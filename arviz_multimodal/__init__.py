@@ -26,6 +26,11 @@ from arviz_multimodal.partitions.api import (
     similarity,
     subpartition,
 )
+from arviz_multimodal.plots.ball import plot_credible_ball
+from arviz_multimodal.plots.loadings import plot_loadings
+from arviz_multimodal.plots.modes import plot_modes
+from arviz_multimodal.plots.psm import plot_psm
+from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
 from arviz_multimodal.suggestion.suggesting import suggest_roles
@@ -52,6 +57,11 @@ __all__ = [
     "mode_intervals",
     "modes",
     "partition",
+    "plot_aligned_trace",
+    "plot_credible_ball",
+    "plot_loadings",
+    "plot_modes",
+    "plot_psm",
     "register",
     "relabel",
     "representative",
