@@ -47,6 +47,10 @@ class Partitions:
         rows = np.repeat(self.offsets[draws] - offsets[:-1], counts) + np.arange(offsets[-1])
         return Partitions(self.codes.take(draws, axis=1), offsets, self.row_sizes[rows])
 
+    def take_items(self, items: Array) -> "Partitions":
+        """The draws restricted to these items."""
+        return encode(self.codes[items].T, Workers(1, progressbar=False))
+
 
 def encode(labels: Array, workers: Workers) -> Partitions:
     """Encode any ``(draw, item)`` integer array, a piece at a time so as never to copy it."""

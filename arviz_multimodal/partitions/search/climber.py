@@ -17,6 +17,8 @@ from arviz_multimodal.runtime import Array
 GAIN = 1e-11  # a smaller fall in the loss may be rounding
 FEWEST_RECHECKED = 48
 KICK_WORK = 1.5e5  # of the bookkeeping around each kick
+MOST_KICKS_PER_ITEM = 2
+MOST_WORK = 1e10  # on kicks in one climb, even if they still gain
 
 
 class Climber:
@@ -44,13 +46,15 @@ class Climber:
     def improve(self, donors: list[Array], patience: float, least_work: float) -> None:
         """Kick until ``patience`` sweeps' worth of work, and ``least_work``, bring no gain."""
         table, settled_loss = self.table, self.loss
-        budget = max(patience * len(table.labels) * table.work_per_item(), least_work)
-        deadline = table.work + budget
+        n_items = len(table.labels)
+        least_work = min(least_work, MOST_KICKS_PER_ITEM * n_items * KICK_WORK)
+        budget = min(max(patience * n_items * table.work_per_item(), least_work), MOST_WORK / 3)
+        deadline, end = table.work + budget, table.work + MOST_WORK
         for kick in self._kicks(donors):
             table.work += KICK_WORK
             if kick():
-                deadline = table.work + budget
-            elif table.work > deadline:
+                deadline = min(table.work + budget, end)
+            if table.work > deadline:
                 break
         if self.loss < settled_loss:
             self.settle()

@@ -26,7 +26,9 @@ MOST_DRAW_CLUSTERS = 160  # with more, most of the table would be zeros
 FEWEST_COLUMNS = 1024
 MOST_BYTES, BYTES_PER_CELL = 2**30, 8
 DRAWS_PER_SUM = 256  # single-precision sums are kept this short, to stay accurate
-TOLERANCE = 5e-7  # relative; just above the error of those sums
+ROUNDING = 5e-5  # bounds the relative error of a difference of costs made from those sums
+TOLERANCE = 1e-10
+CLEAR_MARGIN = 1.0  # below it, a margin is made exact, since close calls are ranked by it
 LARGEST_RISE = 2.0  # of a step from one count to the next, for both losses
 
 
@@ -150,53 +152,67 @@ def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
 
 
 @subroutine
-def _sum_own_gain(counts: Array, codes: Array, steps: Array) -> float:
-    """The same for the item's own column, whose counts include it."""
-    total = 0.0
+def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: float) -> int:
+    """Fill in the cost of joining each column, and return the size of the largest priced.
+
+    The item's own column counts it, so the cost there is exact under Binder, and under VI a bound.
+    """
+    own, codes, sizes, costs = place.labels[item], table.codes[item], place.sizes, table.costs
+    n_blocks, weight = (top + LANES - 1) // LANES, 2 / len(codes)
+    least, largest = np.inf if place.capped else 0.0, 1
+    for turn in range(n_blocks):
+        block = (max(own, 0) // LANES + turn) % n_blocks
+        low, high = block * LANES, min(block * LANES + LANES, top)
+        size = 0
+        for column in range(low, high):
+            size = max(size, sizes[column])
+            costs[column] = np.inf
+        # Skip clusters too small to beat the best so far, even if the item always joined them.
+        if size == 0 or -a * table.steps[size] > least:
+            continue
+        largest = max(largest, size)
+        _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
+        for column in range(low, high):
+            others = sizes[column] - (column == own)
+            gain = weight * costs[column] - 2 * LARGEST_RISE * (column == own)
+            costs[column] = (2 - a) * table.steps[others] - gain if others else np.inf
+            least = min(least, costs[column])
+    return largest
+
+
+@subroutine
+def _exact_cost(place: Placement, table: Counts, item: int, column: int, a: float) -> float:
+    codes, itself = table.codes[item], np.uint32(column == place.labels[item])
+    counts, total = table.counts[column // LANES, column % LANES :], 0.0
     for draw in range(len(codes)):
-        total += steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - 1)]
-    return total
+        total += table.steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - itself)]
+    return (2 - a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)
 
 
 @bare_kernel
 def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs: bool) -> int:
-    sizes, steps = place.sizes, table.steps
-    costs, weight = table.costs, 2 / len(table.joint_sums)
-    top, n_moves = columns_in_use(sizes), 0
+    costs, top, n_moves = table.costs, columns_in_use(place.sizes), 0
     for position in range(len(items)):
         if place.stop[0]:
             break
         _prefetch_next(table.codes, items, position)
         item = items[position]
-        own, codes = place.labels[item], table.codes[item]
-        n_blocks = (top + LANES - 1) // LANES
-        least, largest = np.inf if place.capped else 0.0, 1
-        for turn in range(n_blocks):
-            block = (max(own, 0) // LANES + turn) % n_blocks
-            low, high = block * LANES, min(block * LANES + LANES, top)
-            size = 0
-            for column in range(low, high):
-                size = max(size, sizes[column])
-                costs[column] = np.inf
-            # Clusters too small to beat the item's own, even if it always joined them.
-            if size == 0 or -a * steps[size] > least:
-                continue
-            largest = max(largest, size)
-            _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
-            for column in range(low, high):
-                others = sizes[column] - (column == own)
-                gain = weight * costs[column] - 2 * LARGEST_RISE * (column == own)
-                costs[column] = (2 - a) * steps[others] - gain if others else np.inf
+        own = place.labels[item]
+        scale = table.steps[_price_roughly(place, table, item, top, a)]
+        target = choose(place, item, costs, top, TOLERANCE * scale)
+        is_bound = not counts_pairs and own != ALONE and place.sizes[own] > 1
+        if is_bound and (target != own or place.margins[item] < CLEAR_MARGIN):
+            costs[own] = _exact_cost(place, table, item, own, a)
+            target = choose(place, item, costs, top, TOLERANCE * scale)
+        if place.margins[item] < ROUNDING * scale:
+            # Too close for single precision, which could send a tied item to and fro for ever.
+            least = np.inf
+            for column in range(top):
                 least = min(least, costs[column])
-        tolerance = TOLERANCE * steps[largest]
-        target = choose(place, item, costs, top, tolerance)
-        # Under VI the own column's cost is so far only a bound, which settles clear cases.
-        is_bound = not counts_pairs and own != ALONE and sizes[own] > 1
-        if is_bound and (target != own or place.margins[item] < 1.0):
-            counts = table.counts[own // LANES, own % LANES :]
-            gain = weight * _sum_own_gain(counts, codes, steps)
-            costs[own] = (2 - a) * steps[sizes[own] - 1] - gain
-            target = choose(place, item, costs, top, tolerance)
+            for column in range(top):
+                if costs[column] < least + ROUNDING * scale:
+                    costs[column] = _exact_cost(place, table, item, column, a)
+            target = choose(place, item, costs, top, TOLERANCE * scale)
         if target != own:
             _move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1

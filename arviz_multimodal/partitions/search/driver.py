@@ -23,6 +23,7 @@ from arviz_multimodal.runtime import Array, Workers
 MOST_ENUMERATED = 8
 N_EXPLORERS, N_FINALISTS = 6, 2
 EXPLORED_DRAWS = 96  # in the first round; each later one doubles it
+EXPLORED_ITEMS = 20_000
 
 # A climber gives up after kicks that move or score this many times all items, with no gain.
 EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
@@ -82,7 +83,7 @@ class Search:
             needed = MOST_AGREEING if work < self.small_work else FEWEST_AGREEING
             if agreeing >= needed or work > LARGE_WORK:
                 break
-        if agreeing == 1:
+        if agreeing == 1 and work <= LARGE_WORK:
             finished = self._polish(finished[:1], [found.labels for found in finished[1:]], rng)
         return finished[0].labels
 
@@ -96,18 +97,28 @@ class Search:
             if n_draws < draws.n_draws and self.similarity is None:
                 chosen = spread_sample(draws.n_draws, n_draws, own_rng)
                 sample = Objective(draws.take(chosen), whole.loss)
-            if index % 3 == 2:
-                start = np.full(draws.n_items, ALONE)
-            else:
-                start = by_falling_size(draws.draw(int(own_rng.integers(draws.n_draws))))
-            climber = Climber(self._table(sample, start), start, own_rng)
-            climber.improve([], EXPLORER_PATIENCE, self.small_work / 100)
+            climber = self._first_climb(sample, index % 3 == 2, own_rng)
             labels = climber.partition()
             loss = climber.loss if sample is whole else mean_loss(whole, labels, self.workers.stop)
             return Found(labels, loss, climber.table.work)
 
         found = self.workers.map(climb, enumerate(rng.spawn(N_EXPLORERS)), "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
+
+    def _first_climb(self, objective: Objective, greedy: bool, rng: np.random.Generator) -> Climber:
+        """Climb from a draw or from nothing. Of very many items, a sample shows the way."""
+        draws = objective.draws
+        start = np.full(draws.n_items, ALONE)
+        if draws.n_items > 2 * EXPLORED_ITEMS and self.similarity is None:
+            items = spread_sample(draws.n_items, EXPLORED_ITEMS, rng)
+            few = Objective(draws.take_items(items), objective.loss)
+            start[items] = self._first_climb(few, greedy, rng).partition()
+            return Climber(self._table(objective, start), start, rng)
+        if not greedy:
+            start = by_falling_size(draws.draw(int(rng.integers(draws.n_draws))))
+        climber = Climber(self._table(objective, start), start, rng)
+        climber.improve([], EXPLORER_PATIENCE, self.small_work / 100)
+        return climber
 
     def _polish(
         self, starts: list[Found], donors: list[Array], rng: np.random.Generator

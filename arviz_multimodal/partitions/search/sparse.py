@@ -16,11 +16,11 @@ from arviz_multimodal.partitions.search.table import (
     choose,
     columns_in_use,
 )
-from arviz_multimodal.partitions.simd import subroutine
-from arviz_multimodal.runtime import Array, kernel, summing_kernel
+from arviz_multimodal.partitions.simd import bare_kernel, subroutine
+from arviz_multimodal.runtime import Array, summing_kernel
 
 DRAWS_PER_PASS = 256
-TOLERANCE = 1e-12
+TOLERANCE = 1e-11
 
 
 class Lists(NamedTuple):
@@ -41,6 +41,12 @@ class Formula(NamedTuple):
     whole_sum: float
 
 
+class Scratch(NamedTuple):
+    costs: Array
+    gains: Array  # (column, draw), zero between items; the spare last row stands for being ALONE
+    joint_sums: Array  # without the item
+
+
 class SparseTable(Table):
     def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
         super().__init__(objective, n_columns, capped, stop)
@@ -54,6 +60,8 @@ class SparseTable(Table):
         self._formula = Formula(
             loss.kind, loss.a, objective.draw_sums, float(draws.n_items), objective.whole_sum
         )
+        gains = np.zeros((n_columns + 1, 1 if loss.is_linear else DRAWS_PER_PASS))
+        self._scratch = Scratch(np.zeros(n_columns), gains, np.zeros(DRAWS_PER_PASS))
 
     def work_per_item(self) -> float:
         per_column = 0.0 if self.objective.loss.is_linear else 0.5
@@ -64,10 +72,12 @@ class SparseTable(Table):
 
     def _sweep(self, items: Array) -> int:
         estimate_sum = self.objective.terms[self.sizes].sum()
-        return _sweep(self.placement, self._lists, self._formula, items, estimate_sum)
+        return _sweep(
+            self.placement, self._lists, self._formula, self._scratch, items, estimate_sum
+        )
 
 
-@kernel
+@bare_kernel
 def _assign(place: Placement, table: Lists, items: Array, columns: Array) -> None:
     for position in range(len(items)):
         if place.stop[0]:
@@ -138,13 +148,54 @@ def _gather_gains(table: Lists, item: int, own: int, first: int, last: int, gain
             gains[column, slot] += table.steps[np.uint32(count - (column == own))]
 
 
-@kernel
-def _sweep(place: Placement, table: Lists, formula: Formula, items: Array, estimate: float) -> int:
+@subroutine
+def _price_by_draw(
+    place: Placement,
+    table: Lists,
+    formula: Formula,
+    scratch: Scratch,
+    item: int,
+    top: int,
+    estimate: float,
+) -> None:
+    """Costs under a loss that is not linear. ``estimate`` is its sum without the item."""
+    own, n_draws, costs, gains = (
+        place.labels[item],
+        len(table.joint_sums),
+        scratch.costs,
+        scratch.gains,
+    )
+    for column in range(top):
+        costs[column] = 0.0
+    for first in range(0, n_draws, DRAWS_PER_PASS):
+        last = min(first + DRAWS_PER_PASS, n_draws)
+        _gather_gains(table, item, own, first, last, gains)
+        draw_sums, joint = formula.draw_sums[first:last], scratch.joint_sums[: last - first]
+        for draw in range(last - first):
+            joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
+        alone = _total_loss(formula, draw_sums, estimate, joint, gains[ALONE])
+        for column in range(top):
+            others = place.sizes[column] - (column == own)
+            if others > 0:
+                grown = estimate + table.steps[others]
+                joined = _total_loss(formula, draw_sums, grown, joint, gains[column])
+                costs[column] += (joined - alone) / n_draws
+                for draw in range(last - first):
+                    gains[column, draw] = 0.0
+
+
+@bare_kernel
+def _sweep(
+    place: Placement,
+    table: Lists,
+    formula: Formula,
+    scratch: Scratch,
+    items: Array,
+    estimate: float,
+) -> int:
     sizes, steps, n_draws = place.sizes, table.steps, len(table.joint_sums)
     is_linear = formula.kind in (VI, BINDER)
-    # The spare last row of gains stays zero: it stands for being alone.
-    gains = np.zeros((len(sizes) + 1, 1 if is_linear else DRAWS_PER_PASS))
-    costs, joint = np.zeros(len(sizes)), np.zeros(DRAWS_PER_PASS)
+    tolerance = TOLERANCE * (steps[-1] if is_linear else 1.0)
     top, n_moves = columns_in_use(sizes), 0
     for item in items:
         if place.stop[0]:
@@ -153,28 +204,14 @@ def _sweep(place: Placement, table: Lists, formula: Formula, items: Array, estim
         if own != ALONE:
             estimate -= steps[sizes[own] - 1]
         if is_linear:
-            _gather_gains(table, item, own, np.int64(0), n_draws, gains)
+            _gather_gains(table, item, own, np.int64(0), n_draws, scratch.gains)
             for column in range(top):
-                step = steps[sizes[column] - (column == own)]
-                costs[column] = (2 - formula.a) * step - 2 * gains[column, 0] / n_draws
-                gains[column, 0] = 0.0
+                step, gain = steps[sizes[column] - (column == own)], scratch.gains[column, 0]
+                scratch.costs[column] = (2 - formula.a) * step - 2 * gain / n_draws
+                scratch.gains[column, 0] = 0.0
         else:
-            costs[:top] = 0.0
-            for first in range(0, n_draws, DRAWS_PER_PASS):
-                last = min(first + DRAWS_PER_PASS, n_draws)
-                _gather_gains(table, item, own, first, last, gains)
-                for draw in range(last - first):
-                    joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
-                draw_sums, without = formula.draw_sums[first:last], joint[: last - first]
-                alone = _total_loss(formula, draw_sums, estimate, without, gains[ALONE])
-                for column in range(top):
-                    others = sizes[column] - (column == own)
-                    if others > 0:
-                        grown = estimate + steps[others]
-                        joined = _total_loss(formula, draw_sums, grown, without, gains[column])
-                        costs[column] += (joined - alone) / n_draws
-                    gains[column] = 0.0
-        target = choose(place, item, costs, top, TOLERANCE * (steps[-1] if is_linear else 1.0))
+            _price_by_draw(place, table, formula, scratch, item, top, estimate)
+        target = choose(place, item, scratch.costs, top, tolerance)
         if target != own:
             _move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1

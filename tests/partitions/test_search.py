@@ -1,0 +1,153 @@
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+from arviz_multimodal.partitions.encoding import by_falling_size, encode
+from arviz_multimodal.partitions.losses import Loss, Objective
+from arviz_multimodal.partitions.search import dense, driver
+from arviz_multimodal.partitions.search.climber import Climber
+from arviz_multimodal.partitions.search.pairwise import PairwiseTable
+from arviz_multimodal.partitions.search.sparse import SparseTable
+from arviz_multimodal.partitions.search.table import ALONE
+from arviz_multimodal.runtime import Workers
+from tests.partitions import oracle
+
+TABLES = [("dense", loss, a) for loss, a in oracle.LOSSES if loss in ("vi", "binder")]
+TABLES += [("pairwise" if loss == "vi_lb" else "sparse", loss, a) for loss, a in oracle.LOSSES]
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """The search as it runs on large problems, which get no extra effort."""
+    monkeypatch.setattr(driver, "SMALL_WORK", 2e7)
+
+
+def objective_of(draws, loss="vi", a=1.0):
+    return Objective(encode(draws, Workers()), Loss(loss, a))
+
+
+def make_table(kind, draws, loss, a, n_columns, capped=False):
+    arguments = objective_of(draws, loss, a), n_columns, capped, Workers().stop
+    if kind == "pairwise":
+        return PairwiseTable(*arguments, oracle.together(draws).mean(0))
+    return {"dense": dense.DenseTable, "sparse": SparseTable}[kind](*arguments)
+
+
+def search(draws, loss="vi", a=1.0, max_clusters=None, n_jobs=None):
+    objective = objective_of(draws, loss, a)
+    return driver.Search(objective, max_clusters, Workers(n_jobs)).run(np.random.default_rng(0))
+
+
+def single_moves(labels, item):
+    moves = np.tile(labels, (labels.max() + 2, 1))
+    moves[:, item] = np.arange(len(moves))
+    return moves
+
+
+@pytest.mark.parametrize(("kind", "loss", "a"), TABLES)
+def test_each_move_is_the_best_for_its_item(kind, loss, a):
+    draws = oracle.noisy(0, n_draws=301, n_items=36, n_clusters=9)
+    rng = np.random.default_rng(1)
+    table = make_table(kind, draws, loss, a, 37)
+    table.assign(np.arange(36), rng.integers(20, size=36))  # more than one block of columns
+    for item in rng.permutation(36)[:10]:
+        best = oracle.expected_loss(draws, single_moves(table.labels, item), loss, a).min()
+        table.sweep(np.array([item]))
+        assert oracle.expected_loss(draws, table.labels, loss, a) == pytest.approx(best, abs=1e-10)
+        assert table.loss() == pytest.approx(best, abs=1e-10)
+
+
+@pytest.mark.parametrize(("kind", "loss", "a"), TABLES)
+def test_kicks_never_raise_the_loss_even_with_too_few_columns(kind, loss, a):
+    draws = oracle.noisy(1, n_clusters=6)
+    table = make_table(kind, draws, loss, a, 4)
+    climber = Climber(table, np.full(30, ALONE), np.random.default_rng(0))
+    before = climber.loss
+    climber.improve([draws[0]], 30, 0)
+    assert climber.loss == pytest.approx(oracle.expected_loss(draws, climber.partition(), loss, a))
+    assert climber.loss <= before + 1e-12
+
+
+@pytest.mark.parametrize("n_draws", [254, 256, 1000])
+@pytest.mark.parametrize("size", [5, 9, 14, 23, 40])
+def test_an_item_tied_between_two_clusters_stays(n_draws, size):
+    draws = np.tile(np.repeat([0, 1, 0], [size, size, 1]), (n_draws, 1))
+    draws[n_draws // 2 :, -1] = 1
+    table = make_table("dense", draws, "vi", 1.5, 16)
+    table.assign(np.arange(2 * size + 1), draws[0])
+    assert table.sweep(np.arange(2 * size + 1)) == 0
+
+
+@pytest.mark.parametrize(("loss", "a"), oracle.LOSSES)
+def test_the_heuristic_alone_equals_enumeration(loss, a):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        draws = rng.integers(2 + seed, size=(rng.integers(2, 9), 8 - seed % 2))
+        candidates = oracle.every_partition(draws.shape[1])
+        cap = 2 if seed == 3 else None
+        candidates = candidates[candidates.max(axis=1) < (cap or 8)]
+        best = oracle.expected_loss(draws, candidates, loss, a).min()
+        found = oracle.expected_loss(draws, search(draws, loss, a, cap), loss, a)
+        assert found == pytest.approx(best, abs=1e-10)
+
+
+@pytest.mark.parametrize("loss", ["vi", "binder", "nvi"])
+def test_the_answer_does_not_depend_on_threads_or_labels(loss, brief):
+    draws = np.random.default_rng(0).integers(3, size=(5, 60))  # many near-equal optima
+    np.testing.assert_array_equal(
+        search(draws, loss, 1.0, n_jobs=1), search(40 - 7 * draws, loss, 1.0, n_jobs=3)
+    )
+
+
+@pytest.mark.parametrize("loss", ["vi", "binder"])
+def test_hundreds_of_small_clusters_are_recovered(loss, brief):
+    rng = np.random.default_rng(0)
+    truth = np.arange(3600) // 3
+    draws = np.where(rng.random((20, 3600)) < 0.05, rng.integers(1200, size=(20, 3600)), truth)
+    np.testing.assert_array_equal(search(draws, loss), truth)
+
+
+def test_singletons_outnumber_the_dense_columns(monkeypatch, brief):
+    monkeypatch.setattr(dense, "FEWEST_COLUMNS", 16)
+    draws = np.random.default_rng(0).integers(6, size=(200, 90))
+    draws[:, :30] = np.arange(30) // 10
+    expected = np.concatenate([np.arange(30) // 10, 3 + np.arange(60)])
+    np.testing.assert_array_equal(search(draws, "binder"), expected)
+
+
+def test_a_sample_of_items_leads_to_the_same_partition(monkeypatch, brief):
+    draws = oracle.noisy(2, n_draws=150, n_items=400, noise=0.2)
+    draws[:, :2] = 99  # a cluster that the sample is likely to miss
+    whole = search(draws)
+    monkeypatch.setattr(driver, "EXPLORED_ITEMS", 40)
+    np.testing.assert_array_equal(search(draws), whole)
+    assert np.count_nonzero(whole == whole[0]) == 2
+
+
+def test_ctrl_c_ends_a_search_that_would_not_end_by_itself(monkeypatch):
+    interrupted = threading.Lock()
+
+    def sweep_for_ever(climber, *_):
+        if interrupted.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while True:
+            climber.table.sweep(np.arange(30))
+
+    monkeypatch.setattr(Climber, "improve", sweep_for_ever)
+    with pytest.raises(KeyboardInterrupt):
+        search(oracle.noisy(0))
+
+
+def test_labels_go_by_falling_size_then_first_appearance():
+    assert by_falling_size(np.array([9, -4, 3, 3, 7, 7, 7, -4])).tolist() == [
+        3,
+        1,
+        2,
+        2,
+        0,
+        0,
+        0,
+        1,
+    ]
