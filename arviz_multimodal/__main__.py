@@ -82,8 +82,8 @@ def load(path: Path) -> xr.DataTree:
 def print_summary(result: xr.DataTree) -> None:
     print(azm.diagnose(result).to_string(float_format="{:.2f}".format))
     for step in Ledger(read(result).groups).find("partition"):
-        found, name = result["partition"], step.name
-        sizes = found[f"{name}_size"].values
+        found, name = result.children["partition"], step.name
+        sizes = found.to_dataset()[f"{name}_size"].values
         shown = ", ".join(map(str, sizes[:10])) + (", ..." if len(sizes) > 10 else "")
         loss = float(found[f"{name}_expected_loss"])
         print(f"{name}: {len(sizes)} clusters of sizes {shown}; expected loss {loss:.3g}")

@@ -1,5 +1,7 @@
 """How numerical work runs: compiled kernels, a thread pool above them, progress and Ctrl-C."""
 
+import functools
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
@@ -7,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Array = NDArray[Any]
@@ -32,6 +35,32 @@ def blocks(length: int, size: int) -> list[slice]:
     """Consecutive slices that cover ``range(length)``."""
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any pool runs. Its own threads would fight the pool's."""
+
+    def __init__(self) -> None:
+        self._lock, self._pools = threading.Lock(), 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._pools:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._pools -= 1
+            if not self._pools:
+                self._limit.restore_original_limits()
+
+
+_SERIAL_BLAS = _SerialBlas()
 
 
 class Workers:
@@ -64,7 +93,7 @@ class Workers:
         items = list(items)
         # Even one task runs in the pool, which leaves this thread free to notice Ctrl-C.
         # The pool ends with the call, so no thread is alive when a sampler forks.
-        with ThreadPoolExecutor(self.n_jobs) as pool:
+        with _SERIAL_BLAS, ThreadPoolExecutor(self.n_jobs) as pool:
             try:
                 yield from self.progress(pool.map(function, items), label, len(items))
             except BaseException:

@@ -97,9 +97,8 @@ def print_table(title, peer, rows):
     print("|---|---|---|---|---|---|")
     for name, shape, ours, theirs, quality in rows:
         size = " × ".join(map(str, shape))
-        print(
-            f"| {name} | {size} | {ours:.3f} | {theirs:.2f} | {theirs / ours:.0f}× | {quality:.4f} |"
-        )
+        times = f"{ours:.3f} | {theirs:.2f} | {theirs / ours:.0f}×"
+        print(f"| {name} | {size} | {times} | {quality:.4f} |")
     print(f"| Geometric mean | | | | {gmean([row[3] / row[2] for row in rows]):.0f}× | |")
 
 

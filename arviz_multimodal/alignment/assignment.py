@@ -11,6 +11,7 @@ from arviz_multimodal.alignment.transform import Transform
 from arviz_multimodal.runtime import Array, kernel
 
 CLEAR = 0.35
+LARGEST = 1e300  # so that no sum of scores overflows
 
 
 class Match(NamedTuple):
@@ -25,7 +26,7 @@ def match(scores: Array, symmetry: str) -> Match:
     A signed permutation needs one assignment, not one for each pattern of signs: every matched
     pair takes whichever sign gives it the absolute score.
     """
-    if not np.isfinite(scores).all():
+    if not -LARGEST < scores.min() <= scores.max() < LARGEST:
         raise ValueError(
             "The draws are too large to compare: their squares overflow. Rescale them."
         )
@@ -36,15 +37,16 @@ def match(scores: Array, symmetry: str) -> Match:
         scores = scores @ rotation
     signed = symmetry != "permutation"
     gains = np.abs(scores) if signed else np.ascontiguousarray(scores)
-    permutation = np.tile(np.arange(scores.shape[1]), (len(scores), 1))
+    size = scores.shape[1]
+    permutation = np.arange(size) + np.zeros((len(scores), 1), np.int64)
     if symmetry in ("permutation", "signed_permutation"):
         _assign(gains, permutation)
-    matched = np.take_along_axis(scores, permutation[..., None], 2)[..., 0]
+    matched = scores.ravel()[permutation + size * np.arange(permutation.size).reshape(-1, size)]
     margins = 2 * np.abs(matched) if signed else np.full(matched.shape, np.inf)
     if symmetry != "sign":
         _lower_to_swaps(gains, permutation, margins)
-    sign = np.where(signed & (matched < 0), -1, 1).astype(np.int8)
-    return Match(Transform(permutation, sign, rotation), (sign * matched).sum(1), margins)
+    sign = 1 - 2 * (signed & (matched < 0)).view(np.int8)
+    return Match(Transform(permutation, sign, rotation), np.vecdot(sign, matched), margins)
 
 
 def is_clear(margins: Array) -> Array:
@@ -70,10 +72,11 @@ def _assign(gains: Array, permutation: Array) -> None:
             for j in range(size):
                 distance[j], via[j], done[j] = price[j] - gain[start, j], start, 0
             while True:
-                nearest = -1
+                nearest, least = 0, np.inf
                 for j in range(size):
-                    if not done[j] and (nearest < 0 or distance[j] < distance[nearest]):
-                        nearest = j
+                    candidate = np.inf if done[j] else distance[j]
+                    if candidate < least:
+                        nearest, least = j, candidate
                 done[nearest], row = 1, owner[nearest]
                 if row < 0:
                     break

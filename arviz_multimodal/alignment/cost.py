@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arviz_multimodal.alignment.transform import Transform
-from arviz_multimodal.runtime import Array, kernel
+from arviz_multimodal.runtime import Array, kernel, summing_kernel
 
 
 class Cost:
@@ -25,7 +25,7 @@ class Cost:
         return np.ascontiguousarray(block[0].mT, np.float64).mT
 
     def invariant(self, features: Any) -> Array:
-        return np.vecdot(features, features, axis=1).sum(axis=1)
+        return np.vecdot(features.mT, features.mT).sum(axis=1)
 
     def weights(self, reference: Array) -> Array:
         return 2 * reference
@@ -34,17 +34,45 @@ class Cost:
         return float(np.vdot(reference, reference))
 
     def scores(self, features: Any, weights: Array) -> Array:
-        return weights.T @ features
+        """``weights.T @ features``, for which BLAS is slow when the columns are few and long."""
+        scores = np.empty((len(features), weights.shape[1], weights.shape[1]))
+        _inner_products(_columns(weights), _columns(features), scores)
+        return scores
 
     def total(self, features: Any, transform: Transform) -> Array:
         """The sum of the aligned tables."""
         if transform.rotation is not None:
             return (features @ transform.matrix()).sum(0)
-        columns = np.require(features.mT, requirements="CW")
+        columns = _columns(features)
         total = np.zeros(columns.shape[1:])
         permutation, sign = (np.array(part, order="C") for part in transform.arrays)
         _add_aligned(columns, permutation, sign, total)
         return total.T
+
+
+def _columns(tables: Array) -> Array:
+    return np.require(tables.mT, np.float64, ["C", "W"])
+
+
+@summing_kernel
+def _inner_products(weights: Array, columns: Array, scores: Array) -> None:
+    """Three by three, so that each value is loaded once for three products."""
+    last = len(weights) - 1
+    for s in range(len(columns)):
+        for a in range(0, last + 1, 3):
+            b, c = min(a + 1, last), min(a + 2, last)
+            for x in range(0, last + 1, 3):
+                y, z = min(x + 1, last), min(x + 2, last)
+                ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+                for f in range(weights.shape[1]):
+                    u, v, w = columns[s, x, f], columns[s, y, f], columns[s, z, f]
+                    p, q, r = weights[a, f], weights[b, f], weights[c, f]
+                    ax, ay, az = ax + p * u, ay + p * v, az + p * w
+                    bx, by, bz = bx + q * u, by + q * v, bz + q * w
+                    cx, cy, cz = cx + r * u, cy + r * v, cz + r * w
+                scores[s, a, x], scores[s, a, y], scores[s, a, z] = ax, ay, az
+                scores[s, b, x], scores[s, b, y], scores[s, b, z] = bx, by, bz
+                scores[s, c, x], scores[s, c, y], scores[s, c, z] = cx, cy, cz
 
 
 @kernel

@@ -16,9 +16,11 @@ MAX_SWEEPS = 200
 TOLERANCE = 1e-10  # relative change in the objective that counts as none
 SAMPLE_DRAWS = 128  # starts are tried on this many draws,
 SAMPLE_ENTRIES = 1 << 24  # or on fewer if they are very large
-MAX_STARTS = 12
-AGREEING_STARTS = 3  # when the first few end alike, the posterior is an easy one
-POLISHED_STARTS = 3
+MAX_STARTS = 10
+START_SWEEPS = 12
+AGREEING_STARTS = 3  # that reach the best end, after which no more are tried
+AGREEMENT = 1e-4
+FINALISTS = 3
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Problem:
         """Match every draw to a fixed reference."""
         task = partial(_match_block, self.cost, self.cost.weights(reference), invariant is None)
         # Blocks must be long enough to outweigh their total, and short enough to interrupt.
-        work = min(entries_per_draw(self.arrays), 1 << 16) + self.size**3 // 16
+        work = min(entries_per_draw(self.arrays), 1 << 16) + self.size**3 // 16 + 400
         total, parts = 0.0, []
         for block_total, *part in scan(
             task, self.arrays, self.workers, "Matching draws", work=work
@@ -108,17 +110,20 @@ class Problem:
 
     def explore(self, rng: np.random.Generator, starts: Iterable[Array] = ()) -> list[Alignment]:
         """The distinct ends reached from these starts and from single draws, the best first."""
-        ends = [self.descend(start) for start in starts]
-        for tried, position in enumerate(rng.permutation(len(self))[:MAX_STARTS], start=1):
-            ends.append(self.descend(self.draw(position)))
-            if tried == AGREEING_STARTS and len(_distinct(ends)) == 1:
+        ends = [self.descend(start, START_SWEEPS) for start in starts]
+        for position in rng.permutation(len(self))[:MAX_STARTS]:
+            ends.append(self.descend(self.draw(position), START_SWEEPS))
+            best = [min(end.objective for end in ends)]
+            if sum(_among(end.objective, best, AGREEMENT) for end in ends) >= AGREEING_STARTS:
                 break
         return _distinct(ends)
 
     def solve(self, rng: np.random.Generator) -> Alignment:
         """Try several starts on a sample of the draws, then take the best on through all."""
-        ends = self.sample().explore(rng)[:POLISHED_STARTS]
-        return _distinct([self.descend(end.mean) for end in ends])[0]
+        ends = self.sample().explore(rng)[:FINALISTS]
+        if len(ends) > 1:
+            ends = _distinct([self.descend(end.mean, 2) for end in ends])
+        return self.descend(ends[0].mean)
 
 
 def _match_block(cost: Cost, weights: Array, first: bool, *block: Array) -> tuple:
@@ -133,9 +138,9 @@ def _among(value: float, others: Iterable[float], tolerance: float = TOLERANCE) 
 
 
 def _distinct(ends: Sequence[Alignment]) -> list[Alignment]:
-    """By rising objective. Of those that differ only by rounding, the first is kept."""
+    """By rising objective. Of those that hardly differ, the first is kept."""
     kept: list[Alignment] = []
     for end in ends:
-        if not _among(end.objective, (other.objective for other in kept), 100 * TOLERANCE):
+        if not _among(end.objective, (other.objective for other in kept), AGREEMENT):
             kept.append(end)
     return sorted(kept, key=lambda end: end.objective)

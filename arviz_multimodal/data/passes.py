@@ -35,7 +35,10 @@ def scan(
         chunks = zip(*(array.to_delayed().ravel() for array in _same_chunks(arrays)), strict=True)
         task = dask.delayed(function, traverse=False)
         return dask.compute(*(task(*chunk) for chunk in chunks))
-    rows = blocks(len(arrays[0]), TASK_ENTRIES // (work or entries_per_draw(arrays)))
+    work = work or entries_per_draw(arrays)
+    rows = blocks(len(arrays[0]), TASK_ENTRIES // work)
+    if len(arrays[0]) * work < TASK_ENTRIES // 4:  # quicker than starting a thread
+        return [function(*arrays)]
     return workers.stream(lambda part: function(*(array[part] for array in arrays)), rows, label)
 
 

@@ -9,17 +9,9 @@ import numpy as np
 from arviz_multimodal.alignment.cost import Cost
 from arviz_multimodal.alignment.loop import Alignment, Problem
 from arviz_multimodal.alignment.transform import Transform
-from arviz_multimodal.data.passes import scan
+from arviz_multimodal.data.passes import convert, scan
 from arviz_multimodal.factors.varimax import varimax
 from arviz_multimodal.runtime import Array, Workers
-
-
-class RotatedDistance(Cost):
-    """Squared distance once each draw has had its own rotation, which spares a rotated copy."""
-
-    def features(self, *block: Array) -> Array:
-        loadings, rotation = block
-        return super().features((rotation.mT @ loadings.mT).mT)
 
 
 class WeightedDistance(Cost):
@@ -41,12 +33,12 @@ class Factors:
     workers: Workers
     rng: np.random.Generator
 
-    def problem(self, cost: Cost, *others: Array) -> Problem:
-        return Problem(cost, [self.loadings, *others], self.loadings.shape[2], self.workers)
+    def problem(self, cost: Cost) -> Problem:
+        return Problem(cost, [self.loadings], self.loadings.shape[2], self.workers)
 
     def each_draw(self, function: Callable[[Array], Array], label: str) -> Array:
         n_items, size = self.loadings.shape[1:]
-        work = (n_items + 50) * size * size // 2
+        work = (n_items + 200) * size * size // 8
         return np.concatenate(list(scan(function, [self.loadings], self.workers, label, work=work)))
 
     def match_columns(self, solve: Callable[[Problem], Alignment]) -> Alignment:
@@ -54,7 +46,10 @@ class Factors:
         if self.symmetry != "rotation":
             return solve(self.problem(Cost(self.symmetry)))
         rotation = self.each_draw(partial(varimax, normalize=self.normalize), "Varimax")
-        found = solve(self.problem(RotatedDistance("signed_permutation"), rotation))
+        arrays, shape = [self.loadings, rotation], self.loadings.shape[:0:-1]
+        columns = convert(_rotated_columns, arrays, shape, np.float64, self.workers)
+        rotated = replace(self, loadings=columns.swapaxes(1, 2))
+        found = solve(rotated.problem(Cost("signed_permutation")))
         return replace(found, transform=found.transform._replace(rotation=rotation))
 
     def to_varimax(self, found: Alignment) -> Alignment:
@@ -62,6 +57,10 @@ class Factors:
         turn = varimax(found.mean[None], self.normalize)[0]
         transform = found.transform._replace(rotation=found.transform.matrix() @ turn)
         return replace(found, transform=transform, mean=found.mean @ turn)
+
+
+def _rotated_columns(loadings: Array, rotation: Array) -> Array:
+    return rotation.mT @ loadings.mT
 
 
 def _rsp(factors: Factors) -> Alignment:

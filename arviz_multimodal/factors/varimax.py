@@ -7,26 +7,51 @@ import numpy as np
 
 from arviz_multimodal.runtime import Array, summing_kernel
 
-ANGLE_TOLERANCE = 1e-7
+ANGLE_TOLERANCE = 1e-6
 MAX_SWEEPS = 1000
 
 
 def varimax(loadings: Array, normalize: bool = False) -> Array:
     """Rotations (sample, factor, factor) that take (sample, item, factor) loadings to varimax."""
-    loadings = np.asarray(loadings, np.float64)
+    columns = np.array(loadings.mT, np.float64, order="C")
     # The criterion has fourth powers, which could overflow in the user's units.
-    loadings = _divided(loadings, np.abs(loadings).max(axis=(1, 2), keepdims=True))
+    largest = np.maximum(columns.max(axis=(1, 2)), -columns.min(axis=(1, 2)))
+    columns *= 1 / np.maximum(largest, np.finfo(float).tiny)[:, None, None]
+    turn = np.tile(np.eye(columns.shape[1]), (len(columns), 1, 1))
+    _start(columns, turn)
     if normalize:
-        loadings = _divided(loadings, np.linalg.norm(loadings, axis=2, keepdims=True))
-    # Varimax has local optima. From the principal axes, the one reached is the same however the
-    # sampler happened to turn the draw.
-    turn = np.ascontiguousarray(np.linalg.eigh(loadings.mT @ loadings)[1].mT)
-    _rotate(turn @ loadings.mT, turn)
+        lengths = np.linalg.norm(columns, axis=1, keepdims=True)
+        columns /= np.where(lengths > 0, lengths, 1)
+    _rotate(columns, turn)
     return turn.mT
 
 
-def _divided(values: Array, scale: Array) -> Array:
-    return values / np.where(scale > 0, scale, 1)
+@summing_kernel
+def _start(columns: Array, turn: Array) -> None:
+    """Point each factor in turn at the item that those before it leave most unexplained.
+
+    That is close to varimax already. It is also the same however the sampler turned the draw,
+    and so is the local optimum reached from it.
+    """
+    n_factors, n_items = columns.shape[1:]
+    unexplained = np.empty(n_items)
+    for s in range(len(columns)):
+        for j in range(n_factors - 1):
+            for i in range(n_items):
+                unexplained[i] = 0.0
+            for k in range(j, n_factors):
+                for i in range(n_items):
+                    unexplained[i] += columns[s, k, i] * columns[s, k, i]
+            item, most = 0, 0.0
+            for i in range(n_items):
+                if unexplained[i] > most:
+                    item, most = i, unexplained[i]
+            for k in range(j + 1, n_factors):
+                x, y = columns[s, j, item], columns[s, k, item]
+                length = np.sqrt(x * x + y * y)
+                if length > 1e-100:
+                    _rotate_pair(columns, s, j, k, x / length, y / length)
+                    _rotate_pair(turn, s, j, k, x / length, y / length)
 
 
 @summing_kernel

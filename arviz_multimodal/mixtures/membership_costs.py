@@ -15,13 +15,13 @@ class Stephens(Cost):
     """Kullback-Leibler divergence between classification probabilities (Stephens 2000)."""
 
     def features(self, *block: Array) -> Array:
-        probabilities = np.require(block[0], np.float64, "CW")
+        probabilities = np.require(block[0], np.float64, ["C", "W"])
         columns = np.empty(probabilities.mT.shape)
         _clip_and_normalise(probabilities, columns)
         return columns.mT
 
     def invariant(self, features: Array) -> Array:
-        return np.vecdot(features, np.log(features), axis=1).sum(axis=1)
+        return np.vecdot(features.mT, np.log(features.mT)).sum(axis=1)
 
     def weights(self, reference: Array) -> Array:
         return np.log(reference)
