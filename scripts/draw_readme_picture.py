@@ -12,5 +12,5 @@ if __name__ == "__main__":
     out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
     axes = azm.plot_aligned_trace(out, var_names=["mu", "w"])
     axes[0, 0].figure.savefig(PICTURE, dpi=100)
-    # A palette makes the file a third of the size.
+    # A palette makes the file much smaller.
     Image.open(PICTURE).convert("RGB").quantize(128).save(PICTURE, optimize=True)

@@ -126,7 +126,7 @@ def _titles(ball: xr.Dataset, step: Step, shown: str) -> list[str]:
     loss = "Binder" if loss == "binder" else loss.upper()
     size = clusters(len(np.unique(ball[f"{name}_center"].values)))
     radius = f"{100 * step.options['prob']:g}% ball of radius {float(ball[f'{name}_radius']):.3g}"
-    titles = [f"Estimate of {canvas.plain(name, 16)}: {size}\n{radius}{shown}"]
+    titles = [f"Estimate of {canvas.plain(name, 16)}: {size}\n{radius}\n{shown.strip()}".strip()]
     distances, counts = ball[f"{name}_distance"], ball[f"{name}_n_clusters"].values
     bounds = labels_along(distances, str(distances.dims[0]))
     for bound, distance, n in zip(bounds, distances.values, counts, strict=True):
@@ -191,7 +191,10 @@ def _scatter(ax: Axes, x: Array, y: Array, slots: Array, marker: str | None = No
     area = float(np.clip(4000 / len(x), 4, 28)) if marker is None else 60
     for slot in present[np.argsort(-sizes, kind="stable")]:
         own = slots == slot
-        look = {"marker": marker or marker_of(slot), "linewidths": 1.2 if marker else 0}
+        look: dict[str, Any] = {
+            "marker": marker or marker_of(slot),
+            "linewidths": 1.2 if marker else 0,
+        }
         ax.scatter(x[own], y[own], area, colors_of([slot]), **look)
 
 
@@ -206,7 +209,9 @@ def _present(partitions: list[Clusters], shown: Array) -> tuple[Array, list[str]
 
 
 def _draw_planes(partitions: list[Clusters], points: Points, given: Any) -> Array:
-    axes = canvas.get_axes(given, (2, 2), (8.5, 7), sharex=True, sharey=True)
+    present, names = _present(partitions, points.positions)
+    size = (8 + canvas.label_width(names), 7)
+    axes = canvas.get_axes(given, (2, 2), size, sharex=True, sharey=True)
     for ax, partition in zip(axes, partitions, strict=True):
         slots = partition.slots[partition.labels[points.positions]]
         _scatter(ax, points.values[:, 0], points.values[:, 1], slots)
@@ -214,7 +219,7 @@ def _draw_planes(partitions: list[Clusters], points: Points, given: Any) -> Arra
         if given is None:
             ax.label_outer()
     beside = [axes[1], axes[3]] if given is None else [axes[3]]
-    canvas.add_key(beside, *_present(partitions, points.positions), partitions[0].title, True)
+    canvas.add_key(beside, present, names, partitions[0].title, markers=True)
     return axes
 
 
@@ -223,7 +228,7 @@ def _draw_rows(partitions: list[Clusters], points: Points, given: Any) -> Array:
     present, names = _present(partitions, points.positions)
     rows = np.zeros(present.max() + 1, int)
     rows[present] = np.arange(len(present))
-    size = (8.5 + canvas.label_width(names), 2 * np.clip(0.2 * len(names), 1.3, 4.5) + 1.9)
+    size = (8.5 + canvas.label_width(names), 2 * np.clip(0.2 * len(names), 1.4, 7) + 1.9)
     axes = canvas.get_axes(given, (2, 2), size, sharex=True, sharey=True)
     for ax, partition in zip(axes, partitions, strict=True):
         slots = partition.slots[partition.labels[points.positions]]

@@ -104,8 +104,12 @@ def set_title(ax: Axes, text: str, **options: Any) -> None:
 
 def add_legend(ax: Axes, handles: list[Any], labels: list[str], title: str, **options: Any) -> None:
     """A legend beside the Axes, where it hides nothing."""
-    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
-    look = {"frameon": False, "fontsize": tick_font_size(), "title_fontsize": tick_font_size()}
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+    look: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": tick_font_size(),
+        "title_fontsize": tick_font_size(),
+    }
     blanks = [" "] * len(labels)  # Matplotlib would skip a label that starts with an underscore
     legend = ax.legend(handles, blanks, title=plain(title), **place | look | options)
     for text, label in zip(legend.get_texts(), plain_labels(labels), strict=True):

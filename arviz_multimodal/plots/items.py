@@ -31,7 +31,7 @@ class ItemGrid:
         self, other: xr.DataArray, positions: Array, new_dim: str, dims: Sequence[str] = ()
     ) -> dict[str, xr.Variable]:
         """For ``other.isel``: these items, found by label, since it may be in another order."""
-        found = {}
+        found: dict[str, xr.Variable] = {}
         along = zip(self.dims, dims or self.dims, self._unravel(positions), strict=True)
         for dim, their_dim, index in along:
             ours, theirs = self.variable.indexes.get(dim), other.indexes.get(their_dim)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims
 from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.errors import check_choice, check_count, check_probability, listing
@@ -145,15 +145,23 @@ def _estimates(
     rows, columns = items.chosen(coords), factors.chosen(coords)
     values = np.asarray(draws[:, rows][:, :, columns])
     if simultaneous:
-        settings: Any = {key: step.source[key] for key in ("group", "sample_dims")}
-        region = summarize_loadings(result, name, prob=prob, **settings)[f"{name}_region"]
-        region = region.sel({dim: variable[dim] for dim in factors.dims if dim in region.coords})
+        region = _region(result, step, name, factors, prob)
         ends = region.values.reshape(*draws.shape[1:], 2)[np.ix_(rows, columns)].transpose(2, 0, 1)
     else:
         ends = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
     interval = f"{100 * prob:g}% {'simultaneous region' if simultaneous else 'interval'}"
     mean = values.mean(axis=0, dtype=float)
     return Estimates(name, mean, ends[0], ends[1], items, rows, factors, columns, interval)
+
+
+def _region(result: Data, step: Step, name: str, factors: ItemGrid, prob: float) -> xr.DataArray:
+    """The simultaneous region. Factors are numbered, to undo `summarize_loadings`' reordering."""
+    container = read(result, step.source["group"])
+    numbers = {dim: np.arange(size) for dim, size in zip(factors.dims, factors.shape, strict=True)}
+    numbered = {step.aligned_group: container.groups[step.aligned_group].assign_coords(numbers)}
+    settings: Any = {key: step.source[key] for key in ("group", "sample_dims")}
+    result = container.rebuild(container.groups | numbered)
+    return summarize_loadings(result, name, prob=prob, **settings)[f"{name}_region"].sel(numbers)
 
 
 def _strongest(mean: Array, limit: int) -> Array:
@@ -170,7 +178,7 @@ def _draw_heatmap(found: Estimates, max_items: int, cmap: Any, given: Any) -> Ax
     size = (width + 1.7 + canvas.label_width(names), height + 1 + canvas.label_width(factors))
     ax = canvas.get_axes(given, (1, 1), size)[0]
     reach = abs(mean).max() or 1.0
-    look = {"aspect": "auto", "origin": "upper", "interpolation": "nearest"}
+    look: dict[str, Any] = {"aspect": "auto", "origin": "upper", "interpolation": "nearest"}
     image = ax.imshow(mean, cmap, vmin=-reach, vmax=reach, **look)
     rows, columns = np.nonzero(found.excludes_zero[kept])
     is_dark = image.to_rgba(mean)[rows, columns, :3] @ [0.3, 0.59, 0.11] < 0.5
@@ -192,33 +200,52 @@ def _draw_forest(found: Estimates, max_items: int | None, given: Any) -> Array:
     limit = max_items or max(FEWEST_FOREST_ITEMS, USUAL_ITEMS // n_rows)
     kept = [_strongest(found.mean[:, [factor]], limit) for factor in range(n_factors)]
     names = [found.items.labels(found.rows[rows]) for rows in kept]
-    same_items = all(np.array_equal(rows, kept[0]) for rows in kept)
-    n_columns = math.ceil(n_factors / n_rows)
-    labels = max(map(canvas.label_width, names)) * (1 if same_items else n_columns)
-    size = (1.9 * n_columns + labels + 0.8, n_rows * (0.2 * min(len(kept[0]), 60) + 0.5) + 0.8)
-    shape = (n_rows, n_columns) if given is None else (1, n_factors)
-    axes = canvas.get_axes(given, shape, size, sharex=True)
-    for spare in axes[n_factors:]:
-        spare.remove()
-    for factor, (ax, title) in enumerate(zip(axes, found.factors.labels(found.columns))):  # noqa: B905
+    if given is None:
+        axes = _forest_grid(found, names, n_rows)
+    else:
+        axes = canvas.get_axes(given, (1, n_factors), (0, 0))
+        if _differ(names) and any(len(ax.get_shared_y_axes().get_siblings(ax)) > 1 for ax in axes):
+            raise ValueError(
+                "Each factor shows its own strongest items, so the axes cannot share their y "
+                f"labels. Make them with sharey=False, or pass max_items={len(found.rows)}."
+            )
+        axes[0].set_ylabel(found.item_title(len(kept[0])))
+        for ax in axes:
+            ax.set_xlabel(f"{canvas.plain(found.name, 20)}, {found.interval}")
+    titles = found.factors.labels(found.columns)
+    for factor, (ax, title) in enumerate(zip(axes, titles, strict=True)):
         _draw_intervals(ax, found, kept[factor], factor)
         canvas.label_ticks(ax.yaxis, names[factor])
-        place = ax.get_subplotspec()
-        if given is None and not place.is_first_col():
-            ax.tick_params(labelleft=not same_items)
-        if given is not None or factor + n_columns >= n_factors:
+        canvas.set_title(ax, canvas.plain(f"{found.factors.title} {title}".strip(), 20))
+    return axes
+
+
+def _differ(names: list[list[str]]) -> bool:
+    return any(panel != names[0] for panel in names)
+
+
+def _forest_grid(found: Estimates, names: list[list[str]], n_rows: int) -> Array:
+    """A panel for each factor. Items that are the same in all are named only on the left."""
+    n_factors, n_items = len(names), len(names[0])
+    n_columns = math.ceil(n_factors / n_rows)
+    labels = max(map(canvas.label_width, names)) * (n_columns if _differ(names) else 1)
+    size = (1.9 * n_columns + labels + 0.8, n_rows * (0.2 * min(n_items, 60) + 0.5) + 0.8)
+    axes = canvas.get_axes(None, (n_rows, n_columns), size, sharex=True)
+    for place, ax in enumerate(axes):
+        ax.tick_params(labelleft=_differ(names) or place % n_columns == 0)
+        if place >= n_factors:
+            ax.remove()
+        elif place + n_columns >= n_factors:
             ax.tick_params(labelbottom=True)
             ax.set_xlabel(canvas.plain(found.name, 20))
-        canvas.set_title(ax, canvas.plain(f"{found.factors.title} {title}".strip(), 20))
-    axes[n_rows // 2 * n_columns * (given is None)].set_ylabel(found.item_title(len(kept[0])))
-    if given is None:
-        note = f"Mean and {found.interval}; filled if it excludes 0"
-        axes[0].figure.suptitle(note, fontsize=canvas.tick_font_size(), wrap=True)
+    axes[n_rows // 2 * n_columns].set_ylabel(found.item_title(n_items))
+    note = f"Mean and {found.interval}; filled if it excludes 0"
+    axes[0].figure.suptitle(note, fontsize=canvas.tick_font_size(), wrap=True)
     return axes[:n_factors]
 
 
 def _draw_intervals(ax: Axes, found: Estimates, rows: Array, factor: int) -> None:
-    color, places = colors_of([found.columns[factor]]), np.arange(len(rows))
+    color, places = colors_of([found.columns[factor]]).tolist(), np.arange(len(rows))
     ax.axvline(0, color=canvas.ink(), linewidth=0.6)
     ax.hlines(places, found.lower[rows, factor], found.upper[rows, factor], color)
     faces = np.where(found.excludes_zero[rows, factor, None], color, ax.get_facecolor()[:3])

@@ -89,7 +89,7 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
     halo = [withStroke(linewidth=3, foreground=ax.get_facecolor())]
     for mode in np.unique(label):
         own = shown[label[shown] == mode]
-        look = {"marker": marker_of(mode), "alpha": 0.7, "linewidths": 0}
+        look: dict[str, Any] = {"marker": marker_of(mode), "alpha": 0.7, "linewidths": 0}
         ax.scatter(points[own, 0], points[own, 1], area, colors[own], **look)
         x, y = np.median(points[label == mode, 0]), np.quantile(points[label == mode, 1], 0.99)
         name = f"mode {mode}" if modes.sizes["mode"] <= 4 else str(mode)
@@ -111,7 +111,12 @@ def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array) -> None:
         shares += part
     mass, error = modes["mass"].values, np.nan_to_num(modes["mass_error"].values)
     known = np.isfinite(mass)
-    look = {"color": "0.6", "ecolor": canvas.ink(), "hatch": "///", "edgecolor": ax.get_facecolor()}
+    look: dict[str, Any] = {
+        "color": "0.6",
+        "ecolor": canvas.ink(),
+        "hatch": "///",
+        "edgecolor": ax.get_facecolor(),
+    }
     ax.barh(places[known] + BAR_HEIGHT / 2, mass[known], BAR_HEIGHT, xerr=error[known], **look)
     for place, share, weight, margin in zip(places, shares, mass, error, strict=True):
         _note(ax, f"share {_probability(share)}", share, place - BAR_HEIGHT / 2)

@@ -24,6 +24,8 @@ from arviz_multimodal.runtime import Array, Workers
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+SIDE = 4.5  # inches
+
 
 def plot_psm(
     result: Data,
@@ -80,17 +82,12 @@ def plot_psm(
     order = _by_cluster(matrix, labels[kept]) if clusters else _by_linkage(matrix)
     names = items.labels(chosen[kept][order])
 
-    side = float(np.clip(0.17 * len(names), 4, 5)) + canvas.label_width(names)
-    ax = canvas.get_axes(ax, (1, 1), (side + 1.7, side + 1.2))[0]
-    look = {"aspect": "auto", "origin": "upper"}  # a fixed aspect makes layouts cut off labels
-    image = ax.imshow(matrix[np.ix_(order, order)], cmap, vmin=0, vmax=1, **look)
-    ax.grid(False)
-    for axis in (ax.xaxis, ax.yaxis):
-        canvas.label_ticks(axis, names)
-        axis.set_label_text(canvas.plain(items.title))
+    side = SIDE + canvas.label_width(names)
+    above = canvas.label_width(clusters.names) if clusters else 0
+    ax = canvas.get_axes(ax, (1, 1), (side + 1.5, side + 0.9 + above))[0]
+    _draw_matrix(ax, matrix[np.ix_(order, order)], names, items.title, cmap)
     if clusters:
         _outline(ax, clusters, labels[kept][order])
-    canvas.add_colorbar(ax, image, "probability of sharing a cluster")
     shown = share_shown(len(kept), len(chosen))
     canvas.set_title(ax, f"Posterior similarity of {canvas.plain(step.name)}{shown}")
     return ax
@@ -133,16 +130,31 @@ def _by_linkage(matrix: Array) -> Array:
     return leaves_list(linkage(squareform(1 - matrix, checks=False), "average"))
 
 
+def _draw_matrix(ax: Axes, matrix: Array, names: list[str], title: str, cmap: Any) -> None:
+    # A fixed aspect would make Matplotlib's layouts cut off labels.
+    image = ax.imshow(matrix, cmap, vmin=0, vmax=1, aspect="auto", origin="upper")
+    ax.grid(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        canvas.label_ticks(axis, names)
+        axis.set_label_text(canvas.plain(title))
+    canvas.add_colorbar(ax, image, "probability of sharing a cluster")
+
+
 def _outline(ax: Axes, clusters: Clusters, ordered: Array) -> None:
     from matplotlib.patches import Rectangle
 
     numbers, starts, sizes = np.unique(ordered, return_index=True, return_counts=True)
-    look = {"fill": False, "linewidth": 2 if len(numbers) <= 12 else 1, "clip_on": False}
+    look: dict[str, Any] = {
+        "fill": False,
+        "linewidth": 2 if len(numbers) <= 12 else 1,
+        "clip_on": False,
+    }
     for start, size, color in zip(starts, sizes, colors_of(clusters.slots[numbers]), strict=True):
         corner = (start - 0.5, start - 0.5)
         ax.add_patch(Rectangle(corner, size, size, edgecolor=color, zorder=3, **look))
     top = ax.secondary_xaxis("top")
     names = [clusters.names[number] for number in numbers]
-    crowded = len(names) > 8 or max(map(len, names)) > 8
-    canvas.label_ticks(top.xaxis, names, starts + (sizes - 1) / 2, turn=crowded)
+    centres = starts + (sizes - 1) / 2
+    gaps = np.diff(centres) / len(ordered) * SIDE
+    canvas.label_ticks(top.xaxis, names, centres, turn=any(gaps < 1.5 * canvas.label_width(names)))
     top.set_xlabel(canvas.plain(clusters.title))

@@ -87,7 +87,7 @@ def plot_aligned_trace(
         raise ValueError(f"The result has lost its dim {lost[0]!r}. Select with a list, as in [0].")
     raw, aligned = keep_dims(ledger.raw_draws(steps[0]), coords), keep_dims(whole, coords)
     rows = _rows(aligned, as_names(var_names) or _aligned_names(steps), steps, max_rows)
-    size = (9, 0.6 + 1.6 * len(rows))
+    size = _figure_size(aligned, rows)
     grid = canvas.get_axes(axes, (len(rows), 2), size, sharex=True, sharey="row").reshape(-1, 2)
     for row, pair in zip(rows, grid, strict=True):
         slots = chosen_positions(whole, row.dim, coords) if row.dim else None
@@ -130,6 +130,13 @@ def _rows(draws: xr.Dataset, names: tuple[str, ...], steps: list[Step], limit: i
     return rows
 
 
+def _figure_size(draws: xr.Dataset, rows: list[Row]) -> tuple[float, float]:
+    """Wide enough for the key, and taller where many lines must be told apart."""
+    keys = [labels_along(draws, row.dim) for row in rows if row.dim] or [[""]]
+    least = min(0.15 * max(map(len, keys)), 6)
+    return 8.8 + max(map(canvas.label_width, keys)), 0.6 + max(1.6 * len(rows), least)
+
+
 def _draw_panel(
     ax: Axes, variable: xr.DataArray, row: Row, slots: Array | None, title: str
 ) -> None:
@@ -138,7 +145,7 @@ def _draw_panel(
     values = values.reshape(n_chains, n_draws, -1)
     # A NaN after each chain breaks the line there.
     lines = np.pad(values, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
-    look = {"linewidth": 0.6, "alpha": 0.85, "marker": "." if n_draws < 10 else ""}
+    look: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.85, "marker": "." if n_draws < 10 else ""}
     colors = [canvas.ink()] if slots is None else colors_of(slots)
     for line, color in zip(lines.reshape(-1, lines.shape[2]).T, colors, strict=True):
         ax.plot(line, color=color, rasterized=values.size > canvas.MOST_VECTOR_POINTS, **look)

@@ -1,0 +1,56 @@
+import warnings
+
+import numpy as np
+import pytest
+
+import arviz_multimodal as azm
+
+
+@pytest.fixture(scope="module")
+def stuck():
+    """Three chains in one mode and one in another, with no density to weigh them by."""
+    x = np.random.default_rng(0).normal(size=(4, 200, 2))
+    x[2] += 20
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        return azm.modes({"x": x}, "x")
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def test_each_draw_lies_at_its_embedding_in_its_chains_colour(stuck):
+    ax, bars = azm.plot_modes(stuck)
+    drawn = {
+        tuple(point): tuple(color[:3])
+        for points in ax.collections
+        for point, color in zip(points.get_offsets(), points.get_facecolors(), strict=True)
+    }
+    key = [tuple(handle.get_color()) for handle in bars.get_legend().legend_handles]
+    assert len({*key}) == 4
+    for color, points in zip(key, stuck["modes"]["embedding"].values, strict=True):
+        assert {drawn[tuple(point)] for point in points} == {color}
+    assert [len(points.get_offsets()) for points in ax.collections] == [600, 200]
+
+
+def test_an_unknown_mass_has_no_bar_and_gives_its_reason(stuck):
+    bars = azm.plot_modes(stuck)[1]
+    *notes, reason = texts(bars)
+    assert notes == ["share 0.75", "mass unknown", "share 0.25", "mass unknown"]
+    assert reason.split() == stuck["modes"]["mass"].attrs["reason"].split()
+    assert sum(bar.get_width() for bar in bars.patches) == pytest.approx(1)
+
+
+def test_mass_is_drawn_beside_share(stuck, as_tree):
+    weighed = as_tree(stuck)
+    weighed["modes"]["mass"] = weighed["modes"]["mass"].copy(data=[0.999, 0.001])
+    bars = azm.plot_modes(weighed)[1]
+    assert [bar.get_width() for bar in bars.patches[-2:]] == pytest.approx([0.999, 0.001])
+    assert texts(bars) == ["share 0.75", "mass > 0.99", "share 0.25", "mass < 0.01"]
+
+
+def test_shares_are_of_the_selected_chains_however_few_draws_are_shown(stuck):
+    ax, bars = azm.plot_modes(stuck, coords={"chain": [1, 2]}, max_draws=50)
+    assert texts(bars)[:4:2] == ["share 0.50", "share 0.50"]
+    assert sum(len(points.get_offsets()) for points in ax.collections) == 50
+    assert ax.get_title().startswith("50 of 400 draws")
