@@ -1,7 +1,7 @@
 """Choose a log density that can be trusted, and say which it is."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -71,13 +71,17 @@ def _total(variable: xr.DataArray) -> Array:
 
 def _given(context: Context, given: LogDensityLike) -> LogDensity:
     if isinstance(given, str):
-        jacobian: Any = "likely" if given in SAMPLER_NAMES else "unlikely"
-        found = LogDensity(_per_sample(context, _named(context, given)), given, jacobian)
+        values, source = _named(context, given), given
     elif callable(given):
-        found = LogDensity(_per_sample(context, given(context.draws)), "the given function")
+        values, source = given(context.draws), "the given function"
     else:
-        jacobian = "likely" if getattr(given, "name", None) in SAMPLER_NAMES else "unlikely"
-        found = LogDensity(_per_sample(context, given), "the given array", jacobian)
+        values, source = given, "the given array"
+    # A function of the stored values is on their scale. An array may be on the sampler's.
+    found = LogDensity(
+        _per_sample(context, values), source, "absent" if callable(given) else "unlikely"
+    )
+    if getattr(values, "name", None) in SAMPLER_NAMES:
+        found = replace(found, jacobian="likely")
     if fault := _fault(context, found, given=True):
         raise ValueError(
             f"log_density ({found.source}) {fault}. Pass the log posterior density of each draw."

@@ -31,6 +31,7 @@ ESS_PER_PARAMETER = 3
 N_FOLDS = 10
 SHRINKAGES = (0.0, 0.05, 0.15, 0.3, 0.6, 1.0)  # of the correlations, towards none
 TRUNCATION = 0.05  # the share of the normal that is cut off
+MIN_MISSING = 10  # draws that a normal would put beyond the farthest, for that to be a wall
 MAX_MISFIT = 1.0  # variance of log p − log q, beyond what the error of fitting q explains
 MAX_IGNORED = 0.75  # 0 for a normal parameter, 1 for one that the density is not of
 MAX_ERROR = 0.12
@@ -109,7 +110,7 @@ def estimate_mass(
         points = free.values[rows] - free.values[rows].mean(axis=0)
         _check_free(points, log_density[rows], free.names)
         _check_shape(points, log_density[rows], chain[rows], rng)
-        integrals.append(_log_integral(points, log_density[rows]))
+        integrals.append(_log_integral(points, log_density[rows], rng))
     log_integral, log_error = np.array(integrals).T
     mass = _normalized(log_integral)
     error = np.linalg.norm((np.diag(mass) - np.outer(mass, mass)) * log_error, axis=1)
@@ -213,7 +214,9 @@ def _log_normal(points: Array, fitted_to: Array, shrinkage: float) -> tuple[Arra
     return -squared / 2 - np.log(np.diag(factor) * spread).sum(), squared
 
 
-def _log_integral(points: Array, log_density: Array) -> tuple[float, float]:
+def _log_integral(
+    points: Array, log_density: Array, rng: np.random.Generator
+) -> tuple[float, float]:
     """The log of a mode's integral, up to a constant that all modes share, and its error."""
     folds = np.array_split(np.arange(len(points)), N_FOLDS)
     fits = [
@@ -230,4 +233,17 @@ def _log_integral(points: Array, log_density: Array) -> tuple[float, float]:
     log_ratio = np.where(inside, log_normal - log_density, -np.inf)
     log_mean = np.logaddexp.reduce(log_ratio) - np.log(len(points))
     # Each fold helps to fit the others' normals, which about doubles the variance.
-    return -log_mean, np.sqrt(2) * standard_error(np.exp(log_ratio - log_mean))
+    error = np.sqrt(2) * standard_error(np.exp(log_ratio - log_mean))
+    spill = -np.log1p(-_spill(points, rng))
+    return -log_mean - spill, np.hypot(error, spill / 3)
+
+
+def _spill(points: Array, rng: np.random.Generator) -> float:
+    """The share of the truncated normal that lies beyond bounds which the draws pile against."""
+    scaled = points / points.std(axis=0)
+    trial = rng.standard_normal((4000, points.shape[1]))
+    trial = trial[(trial**2).sum(axis=1) < chdtri(points.shape[1], TRUNCATION)]
+    trial = trial @ np.linalg.cholesky(scaled.T @ scaled / len(scaled)).T
+    beyond = np.column_stack([trial < scaled.min(axis=0), trial > scaled.max(axis=0)])
+    is_wall = beyond.mean(axis=0) * len(points) > MIN_MISSING
+    return float(beyond[:, is_wall].any(axis=1).mean())

@@ -1,5 +1,7 @@
 """`select_mode`: the draws of one mode."""
 
+import json
+from dataclasses import asdict, replace
 from numbers import Integral
 
 import numpy as np
@@ -7,7 +9,7 @@ import xarray as xr
 
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS
-from arviz_multimodal.data.ledger import is_result
+from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.modes.stored import stored_context
 from arviz_multimodal.runtime import Array
 
@@ -44,17 +46,26 @@ def select_mode(result: Data, mode: int) -> Data:
         raise ValueError(f"No draw is in mode {mode!r}. The modes are {known.tolist()}.")
     groups = {}
     for name, dataset in context.groups.items():
-        if name == context.aligned_group or not is_result(dataset):
+        steps = context.ledger.writers(name)
+        if all(step.is_alignment for step in steps):
             drawn = context.sampled(name) if _follows_draws(name, context.group) else None
-            plain = dataset if drawn is None else _at(drawn, label == mode)
-            groups[name] = plain.drop_attrs(deep=False) if is_result(dataset) else plain
+            groups[name] = dataset if drawn is None else _at(drawn, label == mode)
+            if steps and drawn is not None:
+                groups[name] = _restamped(groups[name], steps)
     return read(result, context.group).rebuild(groups)
+
+
+def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:
+    """An alignment still holds for some of its draws, so it is recorded as being of those."""
+    source = {"sample_dims": [], "coords": {}, "shape": [dataset.sizes[d] for d in SAMPLE_DIMS]}
+    records = [asdict(replace(step, source=step.source | source)) for step in steps]
+    return dataset.assign_attrs(steps=json.dumps(records))
 
 
 def _follows_draws(group: str, source: str) -> bool:
     """A prior or a warm-up may have the posterior's shape, but its draws are other draws."""
-    is_prior = "prior" in group and group != "log_prior"
-    return group == source or (not group.startswith("warmup") and is_prior == (source == "prior"))
+    is_prior = "prior" in group and not group.startswith("log_prior")
+    return group == source or (not group.startswith("warmup") and is_prior == ("prior" in source))
 
 
 def _at(dataset: xr.Dataset, chosen: Array) -> xr.Dataset:

@@ -14,6 +14,7 @@ from arviz_multimodal.modes.mixing import autocorrelation_time, centre_by_group,
 from arviz_multimodal.runtime import Array, blocks
 
 DEPTH = 0.7  # a valley's density is shown to be below this share of both peaks'
+CHASM = 2.0  # an empty gap this many times both peaks' extent counts, however slow the chains
 MIN_PEAK = 6  # draws
 SPANS = (1, 2, 3, 5, 8, 12, 18)  # window lengths, in knots
 TINY = 1e-12
@@ -69,13 +70,15 @@ def deepest_valley(values: Array, chain: Array, least: float) -> Valley | None:
         return None
 
     cut = _emptiest_rank(ordered, start[floor], stop[floor])
-    peaks, discounted = [], []
+    peaks, discounted, extents = [], [], []
     for side, limits in ((left[floor], (0, cut)), (right[floor], (cut + 1, len(order) - 1))):
         peak = int(side.argmax())
         basin = np.sort(order[_basin(ordered, start[peak], stop[peak], limits)])
         discounted.append(side[peak] / _redundancy(values[basin], chain[basin]))
+        extents.append(np.ptp(values[basin]) if len(basin) >= 5 * MIN_PEAK else np.inf)
         peaks.append(order[start[peak] : stop[peak] + 1])
-    if min(discounted) < least:
+    is_chasm = ordered[cut + 1] - ordered[cut] > CHASM * max(extents)
+    if min(discounted) < least and not is_chasm:
         return None
     middle = (ordered[cut] + ordered[cut + 1]) / 2
     inside = order[start[floor] + 1 : stop[floor]]

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.draws import Names, as_names, flatten, get_variable, n_samples
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
+    as_names,
+    flatten,
+    get_variable,
+    n_samples,
+)
 from arviz_multimodal.modes.log_density import LogDensity, LogDensityLike, choose_log_density
 from arviz_multimodal.modes.mass import (
     FREE_VARS_HINT,
@@ -85,6 +92,8 @@ class Scales:
     def _from_density(self, subjects: Subjects, label: Array) -> tuple[Array, Array]:
         if self.density.values is None:
             raise Declined(f"{self.density.source}; pass log_density")
+        if {*self.context.coords} - {*SAMPLE_DIMS}:
+            raise Declined("coords leaves out parameters that the log density depends on")
         _check_copies(subjects, label, self.density.values)
         raw = self._free_variables(label)
         aligned = raw | {

@@ -135,6 +135,7 @@ MULTIMODAL = {
     "under_correlated_noise": under_correlated_noise,
     "stuck": lambda rng: mixture(rng, 5 * rng.normal(size=(3, 10)), label=stuck(0, 1, 2, 0)),
     "stuck_and_slow": lambda rng: mixture(rng, apart(5, 20), phi=0.95, label=stuck(0, 1, 1, 1)),
+    "stuck_and_crawling": lambda rng: mixture(rng, apart(5, 30), phi=0.99, label=stuck(0, 1, 1, 1)),
     "rare_jumps": rare_jumps,
     "corners": lambda rng: mixture(rng, 9 * np.tile(CORNERS, 4), np.arange(1, 9) / 36),
     "circle": lambda rng: mixture(rng, 20 * np.c_[np.cos(CIRCLE), np.sin(CIRCLE)]),

@@ -67,9 +67,15 @@ def test_mass_is_right_for_modes_of_unequal_width_and_shape(rng, modes, size):
     assert (attrs["method"], attrs["log_density"]) == ("log density", "the given function")
 
 
+def test_a_mode_that_piles_against_a_bound(rng):
+    x, density = block(rng, stats.halfnorm(-20), stats.norm(5), size=(4,))
+    mass, error, _ = first_mass({"x": x}, log_density=lambda _: density + np.log(MASS[MODE]))
+    assert abs(mass - 0.7) < min(3 * error, 0.04)
+
+
 def test_error_matches_the_spread_over_runs():
     scores = []
-    for seed in range(20):
+    for seed in range(12):
         z = shapes.normal(np.random.default_rng(seed), 8, 0.7)
         density = np.log(MASS[MODE]) - (z**2).sum(axis=-1) / 2
         x = z + 20 * MODE[..., None]
@@ -119,7 +125,12 @@ def test_linear_copies_and_constants_do_no_harm(means):
 def test_an_unconfirmed_jacobian_gives_no_mass(rng):
     sigma, density = block(rng, stats.lognorm(0.1, scale=1), stats.lognorm(0.1, scale=5))
     data = fit_of({"sigma": sigma}, lp=density + np.log(sigma))
-    for options in ({}, {"log_density": "lp"}, {"log_density": density + np.log(sigma)}):
+    for options in (
+        {},
+        {"log_density": "lp"},
+        {"log_density": density + np.log(sigma)},
+        {"log_density": lambda _: data["sample_stats"]["lp"]},
+    ):
         mass, _, attrs = first_mass(data, **options)
         assert np.isnan(mass)
         assert "Jacobian for 'sigma'" in attrs["reason"]

@@ -1,7 +1,7 @@
 """The labelled functions: results, selection, diagnosis and awkward input."""
 
-import subprocess
-import sys
+import importlib
+import pkgutil
 
 import arviz as az
 import dask.array
@@ -31,11 +31,11 @@ def two_clusterings(rng, n_items=60, n_draws=100):
     return (noisy ^ rng.integers(2, size=(2, n_draws, 1))).astype(np.int8), truth
 
 
-def test_the_function_hides_the_subpackage_whatever_is_imported_first():
-    code = (
-        "import arviz_multimodal.modes.search, arviz_multimodal as azm; assert callable(azm.modes)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_importing_the_subpackage_does_not_displace_the_function():
+    package = importlib.import_module("arviz_multimodal.modes")
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+    assert callable(azm.modes)
 
 
 def test_groups_describe_the_planted_modes(rng):

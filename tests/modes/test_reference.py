@@ -43,7 +43,10 @@ def test_genuine_modes(fit):
     np.testing.assert_array_equal(result["modes"]["chain_share"][:, 0], [1, 1, 0, 0])
     assert result["representative"]["source_chain"] in (0, 1)
     assert azm.diagnose(result).loc["mu", "verdict"] == "multimodal"
-    aligned = azm.select_mode(result, 1)["posterior_aligned"]["mu"]
+    minor = azm.select_mode(result, 1)
+    for selected in (minor, azm.summarize(minor, ROLES["i"])):
+        assert set(azm.diagnose(selected)["verdict"]) == {"symmetry"}
+    aligned = minor["posterior_aligned"]["mu"]
     np.testing.assert_allclose(np.sort(aligned.mean(["chain", "draw"])), [-2.97, 6.22], atol=0.02)
 
 
