@@ -42,11 +42,13 @@ def partition_modes(
     """
     check_count("n_modes", n_modes)
     draws = encode(labels, workers)
+    if n_modes is not None and n_modes > draws.n_draws:
+        raise _too_many_modes(n_modes)
     sample, distances = _sample_distances(draws, max(SAMPLED_DRAWS, n_modes or 0), rng, workers)
     if n_modes is None:
         groups = _separated_groups(distances, draws.n_items)
     else:
-        groups = cut(_ward(distances), min(n_modes, len(sample)))
+        groups = cut(_ward(distances), n_modes)
     objective = Objective(draws, Loss())
     if (n_modes or groups.max() + 1) == 1:
         return np.zeros(draws.n_draws, np.int64), minimise(objective, None, rng, workers)[None]
@@ -87,10 +89,7 @@ def _alternate(
         while len(np.unique(np.argmin(distances, axis=0))) < (n_modes or 1):
             nearest = np.min(distances, axis=0)
             if nearest.max() == 0:
-                raise ValueError(
-                    f"The draws hold fewer than n_modes={n_modes} different partitions. "
-                    "Ask for fewer modes."
-                )
+                raise _too_many_modes(n_modes)
             estimates.append(by_falling_size(draws.draw(int(nearest.argmax()))))
             distances.append(distances_from(estimates[-1]))
         closest = np.argmin(distances, axis=0)
@@ -99,6 +98,12 @@ def _alternate(
         if {group.tobytes() for group in before} == {group.tobytes() for group in members}:
             break
     return modes, np.array([estimates[closest[group[0]]] for group in members])
+
+
+def _too_many_modes(n_modes: int | None) -> ValueError:
+    return ValueError(
+        f"The draws hold fewer than n_modes={n_modes} different partitions. Ask for fewer modes."
+    )
 
 
 def _sample_distances(

@@ -23,8 +23,9 @@ intrinsic: Any = extending.intrinsic  # its own annotations describe the builder
 
 # For compiled code that allocates nothing, and so can do without reference counts. Those would
 # cost more than the work on one item, and make threads that share the draws wait on each other.
-bare_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-subroutine: Any = extending.register_jitable(error_model="numpy", _nrt=False)
+_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+bare_kernel: Any = njit(cache=True, nogil=True, **_BARE)
+subroutine: Any = extending.register_jitable(**_BARE)
 
 
 class Vector(types.Type):

@@ -71,9 +71,8 @@ class DenseTable(Table):
         )
 
     def work_per_item(self) -> float:
-        return (
-            self.objective.draws.n_draws * (1.2 + min(np.count_nonzero(self.sizes), 128) / 20) + 100
-        )
+        n_priced = min(int(np.count_nonzero(self.sizes)), 128)  # small clusters are mostly skipped
+        return self.objective.draws.n_draws * (1.2 + n_priced / 20) + 100
 
     def _assign(self, items: Array, columns: Array) -> None:
         _assign(self.placement, self._counts, items, columns)

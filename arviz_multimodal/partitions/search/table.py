@@ -91,8 +91,7 @@ def choose(place: Placement, item: int, costs: Array, top: int, tolerance: float
     free = first_unused = top if top < len(sizes) else ALONE
     best = second = ALONE
     best_cost = second_cost = np.inf
-    for step in range(top):
-        column = np.uint32(step)
+    for column in range(top):
         cost = costs[column] - tolerance * (column == own)
         if sizes[column] == (column == own):
             free = column if column == own or free == first_unused else free
