@@ -3,7 +3,7 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ import xarray as xr
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import read
 from arviz_multimodal.data.files import load_tree, save_tree
-from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.ledger import Ledger, Step
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.roles import SYMMETRIES
 
@@ -92,7 +92,7 @@ def print_summary(result: xr.DataTree) -> None:
 def save_plots(result: xr.DataTree, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     steps = Ledger(read(result).groups)
-    plots = {
+    plots: dict[str, tuple[Callable[..., object], list[Step]]] = {
         "aligned_trace": (azm.plot_aligned_trace, steps.alignments()),
         "psm": (azm.plot_psm, steps.find("partition")),
         "loadings": (azm.plot_loadings, steps.find("align_loadings")),

@@ -145,7 +145,7 @@ def _loadings(draws: xr.Dataset, lead: str, dims: tuple[str, ...], found: Switch
     explained = {lead: found.remaining} | {e.name: e.remaining for e in followers}
     doubts = _undecided(evidence, list(explained))
     if role.linked and found.symmetry == "rotation":
-        doubts.append(f"{lead!r} is taken for the loadings, as the best determined of these.")
+        doubts.append(f"{lead!r} is taken for the loadings, and so gets simple structure.")
     return Candidate(role, lead, found, explained, doubts)
 
 

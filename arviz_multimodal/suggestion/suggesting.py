@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+import xarray as xr
+
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
@@ -102,10 +104,16 @@ def suggestions(context: Context) -> Suggestions:
             whole = (
                 found for found in close if found.explained.keys() >= rivals[0].explained.keys()
             )
-            chosen.append(min(whole, key=lambda found: found.switching.remaining))
+            chosen.append(min(whole, key=lambda found: _unlike_loadings(found, draws)))
         else:
             chosen.append(rivals[0])
     return Suggestions(chosen, questions)
+
+
+def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, float]:
+    """Scores usually have unit variance, and are less well determined than loadings."""
+    mean_square = float((draws[candidate.lead].values.astype(float) ** 2).mean())
+    return 0.7 < mean_square < 1.4, candidate.switching.remaining
 
 
 def _reading(candidate: Candidate) -> object:

@@ -1,0 +1,76 @@
+import arviz as az
+import pytest
+import xarray as xr
+
+from arviz_multimodal.__main__ import main
+from tests import synthetic as syn
+
+MIXTURE = ["--components", "k", "k_to", "--allocation", "z"]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    syn.container(posterior=syn.switched(syn.mixture()[0])).to_netcdf(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_the_example_is_summarised_saved_and_drawn(tmp_path, capsys):
+    main(["--example", "galaxies", "-o", str(tmp_path / "out.nc"), "--plots", str(tmp_path / "p")])
+    printed = capsys.readouterr().out
+    assert "symmetry" in printed
+    assert "3 clusters" in printed
+    assert sorted(path.name for path in (tmp_path / "p").iterdir()) == [
+        "aligned_trace.png",
+        "psm.png",
+    ]
+    assert syn.worst_rhat(syn.aligned(az.from_netcdf(tmp_path / "out.nc"))) < 1.05
+
+
+def test_a_factor_model(tmp_path):
+    role = ["--loadings", "W", "--factor-dims", "factor", "--symmetry", "rotation", "--linked", "F"]
+    main(["--example", "wine", *role, "-o", str(tmp_path / "out.nc"), "--plots", str(tmp_path)])
+    assert syn.worst_rhat(syn.aligned(az.from_netcdf(tmp_path / "out.nc"))) < 1.05
+    assert (tmp_path / "loadings.png").exists()
+
+
+def test_writing_over_the_input_keeps_it(saved):
+    main([str(saved), *MIXTURE, "-o", str(saved)])
+    out = az.from_netcdf(saved)
+    xr.testing.assert_equal(syn.group(out, "posterior"), syn.switched(syn.mixture()[0]))
+    xr.testing.assert_equal(syn.aligned(out), syn.mixture()[0])
+
+
+def test_a_failed_write_leaves_the_old_file_alone(saved, monkeypatch):
+    def fill_the_disk(self, path, **options):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(SystemExit):
+        main([str(saved), *MIXTURE, "-o", str(saved)])
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("FIT --components state", "no dim 'state'"),
+        ("FIT --allocation mu", "fractional"),
+        ("FIT --loadings mu", "needs --symmetry"),
+        ("FIT --loadings mu --symmetry rotation", "needs --factor-dims"),
+        ("FIT --linked mu", "need --loadings"),
+        ("FIT --allocation z -o FIT/x/out.nc", "folder that exists"),
+        ("FIT.missing --allocation z", "no file"),
+        (f"{__file__} --allocation z", "as netCDF"),
+        ("--example iris", "invalid choice"),
+        ("", "required"),
+    ],
+)
+def test_a_mistake_gets_one_line(saved, capsys, arguments, cause):
+    with pytest.raises(SystemExit) as stop:
+        main([word.replace("FIT", str(saved)) for word in arguments.split()])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code != 0
+    assert cause in line

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import arviz_multimodal as azm
+from tests import synthetic as syn
+
+
+def test_a_mixture_is_found_from_its_switching_and_the_printed_code_runs():
+    clean, _ = syn.mixture()
+    data = syn.switched(clean)
+    found = azm.suggest_roles(data)
+    assert list(found) == [syn.components()]
+    scope = {"azm": azm, "data": data}
+    exec(repr(found).splitlines()[-1], scope)
+    np.testing.assert_array_equal(syn.aligned(scope["out"]).p, clean.p)
+    assert list(azm.suggest_roles(data[["z"]])) == [azm.Allocation("z")]
+
+
+def test_names_and_sizes_are_no_evidence():
+    assert not azm.suggest_roles(syn.mixture()[0].rename(k="component"))
+    assert not azm.suggest_roles(syn.factors())
+
+
+@pytest.mark.parametrize("symmetry", ["sign", "signed_permutation", "rotation"])
+def test_the_least_symmetry_that_explains_the_draws(symmetry):
+    (role,) = azm.suggest_roles(syn.turned(syn.factors(), symmetry))
+    assert (role.symmetry, {*role.factor_dims}) == (symmetry, {"factor", "factor_to"})
+    assert {role.var_name, *role.linked} == {"W", "F", "Phi"}
+    assert role.var_name == "W"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_nothing_for_an_ordinary_model(seed):
+    rng = np.random.default_rng(seed)
+    size, memory = [2, 3, 8][seed % 3], [0, 0.5, 0.9, 0.99][seed % 4]
+
+    def normal(*shape):
+        values = rng.normal(size=(4, 100, *shape))
+        for t in range(1, 100):
+            values[:, t] = memory * values[:, t - 1] + np.sqrt(1 - memory**2) * values[:, t]
+        return values
+
+    offsets, scale = normal(size) + rng.normal(size=size), np.exp(normal(1))
+    draws = {
+        "offsets": offsets,
+        "effects": 5 * normal(1) + scale * offsets,
+        "slopes": 3 * normal(1, 3) + 0.2 * normal(10, 3),
+        "walk": normal(20).cumsum(axis=2),
+        "stuck": rng.normal(size=(4, 1, 5)) + 0.05 * normal(5),
+        "counts": rng.poisson(np.exp(normal(1) / 2) * np.ones(30)),
+        "included": 3 * normal(1) + normal(40) > 0,
+    }
+    assert not azm.suggest_roles(draws)
+    with pytest.raises(ValueError, match="no clear switching"):
+        azm.summarize(draws)
+
+
+def test_a_swap_that_is_also_a_flip_is_a_question():
+    rng = np.random.default_rng(0)
+    draws = {"x": np.array([[[-2, 2]], [[2, -2]]]) + 0.1 * rng.normal(size=(2, 100, 2))}
+    with pytest.raises(ValueError, match=r"(?s)Which of these.*Components"):
+        azm.summarize(draws)
+
+
+def test_numbered_variables_get_the_code_to_stack_them():
+    mu = syn.switched(syn.mixture(size=3)[0]).mu.values
+    found = azm.suggest_roles({f"mu{k}": mu[..., k] for k in range(3)})
+    assert "stack_components(data, {'mu': ['mu0', 'mu1', 'mu2']})" in repr(found)
