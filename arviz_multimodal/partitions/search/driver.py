@@ -28,10 +28,11 @@ EXPLORED_ITEMS = 20_000
 # A climber gives up after kicks that move or score this many times all items, with no gain.
 EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
 
-# Work is about a nanosecond a unit. Below the first figure, a search is too quick to be worth
-# cutting short, and asks for more agreement. Past the second, no new round starts.
-SMALL_WORK, LARGE_WORK = 2e8, 2e10
-NONLINEAR_EFFORT = 5  # those losses cost more for each move
+# Work is about a nanosecond a unit.
+SMALL_WORK = 2e8  # below it, a search is too quick to cut short, and asks for more agreement
+LARGE_WORK = 4e9  # past it, no new round starts
+HUGE_WORK = 2e10  # past it, results that disagree are not even recombined
+NONLINEAR_EFFORT = 5  # scales the first two for losses that cost more for each move
 FEWEST_AGREEING, MOST_AGREEING = 2, 6
 MOST_ROUNDS = 6
 
@@ -65,7 +66,8 @@ def minimise(
 class Search:
     def __init__(self, objective: Objective, max_clusters: int | None, workers: Workers) -> None:
         self.objective, self.max_clusters, self.workers = objective, max_clusters, workers
-        self.small_work = SMALL_WORK * (1 if objective.loss.is_linear else NONLINEAR_EFFORT)
+        effort = 1 if objective.loss.is_linear else NONLINEAR_EFFORT
+        self.small_work, self.large_work = effort * SMALL_WORK, effort * LARGE_WORK
         self.similarity = None
         if objective.loss.kind == VI_LB:
             self.similarity = dense_similarity(objective.draws.codes, workers)
@@ -81,9 +83,9 @@ class Search:
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
             agreeing = sum(found.loss <= finished[0].loss + GAIN for found in finished)
             needed = MOST_AGREEING if work < self.small_work else FEWEST_AGREEING
-            if agreeing >= needed or work > LARGE_WORK:
+            if agreeing >= needed or work > self.large_work:
                 break
-        if agreeing == 1 and work <= LARGE_WORK:
+        if agreeing == 1 and work <= HUGE_WORK:
             finished = self._polish(finished[:1], [found.labels for found in finished[1:]], rng)
         return finished[0].labels
 
