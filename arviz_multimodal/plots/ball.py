@@ -189,11 +189,12 @@ def _scatter(ax: Axes, x: Array, y: Array, slots: Array, marker: str | None = No
     """Small clusters come last, so that large ones do not hide them."""
     present, sizes = np.unique(slots, return_counts=True)
     area = float(np.clip(4000 / len(x), 4, 28)) if marker is None else 60
+    area *= canvas.style_scale() ** 2
     for slot in present[np.argsort(-sizes, kind="stable")]:
         own = slots == slot
         look: dict[str, Any] = {
             "marker": marker or marker_of(slot),
-            "linewidths": 1.2 if marker else 0,
+            "linewidths": 1.8 if marker else 0,
         }
         ax.scatter(x[own], y[own], area, colors_of([slot]), **look)
 

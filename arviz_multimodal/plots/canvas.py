@@ -27,8 +27,7 @@ def get_axes(axes: Any, shape: tuple[int, int], size: tuple[float, float], **sha
     import matplotlib.pyplot as plt
 
     if axes is None:
-        scale = (tick_font_size() / 10) ** 0.75
-        figsize = (size[0] * scale, size[1] * scale)
+        figsize = (size[0] * style_scale(), size[1] * style_scale())
         axes = plt.subplots(*shape, figsize=figsize, layout="constrained", **sharing)[1]
     found = np.ravel(np.asarray(axes, object))
     if not all(isinstance(ax, plt.Axes) for ax in found):
@@ -46,6 +45,11 @@ def tick_font_size() -> float:
     from matplotlib.font_manager import FontProperties
 
     return FontProperties(size=rcParams["ytick.labelsize"]).get_size_in_points()
+
+
+def style_scale() -> float:
+    """How much figures and marks grow to suit a style with larger text."""
+    return (tick_font_size() / 10) ** 0.75
 
 
 def ink() -> Any:

@@ -183,7 +183,13 @@ def _draw_heatmap(found: Estimates, max_items: int, cmap: Any, given: Any) -> Ax
     rows, columns = np.nonzero(found.excludes_zero[kept])
     is_dark = image.to_rgba(mean)[rows, columns, :3] @ [0.3, 0.59, 0.11] < 0.5
     area = min(14, (0.4 * 72 * min(width / len(factors), height / len(kept))) ** 2)
-    ax.scatter(columns, rows, area, np.where(is_dark, "white", "black"), linewidths=0)
+    ax.scatter(
+        columns,
+        rows,
+        area * canvas.style_scale() ** 2,
+        np.where(is_dark, "white", "black"),
+        linewidths=0,
+    )
     ax.grid(False)
     canvas.label_ticks(ax.yaxis, names)
     canvas.label_ticks(ax.xaxis, factors)
@@ -249,5 +255,12 @@ def _draw_intervals(ax: Axes, found: Estimates, rows: Array, factor: int) -> Non
     ax.axvline(0, color=canvas.ink(), linewidth=0.6)
     ax.hlines(places, found.lower[rows, factor], found.upper[rows, factor], color)
     faces = np.where(found.excludes_zero[rows, factor, None], color, ax.get_facecolor()[:3])
-    ax.scatter(found.mean[rows, factor], places, 22, faces, edgecolors=color, zorder=3)
+    ax.scatter(
+        found.mean[rows, factor],
+        places,
+        24 * canvas.style_scale() ** 2,
+        faces,
+        edgecolors=color,
+        zorder=3,
+    )
     ax.set_ylim(len(rows) - 0.4, -0.6)

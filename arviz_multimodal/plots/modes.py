@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import textwrap
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from scipy.spatial import ConvexHull, QhullError
 
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAR_HEIGHT = 0.36
+OUTLINED_SHARE = 0.9
 
 
 def plot_modes(
@@ -35,8 +38,9 @@ def plot_modes(
 ) -> Array:
     """Plot the draws in two dimensions, by chain, and each mode's share of draws against its mass.
 
-    The embedding is chosen to show the modes apart, so its axes have no units. A mode that only
-    some chains visit has a share that says where chains started, not how probable it is.
+    The embedding is chosen to show the modes apart, so its axes have no units. An outline holds
+    the central 90% of a mode's draws. A mode that only some chains visit has a share that says
+    where chains started, not how probable it is. Masses carry their ``mass_error``.
 
     Parameters
     ----------
@@ -77,29 +81,37 @@ def plot_modes(
 
 
 def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) -> None:
-    from matplotlib.patheffects import withStroke
-
     points, label = np.asarray(flatten(modes["embedding"])), np.asarray(flatten(modes["label"]))
     colors = colors_of(np.repeat(chains, modes.sizes["draw"]))
     # In a random order, so that the last chain does not cover the others.
     shown = np.random.default_rng(0).permutation(
         spread_sample(label[None], max_draws or len(label))
     )
-    area = float(np.clip(12000 / len(shown), 6, 25))
-    halo = [withStroke(linewidth=3, foreground=ax.get_facecolor())]
+    area = float(np.clip(12000 / len(shown), 6, 25)) * canvas.style_scale() ** 2
     for mode in np.unique(label):
         own = shown[label[shown] == mode]
         look: dict[str, Any] = {"marker": marker_of(mode), "alpha": 0.7, "linewidths": 0}
         ax.scatter(points[own, 0], points[own, 1], area, colors[own], **look)
-        x, y = np.median(points[label == mode, 0]), np.quantile(points[label == mode, 1], 0.99)
         name = f"mode {mode}" if modes.sizes["mode"] <= 4 else str(mode)
-        ax.annotate(
-            name, (x, y), (0, 6), textcoords="offset points", ha="center", path_effects=halo
-        )
+        _mark_mode(ax, points[label == mode], name, np.ptp(points[:, 0]))
     ax.margins(0.12)
     ax.set(xlabel="embedding axis 1", ylabel="embedding axis 2", xticks=[], yticks=[])
     part = "Draws" if len(shown) == len(label) else f"{len(shown):,} of {len(label):,} draws"
     canvas.set_title(ax, f"{part}, by chain")
+
+
+def _mark_mode(ax: Axes, points: Array, name: str, whole_width: float) -> None:
+    """Outline a mode, since two may touch. Its name goes inside if it is wide, and else above."""
+    x, y = centre = np.median(points, axis=0)
+    distances = (((points - centre) / np.fmax(points.std(axis=0), 1e-12)) ** 2).sum(axis=1)
+    core = points[distances <= np.quantile(distances, OUTLINED_SHARE)]
+    with suppress(QhullError):  # too few draws, or all on one line
+        ax.fill(*core[ConvexHull(core).vertices].T, fill=False, color=canvas.ink(), lw=0.8)
+    if np.ptp(points[:, 0]) > whole_width / 3:
+        box = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.85}
+        ax.text(x, y, name, ha="center", va="center", bbox=box)
+    else:
+        ax.annotate(name, (x, points[:, 1].max()), (0, 5), textcoords="offset points", ha="center")
 
 
 def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array) -> None:
@@ -131,16 +143,9 @@ def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array) -> None:
     ax.grid(False)
     if not known.all() and (reason := modes["mass"].attrs.get("reason")):
         why = textwrap.fill(canvas.plain(reason, 400), 56)
-        ax.annotate(why, (0, 0), (0, -2.2 * canvas.tick_font_size()), **_BELOW)
+        below = (0, -2.2 * canvas.tick_font_size())
+        ax.annotate(why, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
     canvas.set_title(ax, "Share of draws and posterior mass")
-
-
-_BELOW: dict[str, Any] = {
-    "xycoords": "axes fraction",
-    "textcoords": "offset points",
-    "va": "top",
-    "fontsize": "small",
-}
 
 
 def _note(ax: Axes, text: str, x: float, y: float) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SIDE = 4.5  # inches
+MOST_SERIATED = 300  # the best order of a tree's leaves takes cubic time
 
 
 def plot_psm(
@@ -79,7 +80,7 @@ def plot_psm(
     labels = clusters.labels[chosen] if clusters else np.zeros(len(chosen), int)
     kept = spread_sample(labels[None], max_items or len(chosen))
     matrix = _similarity(ledger, step, items, chosen[kept])
-    order = _by_cluster(matrix, labels[kept]) if clusters else _by_linkage(matrix)
+    order = _order(matrix, labels[kept])
     names = items.labels(chosen[kept][order])
 
     side = SIDE + canvas.label_width(names)
@@ -118,16 +119,17 @@ def _picked(variable: xr.DataArray, indexers: dict[str, xr.Variable]) -> xr.Data
     return variable.compute().isel(indexers)
 
 
-def _by_cluster(matrix: Array, labels: Array) -> Array:
-    """Cluster after cluster. Within each, an item lies towards the clusters that it may join."""
-    pull = matrix @ labels / matrix.sum(axis=1)
-    return np.lexsort([pull.round(9), labels])
-
-
-def _by_linkage(matrix: Array) -> Array:
-    if len(matrix) < 2:
-        return np.arange(len(matrix))
-    return leaves_list(linkage(squareform(1 - matrix, checks=False), "average"))
+def _order(matrix: Array, labels: Array) -> Array:
+    """Cluster after cluster. Linkage within each shows any split that the estimate leaves out."""
+    parts = []
+    for cluster in np.unique(labels):
+        members = np.flatnonzero(labels == cluster)
+        distances = squareform(1 - matrix[np.ix_(members, members)], checks=False)
+        if distances.any():
+            tree = linkage(distances, "average", optimal_ordering=len(members) <= MOST_SERIATED)
+            members = members[leaves_list(tree)]
+        parts.append(members)
+    return np.concatenate(parts)
 
 
 def _draw_matrix(ax: Axes, matrix: Array, names: list[str], title: str, cmap: Any) -> None:

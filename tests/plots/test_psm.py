@@ -31,6 +31,13 @@ def test_every_cell_is_the_similarity_of_the_items_that_label_it(noisy_labels, u
     assert len(ax.patches) == (3 if "partition" in using else 0)
 
 
+def test_a_split_that_the_estimate_leaves_out_shows_as_blocks():
+    halves = np.arange(12) % 2
+    ax = azm.plot_psm(azm.partition(np.array([halves * 0] * 3 + [halves])))
+    assert len(ax.patches) == 1
+    assert ax.images[0].get_array()[0].tolist() == [1] * 6 + [0.75] * 6
+
+
 def test_outlines_enclose_the_clusters_and_name_their_components(galaxies, ticks):
     ax = azm.plot_psm(galaxies)
     boxes = [(box.get_x(), box.get_y(), box.get_width()) for box in ax.patches]
