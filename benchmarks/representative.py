@@ -1,6 +1,7 @@
 """How well each rule of `representative` finds the centre of the heaviest mode.
 
 Usage: ``python benchmarks/representative.py [CASE ...]``. Prints a Markdown table.
+Centrality is the median over runs, with the share of runs within 2% in brackets.
 """
 
 import sys
@@ -67,12 +68,16 @@ def rules(posterior):
 
 
 def judge(posterior, model, chosen):
-    """Whether the draw is in the heaviest mode, and the share of its mode nearer to the mean."""
+    """Whether the draw is in the heaviest mode, and the share of its mode nearer to the mean.
+
+    The share is given twice: with each loading in its own standard deviations, and unscaled.
+    """
     signs = model.signs(chosen)
     loadings = posterior["Lambda"].values
     mode = loadings[(model.signs(loadings) == signs).all(axis=-1)]
-    distances = ((np.concatenate([chosen[None], mode]) - mode.mean(axis=0)) ** 2).sum(axis=(1, 2))
-    return signs.all(), np.mean(distances[1:] < distances[0])
+    squares = (np.concatenate([chosen[None], mode]) - mode.mean(axis=0)) ** 2
+    distances = [(squares / scale).sum(axis=(1, 2)) for scale in (mode.var(axis=0) + 1e-12, 1)]
+    return signs.all(), *(np.mean(distance[1:] < distance[0]) for distance in distances)
 
 
 def study(case):
@@ -88,17 +93,15 @@ def study(case):
             verdict = judge(posterior, model, chosen["representative"]["Lambda"].values)
             results.setdefault(name, []).append((*verdict, seconds))
     for name, runs in results.items():
-        heaviest, more_central, seconds = np.transpose(runs)
-        print(
-            f"| {case} | {name} | {heaviest.mean():.0%} | {np.median(more_central):.1%} | "
-            f"{np.mean(more_central <= 0.02):.0%} | {np.median(seconds):.2f} |",
-            flush=True,
-        )
+        heaviest, *shares, seconds = np.transpose(runs)
+        central = [f"{np.median(share):.1%} ({np.mean(share <= 0.02):.0%})" for share in shares]
+        cells = [case, name, f"{heaviest.mean():.0%}", *central, f"{np.median(seconds):.1f}"]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", azm.MultimodalWarning)
-    print("| Case | Rule | Heaviest mode | More central, median | Within 2% | Seconds |")
+    print("| Case | Rule | Heaviest mode | More central | Unscaled | Seconds |")
     print("|---|---|--:|--:|--:|--:|")
     for case in sys.argv[1:] or CASES:
         study(case)
