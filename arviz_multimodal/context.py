@@ -113,7 +113,9 @@ class Context:
         step = self.ledger.steps.get(wanted.key)
         if step is None or (step.role, step.source) != (wanted.role, wanted.source):
             return None
-        if any(step.options.get(name) != value for name, value in wanted.options.items()):
+        # Arrays and functions are only described in the record, so two could look alike there.
+        opaque = any(callable(value) or getattr(value, "ndim", 0) for value in options.values())
+        if opaque or any(step.options.get(name) != value for name, value in wanted.options.items()):
             return None
         self.depend_on([step])
         return self.ledger.outputs(step)

@@ -74,7 +74,14 @@ def measure(job, size):
 
 def print_growth():
     print(f"| Job | {' | '.join(SIZES)} |\n|{'---|' * (1 + len(SIZES))}")
-    jobs = "parameters ecr_iterative stephens membership align_loadings representative".split()
+    jobs = [
+        "parameters",
+        "ecr_iterative",
+        "stephens",
+        "membership",
+        "align_loadings",
+        "representative",
+    ]
     for job in jobs:
         cells = ["{:.2f} s, {:.2f} GiB".format(*isolated(measure, job, s)) for s in SIZES.values()]
         print(f"| {job} | {' | '.join(cells)} |", flush=True)

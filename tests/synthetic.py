@@ -48,7 +48,7 @@ def mixture(seed=0, size=4, draws=40, items=48, chains=2):
         "sigma": (("k",), rng.lognormal(0, 0.1, (*shape, size))),
         "w": (("k",), rng.dirichlet(60 * np.arange(1, size + 1), shape)),
         "p": (("k", "k_to"), transitions + 0.01 * rng.normal(size=(*shape, size, size))),
-        "z": (("obs",), np.where(strays, abs(truth - 1), truth)),
+        "z": (("obs",), np.where(strays, abs(truth - 1) % size, truth)),
         "alpha": ((), rng.normal(size=shape)),
     }
     coords = {"chain": range(chains), "draw": range(draws), "k": [f"c{k}" for k in range(size)]}

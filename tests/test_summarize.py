@@ -72,6 +72,19 @@ def test_a_new_summarizer_runs_with_options_and_goes_when_its_input_does(raw):
         azm.register(azm.Allocation, "partition")(largest)
 
 
+def test_a_stored_result_is_not_reused_for_another_array_of_the_same_shape(raw):
+    @azm.register(azm.Allocation, "total")
+    def total(context, role, *, weights):
+        return {"total": xr.Dataset({"z": weights.sum()})}
+
+    @azm.register(azm.Allocation, "twice")
+    def twice(context, role):
+        totals = [context.results(role, "total", weights=np.full(500, w)) for w in (1, 2)]
+        return {"twice": totals[1]["total"] - totals[0]["total"]}
+
+    assert azm.summarize(raw, azm.Allocation("z"), using="twice")["twice"]["z"] == 500
+
+
 def test_a_new_role_composes_with_the_others(raw):
     @azm.register(Shifted, "width")
     def width(context, role, *, power=1):
@@ -107,7 +120,7 @@ def test_independent_alignments_compose_and_a_rerun_replaces_only_its_own(raw):
 def test_symmetries_that_share_a_variable_are_refused(raw):
     raw["W"] = raw.mu * syn.factors().W
     loadings = azm.Loadings("W", "factor", symmetry="sign")
-    with pytest.raises(ValueError, match="both act on 'W'|mixture of factor analysers"):
+    with pytest.raises(ValueError, match=r"both act on 'W'|mixture of factor analysers"):
         azm.summarize(raw, syn.components(), loadings)
     raw["blocks"] = raw.sigma + syn.mixture(3)[0].mu.rename(k="j")
     with pytest.raises(ValueError, match="both act on 'blocks'"):

@@ -7,9 +7,11 @@ import xarray as xr
 
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence
 from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal.data.passes import spaced_rows
 from arviz_multimodal.errors import listing, warn
 
-RARE_SWITCHING = 0.05
+ALIKE = 0.9
+MOVED = 0.2
 
 
 def warn_of_omissions(
@@ -30,19 +32,16 @@ def warn_of_omissions(
     if untested and _moves_all_draws_alike(transform):
         fixes = "; ".join(_fix(evidence, symmetry, dims) for evidence in untested[:3])
         warn(
-            "These draws hardly switch, but they were reordered or flipped into the standard "
+            "These draws hardly switch, but they were reordered, flipped or turned into the standard "
             f"arrangement. They cannot show whether {listing(e.name for e in untested)} should "
             f"have moved too. Where it should, {fixes}."
         )
 
 
 def _moves_all_draws_alike(transform: Transform) -> bool:
-    if transform.rotation is not None:
-        return False
-    patterns = transform.sign * (transform.permutation + 1)
-    usual = np.median(patterns, axis=0)
-    alike = (patterns == usual).all(axis=1).mean() > 1 - RARE_SWITCHING
-    return bool(alike and (usual != np.arange(transform.size) + 1).any())
+    mean = transform.rows(spaced_rows(len(transform.permutation), 100)).matrix().mean(axis=0)
+    alike = (mean**2).sum() > ALIKE * transform.size  # an orthogonal mean would reach the size
+    return bool(alike and np.abs(mean - np.eye(transform.size)).max() > MOVED)
 
 
 def _fix(evidence: Evidence, symmetry: str, dims: Sequence[str]) -> str:

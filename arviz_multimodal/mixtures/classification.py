@@ -127,7 +127,7 @@ def membership(
     return (
         per_draw(result, context.draws, *items, dim)
         .assign_coords(labelled(np.broadcast_to(0, result.shape[1:-1]), values, *items).coords)
-        .assign_attrs(source_group=context.group)
+        .assign_attrs(source_group=context.group, component_dim=dim)
         .rename("membership")
     )
 

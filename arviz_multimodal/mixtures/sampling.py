@@ -85,6 +85,8 @@ def draw_allocations(
 def _summing_dim(variable: xr.DataArray) -> str:
     first = np.asarray(flatten(variable.isel(chain=[0], draw=[0]))[0], float)
     dims = event_dims(variable)
+    if variable.attrs.get("component_dim") in dims:
+        return str(variable.attrs["component_dim"])
     found = [d for i, d in enumerate(dims) if np.allclose(first.sum(i), 1, atol=SUM_TOLERANCE)]
     if len(found) != 1:
         raise ValueError(

@@ -30,6 +30,14 @@ def test_reordering_draws_that_never_switch_names_what_stayed_behind():
         azm.align_loadings(flipped, "W", None, symmetry="sign")
 
 
+def test_turning_draws_that_never_switch_names_what_stayed_behind():
+    raw = syn.factors(size=2)[["W", "F"]]
+    raw["W"] = raw.W.copy(data=raw.W.values @ [[0.8, 0.6], [-0.6, 0.8]])
+    raw["F"] = ((*syn.SAMPLE, "F_dim_0", "person"), raw.F.values)
+    with pytest.warns(azm.MultimodalWarning, match="cannot show whether 'F'"):
+        azm.align_loadings(raw, "W", "factor", symmetry="rotation")
+
+
 def test_scores_under_another_name_are_noticed():
     raw = syn.turned(syn.factors(), "rotation")
     raw["F"] = ((*syn.SAMPLE, "F_dim_0", "person"), raw.F.values)

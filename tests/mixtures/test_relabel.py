@@ -179,7 +179,7 @@ def test_allocations_come_back_as_they_were_spelled(spell):
 def test_an_open_base_is_asked_for():
     raw, _ = syn.mixture()
     raw["z"] = raw.z % 3 + 1
-    with pytest.raises(ValueError, match="base=0.*base=1"):
+    with pytest.raises(ValueError, match=r"base=0.*base=1"):
         syn.relabel(raw)
     backwards = raw.assign(mu=-raw.mu)
     for base, total in [(0, 3), (1, 5)]:
