@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.data.containers import Data, read
-from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims
+from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims, with_sample_dims
 from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.errors import check_choice, check_count, check_probability, listing
 from arviz_multimodal.factors.aligning import loading_matrix
@@ -126,7 +126,8 @@ def _find(result: Data, var_name: str | None) -> tuple[Step, xr.DataArray]:
         )
     linking = [step for step in steps if var_name in step.role["linked"]]
     step = linking[0] if linking else named_step(steps, var_name)
-    return step, ledger.groups[step.aligned_group][var_name if linking else step.subjects[0]]
+    aligned = with_sample_dims(ledger.groups[step.aligned_group])
+    return step, aligned[var_name if linking else step.subjects[0]]
 
 
 def _estimates(

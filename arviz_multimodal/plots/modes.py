@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.spatial import ConvexHull, QhullError
 
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
+from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of, marker_of
@@ -71,7 +71,8 @@ def plot_modes(
         raise missing("modes", "modes")
     if others := {*(coords or {})} - {*SAMPLE_DIMS}:
         raise ValueError(f"coords can select only chains and draws here, not {listing(others)}.")
-    whole = ledger.groups["modes"]
+    whole = with_sample_dims(ledger.groups["modes"][["label", "embedding"]])
+    whole = whole.assign(ledger.groups["modes"][["mass", "mass_error"]].reset_coords(drop=True))
     modes, chains = keep_dims(whole, coords), chosen_positions(whole, "chain", coords)
     axes = canvas.get_axes(axes, (1, 2), (9.5, max(4, 1.5 + 0.4 * whole.sizes["mode"])))
     _draw_embedding(axes[0], modes, chains, max_draws)
@@ -82,6 +83,8 @@ def plot_modes(
 
 def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) -> None:
     points, label = np.asarray(flatten(modes["embedding"])), np.asarray(flatten(modes["label"]))
+    # Draws that vary along one axis only would have their rounding errors blown up on the other.
+    points = np.where(points.std(axis=0) < 1e-6 * points.std(axis=0).max(), 0, points)
     colors = colors_of(np.repeat(chains, modes.sizes["draw"]))
     # In a random order, so that the last chain does not cover the others.
     shown = np.random.default_rng(0).permutation(

@@ -10,7 +10,14 @@ import xarray as xr
 
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.diagnostics import rhat
-from arviz_multimodal.data.draws import Names, as_names, event_dims, flatten, get_variable
+from arviz_multimodal.data.draws import (
+    Names,
+    as_names,
+    event_dims,
+    flatten,
+    get_variable,
+    with_sample_dims,
+)
 from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.plots import canvas
@@ -82,9 +89,7 @@ def plot_aligned_trace(
     if not (steps := ledger.alignments()):
         raise missing("posterior_aligned", "relabel, align_loadings")
     steps = [step for step in steps if step.aligned_group == steps[0].aligned_group]
-    whole = ledger.groups[steps[0].aligned_group]
-    if lost := [dim for dim in ("chain", "draw") if dim not in whole.dims]:
-        raise ValueError(f"The result has lost its dim {lost[0]!r}. Select with a list, as in [0].")
+    whole = with_sample_dims(ledger.groups[steps[0].aligned_group])
     raw, aligned = keep_dims(ledger.raw_draws(steps[0]), coords), keep_dims(whole, coords)
     rows = _rows(aligned, as_names(var_names) or _aligned_names(steps), steps, max_rows)
     size = _figure_size(aligned, rows)
@@ -155,7 +160,7 @@ def _draw_panel(
     canvas.label_ticks(ax.xaxis, labels_along(variable, "chain"), starts + (n_draws + 1) / 2, False)
     ax.tick_params(axis="x", length=0)
     ax.grid(False, axis="x")
-    largest = np.fmax.reduce(rhat(values)) if np.isfinite(values).all() else np.nan
+    largest = np.fmax.reduce(rhat(values)) if n_draws > 1 and np.isfinite(values).all() else np.nan
     found = "R-hat undefined" if np.isnan(largest) else f"R-hat {largest:.2f}"
     canvas.set_title(ax, f"{title}, {found}")
 

@@ -104,6 +104,12 @@ def test_many_long_awkward_labels_stay_plain_apart_and_inside(crowded, plot):
     assert page.contains(*drawn.min) and page.contains(*drawn.max)
 
 
+@pytest.mark.parametrize("plot", ["trace", "modes", "heatmap"])
+def test_one_chain_may_be_selected_by_its_label(small, as_tree, plot):
+    single, listed = (PLOTS[plot](as_tree(small).sel(chain=label)) for label in (1, [1]))
+    np.testing.assert_array_equal(pixels(single), pixels(listed))
+
+
 def test_shortened_labels_stay_distinct(ticks):
     names = [f"{'a' * 25}{middle}{'z' * 25}" for middle in "123"]
     z = xr.DataArray([[[0, 0, 1]]], dims=("chain", "draw", "obs"), coords={"obs": names})

@@ -69,6 +69,11 @@ def test_raw_draws_are_those_that_were_aligned():
     np.testing.assert_array_equal(drawn(raw), fit["posterior"]["mu"].values[2:].reshape(-1, 3))
 
 
+def test_a_single_draw_has_no_r_hat(galaxies):
+    ax = azm.plot_aligned_trace(galaxies, coords={"chain": 0, "draw": 0})[0, 1]
+    assert ax.get_title() == "Aligned, R-hat undefined"
+
+
 def test_given_axes_are_used_and_counted(galaxies):
     _, given = plt.subplots(1, 2)
     assert list(azm.plot_aligned_trace(galaxies, var_names="w", axes=given)[0]) == list(given)
