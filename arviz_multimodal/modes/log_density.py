@@ -70,6 +70,7 @@ def _total(variable: xr.DataArray) -> Array:
 
 
 def _given(context: Context, given: LogDensityLike) -> LogDensity:
+    values: Any
     if isinstance(given, str):
         values, source = _named(context, given), given
     elif callable(given):
