@@ -38,6 +38,7 @@ class Counts(NamedTuple):
     counts: Array  # (block, row * lane); a column is block * LANES + lane
     gains: Array  # steps[counts], in single precision
     joint_sums: Array
+    passes: Array  # how many times a sweep has run through the draws
     costs: Array  # scratch space
     lanes: Array  # scratch space
 
@@ -66,6 +67,7 @@ class DenseTable(Table):
             simd.aligned_zeros(shape, np.uint32),
             simd.aligned_zeros(shape, np.float32),
             self.joint_sums,
+            np.zeros(1, np.int64),
             np.zeros(shape[0] * LANES),
             np.zeros(LANES, np.float32),
         )
@@ -74,11 +76,15 @@ class DenseTable(Table):
         n_priced = min(int(np.count_nonzero(self.sizes)), 128)  # small clusters are mostly skipped
         return self.objective.draws.n_draws * (1.2 + n_priced / 20) + 100
 
+    def _pricing_work(self, n_items: int) -> float:
+        return self._counts.passes[0] * (1.2 * self.objective.draws.n_draws + 100)
+
     def _assign(self, items: Array, columns: Array) -> None:
         _assign(self.placement, self._counts, items, columns)
 
     def _sweep(self, items: Array) -> int:
         loss = self.objective.loss
+        self._counts.passes[0] = 0
         return _sweep(self.placement, self._counts, items, loss.a, loss.counts_pairs)
 
 
@@ -170,6 +176,7 @@ def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: floa
         if size == 0 or -a * table.steps[size] > least:
             continue
         largest = max(largest, size)
+        table.passes[0] += 1
         _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
         for column in range(low, high):
             others = sizes[column] - (column == own)
@@ -183,6 +190,7 @@ def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: floa
 def _exact_cost(place: Placement, table: Counts, item: int, column: int, a: float) -> float:
     codes, itself = table.codes[item], np.uint32(column == place.labels[item])
     counts, total = table.counts[column // LANES, column % LANES :], 0.0
+    table.passes[0] += 1
     for draw in range(len(codes)):
         total += table.steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - itself)]
     return (2 - a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)

@@ -27,6 +27,7 @@ EXPLORED_ITEMS = 20_000
 
 # A climber gives up after kicks that move or score this many times all items, with no gain.
 EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
+EXPLORER_SHARE, FINALIST_SHARE = 0.01, 0.1  # of SMALL_WORK: the least patience of each
 
 # Work is about a nanosecond a unit.
 SMALL_WORK = 2e8  # below it, a search is too quick to cut short, and asks for more agreement
@@ -102,7 +103,7 @@ class Search:
             climber = self._first_climb(sample, index % 3 == 2, own_rng)
             labels = climber.partition()
             loss = climber.loss if sample is whole else mean_loss(whole, labels, self.workers.stop)
-            return Found(labels, loss, climber.table.work)
+            return Found(labels, loss, climber.table.work + 2 * draws.codes.size)
 
         found = self.workers.map(climb, enumerate(rng.spawn(N_EXPLORERS)), "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
@@ -119,7 +120,7 @@ class Search:
         if not greedy:
             start = by_falling_size(draws.draw(int(rng.integers(draws.n_draws))))
         climber = Climber(self._table(objective, start), start, rng)
-        climber.improve([], EXPLORER_PATIENCE, self.small_work / 100)
+        climber.improve([], EXPLORER_PATIENCE, self.small_work * EXPLORER_SHARE)
         return climber
 
     def _polish(
@@ -130,7 +131,7 @@ class Search:
         def climb(task: tuple[Found, np.random.Generator]) -> Found:
             start, own_rng = task[0].labels, task[1]
             climber = Climber(self._table(self.objective, start), start, own_rng)
-            climber.improve(donors, FINALIST_PATIENCE, self.small_work / 10)
+            climber.improve(donors, FINALIST_PATIENCE, self.small_work * FINALIST_SHARE)
             return Found(climber.partition(), climber.loss, climber.table.work)
 
         tasks = zip(starts, rng.spawn(len(starts)), strict=True)

@@ -49,7 +49,7 @@ class Table(ABC):
     def sweep(self, items: Array) -> int:
         """Move each item in turn to its best cluster, and count those that moved."""
         n_moves = self._sweep(items)
-        self.work += len(items) * self.work_per_item() + n_moves * self.work_per_move()
+        self.work += self._pricing_work(len(items)) + n_moves * self.work_per_move()
         check_stop(self.placement.stop)
         return n_moves
 
@@ -64,6 +64,10 @@ class Table(ABC):
     @abstractmethod
     def work_per_item(self) -> float:
         """Roughly the nanoseconds that it takes to price one item."""
+
+    def _pricing_work(self, n_items: int) -> float:
+        """The work of the last sweep, without its moves."""
+        return n_items * self.work_per_item()
 
     @abstractmethod
     def _assign(self, items: Array, columns: Array) -> None: ...
