@@ -24,7 +24,7 @@ def install(candidates: Iterable[object]) -> None:
     xr.register_dataset_accessor("multimodal")(Accessor)
     xr.register_datatree_accessor("multimodal")(Accessor)
     if LEGACY_ARVIZ:
-        inference_data_class().multimodal = property(Accessor)  # type: ignore[attr-defined]
+        inference_data_class().multimodal = property(Accessor)
 
 
 def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ SIZES = {"usual": USUAL} | {
     f"10× {name}": USUAL * (1 + 9 * np.eye(3, dtype=int)[axis])
     for axis, name in enumerate(["draws", "items", "components"])
 }
+JOBS = ("parameters", "ecr_iterative", "stephens", "membership", "align_loadings", "representative")
 WORKER_GIB = 1
 CHUNK = (100, 2000, 10)
 CHUNKS = 256  # of 15 MiB
@@ -74,15 +75,7 @@ def measure(job, size):
 
 def print_growth():
     print(f"| Job | {' | '.join(SIZES)} |\n|{'---|' * (1 + len(SIZES))}")
-    jobs = [
-        "parameters",
-        "ecr_iterative",
-        "stephens",
-        "membership",
-        "align_loadings",
-        "representative",
-    ]
-    for job in jobs:
+    for job in JOBS:
         cells = ["{:.2f} s, {:.2f} GiB".format(*isolated(measure, job, s)) for s in SIZES.values()]
         print(f"| {job} | {' | '.join(cells)} |", flush=True)
 

@@ -32,7 +32,7 @@ def warn_of_omissions(
     if untested and _moves_all_draws_alike(transform):
         fixes = "; ".join(_fix(evidence, symmetry, dims) for evidence in untested[:3])
         warn(
-            "These draws hardly switch, but they were reordered, flipped or turned into the standard "
+            "These draws hardly switch, but they were moved into the standard "
             f"arrangement. They cannot show whether {listing(e.name for e in untested)} should "
             f"have moved too. Where it should, {fixes}."
         )

@@ -17,7 +17,7 @@ Data = Any
 LEGACY_ARVIZ = version("arviz").startswith("0.")
 
 
-def inference_data_class() -> type:
+def inference_data_class() -> Any:
     """ArviZ 0.x's container. Imported late, because ArviZ loads pyplot."""
     import arviz
 
@@ -52,6 +52,13 @@ class Container:
         return tree
 
 
+def group_names(data: Data) -> list[str]:
+    """The groups of a DataTree or InferenceData. Other data has none."""
+    if isinstance(data, xr.DataTree):
+        return list(data.children)
+    return list(data) if LEGACY_ARVIZ and isinstance(data, inference_data_class()) else []
+
+
 def read(data: Data, group: str | None = None, *, bare: bool = False) -> Container:
     """Open ``data`` without copying it. ``bare`` also accepts an unnamed array of labels."""
     if isinstance(data, xr.DataTree) and data.has_data and group not in data.children:
@@ -63,7 +70,7 @@ def read(data: Data, group: str | None = None, *, bare: bool = False) -> Contain
     if isinstance(data, xr.DataTree):
         groups = {name: node.to_dataset() for name, node in data.children.items()}
     elif LEGACY_ARVIZ and isinstance(data, inference_data_class()):
-        groups = dict(data.items())  # type: ignore[attr-defined]
+        groups = dict(data.items())
     else:
         dataset = _as_dataset(data, bare)
         if has_stacked_samples(dataset) or "draw" in dataset.dims:

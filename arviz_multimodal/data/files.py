@@ -19,7 +19,7 @@ def load_tree(path: Path) -> xr.DataTree:
 
 def as_native(tree: xr.DataTree) -> Data:
     """The installed ArviZ's own container."""
-    return inference_data_class().from_datatree(tree) if LEGACY_ARVIZ else tree  # type: ignore[attr-defined]
+    return inference_data_class().from_datatree(tree) if LEGACY_ARVIZ else tree
 
 
 def save_tree(tree: xr.DataTree, path: Path) -> None:

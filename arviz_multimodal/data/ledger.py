@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from arviz_multimodal.data.containers import Data, group_names, read
 from arviz_multimodal.data.draws import with_sample_dims
 from arviz_multimodal.errors import listing
 
@@ -180,8 +181,19 @@ class Ledger:
         return old.assign(new.data_vars).assign_attrs(new.attrs)
 
     def _stamp(self, group: str) -> None:
-        self.groups[group] = self.groups[group].assign_attrs(
-            arviz_multimodal_version=PACKAGE_VERSION,
-            format_version=FORMAT_VERSION,
-            steps=json.dumps([asdict(step) for step in self.writers(group)]),
-        )
+        self.groups[group] = stamped(self.groups[group], self.writers(group))
+
+
+def stamped(dataset: xr.Dataset, steps: Iterable[Step]) -> xr.Dataset:
+    """A result group, with the record of the steps that wrote it."""
+    return dataset.assign_attrs(
+        arviz_multimodal_version=PACKAGE_VERSION,
+        format_version=FORMAT_VERSION,
+        steps=json.dumps([asdict(step) for step in steps]),
+    )
+
+
+def steps_of(result: Data) -> list[Step]:
+    """The steps that made a result's groups, whichever group holds the draws."""
+    any_group = next(iter(group_names(result)), None)
+    return list(Ledger(read(result, any_group).groups).steps.values())
