@@ -12,11 +12,12 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.diagnostics import ess, rhat
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.labels import read_labels
+from arviz_multimodal.data.ledger import steps_of
 from arviz_multimodal.modes.directions import standardize
 from arviz_multimodal.modes.log_density import LogDensity, LogDensityLike, choose_log_density
 from arviz_multimodal.modes.pairs import sample_pairs
 from arviz_multimodal.modes.search import find_modes
-from arviz_multimodal.modes.stored import context_of, steps_of
+from arviz_multimodal.modes.stored import context_of
 from arviz_multimodal.modes.subjects import (
     allocation_names,
     chain_of_draws,

@@ -1,7 +1,6 @@
 """`select_mode`: the draws of one mode."""
 
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -9,7 +8,7 @@ import xarray as xr
 
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS
-from arviz_multimodal.data.ledger import Step
+from arviz_multimodal.data.ledger import Step, stamped
 from arviz_multimodal.modes.stored import stored_context
 from arviz_multimodal.runtime import Array
 
@@ -58,8 +57,7 @@ def select_mode(result: Data, mode: int) -> Data:
 def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:
     """An alignment still holds for some of its draws, so it is recorded as being of those."""
     source = {"sample_dims": [], "coords": {}, "shape": [dataset.sizes[d] for d in SAMPLE_DIMS]}
-    records = [asdict(replace(step, source=step.source | source)) for step in steps]
-    return dataset.assign_attrs(steps=json.dumps(records))
+    return stamped(dataset, (replace(step, source=step.source | source) for step in steps))
 
 
 def _follows_draws(group: str, source: str) -> bool:

@@ -5,21 +5,15 @@ from typing import Any
 import xarray as xr
 
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.containers import Data, read
+from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Step, steps_of
 
 
 def draw_at(draws: xr.Dataset, position: int) -> xr.Dataset:
     """A copy of one draw, by its position in flattened draws. No other draw is loaded."""
     where = dict(zip(SAMPLE_DIMS, divmod(position, draws.sizes["draw"]), strict=True))
     return draws.isel(where, drop=True).compute().copy(deep=True)
-
-
-def steps_of(result: Data) -> list[Step]:
-    """The steps that made a result's groups."""
-    names = list(getattr(result, "children", ())) or getattr(result, "_groups", [None])
-    return list(Ledger(read(result, names[0]).groups).steps.values())
 
 
 def context_of(result: Data, step: Step) -> Context:

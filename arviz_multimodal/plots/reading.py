@@ -8,9 +8,8 @@ import xarray as xr
 
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import check_dims, select
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Ledger, Step, steps_of
 from arviz_multimodal.errors import listing
-from arviz_multimodal.modes.stored import steps_of
 from arviz_multimodal.runtime import Array
 
 Coords = Mapping[str, Any]
