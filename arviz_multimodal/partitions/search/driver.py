@@ -33,6 +33,7 @@ EXPLORER_SHARE, FINALIST_SHARE = 0.01, 0.1  # of SMALL_WORK: the least patience 
 SMALL_WORK = 2e8  # below it, a search is too quick to cut short, and asks for more agreement
 LARGE_WORK = 4e9  # past it, no new round starts
 HUGE_WORK = 2e10  # past it, results that disagree are not even recombined
+RUGGED_EFFORT = 3  # scales the first once climbs have ended at different losses
 NONLINEAR_EFFORT = 5  # scales the first two for losses that cost more for each move
 FEWEST_AGREEING, MOST_AGREEING = 2, 6
 MOST_ROUNDS = 6
@@ -83,7 +84,8 @@ class Search:
             work += sum(found.work for found in [*explored, *polished])
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
             agreeing = sum(found.loss <= finished[0].loss + GAIN for found in finished)
-            needed = MOST_AGREEING if work < self.small_work else FEWEST_AGREEING
+            is_small = work < self.small_work * (1 if agreeing == len(finished) else RUGGED_EFFORT)
+            needed = MOST_AGREEING if is_small else FEWEST_AGREEING
             if agreeing >= needed or work > self.large_work:
                 break
         if agreeing == 1 and work <= HUGE_WORK:
