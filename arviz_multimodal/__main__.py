@@ -80,7 +80,10 @@ def load(path: Path) -> xr.DataTree:
 
 
 def print_summary(result: xr.DataTree) -> None:
-    print(azm.diagnose(result).to_string(float_format="{:.2f}".format))
+    table = azm.diagnose(result)
+    print(table.drop(columns="note").to_string(float_format="{:.2f}".format))
+    for note, rows in table[table["note"] != ""].groupby("note"):
+        print(f"{', '.join(rows.index)}: {note}")
     for step in Ledger(read(result).groups).find("partition"):
         found, name = result.children["partition"], step.name
         sizes = found.to_dataset()[f"{name}_size"].values

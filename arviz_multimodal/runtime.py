@@ -2,8 +2,9 @@
 
 import functools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar, cast
 
 import numba
@@ -90,22 +91,24 @@ class Workers:
         self, function: Callable[[Item], Result], items: Iterable[Item], label: str = ""
     ) -> Iterable[Result]:
         """Like `map`, but hands results over one by one, so that they need not all be kept."""
-        items = list(items)
         # Even one task runs in the pool, which leaves this thread free to notice Ctrl-C.
         # The pool ends with the call, so no thread is alive when a sampler forks.
         with _SERIAL_BLAS, ThreadPoolExecutor(self.n_jobs) as pool:
             try:
-                yield from self.progress(pool.map(function, items), label, len(items))
+                tasks = deque(pool.submit(function, item) for item in items)
+                with self.progress(None, label, len(tasks)) as bar:
+                    while tasks:
+                        finished = len(wait([tasks[0]], timeout=1).done)
+                        bar.update(finished)  # also by 0, so that one long task shows a bar
+                        if finished:
+                            yield tasks.popleft().result()
             except BaseException:
                 self.stop[0] = 1
                 pool.shutdown(cancel_futures=True)
                 self.stop[0] = 0
                 raise
 
-    def progress(
-        self, items: Iterable[Item], label: str, total: int | None = None
-    ) -> Iterable[Item]:
-        """Iterate with a progress bar that appears only once the work has proved long."""
-        if not (self.progressbar and label):
-            return items
-        return tqdm(items, desc=label, total=total, delay=QUIET_SECONDS, leave=False)
+    def progress(self, items: Iterable[Any] | None, label: str, total: int | None = None) -> tqdm:
+        """A progress bar over the items, which appears only once the work has proved long."""
+        silence = {} if self.progressbar and label else {"disable": True}
+        return tqdm(items, label, total, leave=False, miniters=0, delay=QUIET_SECONDS, **silence)

@@ -6,13 +6,9 @@ Each size runs warm in a process of its own. Peak memory is the whole process's,
 """
 
 import argparse
-import resource
-import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
+from measuring import isolated, measured
 
 import arviz_multimodal as azm
 
@@ -44,11 +40,8 @@ def overlapping_groups(n_draws, n_items, n_clusters):
 def measure(size, loss):
     azm.partition(overlapping_groups(20, 100, 3), loss=loss, progressbar=False)
     draws = overlapping_groups(*size)
-    start = time.perf_counter()
-    found = azm.partition(draws, loss=loss, progressbar=False)["partition"]
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (2**30 if sys.platform == "darwin" else 2**20), found["x_size"].size
+    seconds, peak, out = measured(lambda: azm.partition(draws, loss=loss, progressbar=False))
+    return seconds, peak, out["partition"]["x_size"].size
 
 
 def main():
@@ -58,8 +51,7 @@ def main():
     print("| Size | Draws | Items | Clusters | Found | Seconds | Peak GiB |")
     print("|---|---|---|---|---|---|---|")
     for name, size in SIZES.items():
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            seconds, peak, n_found = pool.submit(measure, size, loss).result()
+        seconds, peak, n_found = isolated(measure, size, loss)
         cells = [name, *(f"{n:,}" for n in (*size, n_found)), f"{seconds:.1f}", f"{peak:.2f}"]
         print("|", " | ".join(cells), "|", flush=True)
 

@@ -79,6 +79,14 @@ def test_real_modes_are_not_hidden(fit):
     assert syn.worst_rhat(syn.aligned(azm.relabel(fit("i"), "component"))) > 1.5
 
 
+def test_labels_drawn_afterwards_do_not_stop_modes_being_weighed(fit):
+    normal = syn.NORMAL | {"dims": "component", "observed": "y"}
+    data = azm.draw_allocations(fit("i"), azm.membership(fit("i"), scipy.stats.norm, **normal))
+    role = azm.Components("component", allocation="z")
+    out = azm.modes(data, role, transforms={"w": "simplex", "sigma": "log"})
+    np.testing.assert_allclose(out["modes"]["mass"], [0.735, 0.265], atol=0.08)
+
+
 def test_each_observation_keeps_its_own_parameters(fit):
     out = azm.summarize(fit("d"), ROLES["d"], using="relabel")
     for name in ("mu", "sigma"):

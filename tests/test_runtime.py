@@ -83,6 +83,17 @@ def test_progress_shows_only_for_long_work_that_allows_it(capsys, monkeypatch):
     assert "Working" in capsys.readouterr().err
 
 
+def test_one_long_task_shows_a_bar_before_it_ends(capsys, monkeypatch):
+    def shown_in_time(number):
+        for _ in range(300):
+            if "Working" in capsys.readouterr().err:
+                return True
+            threading.Event().wait(0.1)
+
+    monkeypatch.setattr(runtime, "QUIET_SECONDS", 0.1)
+    assert runtime.Workers().map(shown_in_time, [0], "Working") == [True]
+
+
 def test_ctrl_c_stops_running_tasks_and_cancels_the_rest():
     workers, stopped = runtime.Workers(1), []
 

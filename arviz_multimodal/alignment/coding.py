@@ -58,7 +58,6 @@ def read_coding(
             f"{name!r} has fractional values, so it does not hold component labels. If it holds "
             "membership probabilities, pass it as probabilities=."
         )
-    base = variable.attrs.get("first_label") if base is None else base
     bases = [b for b in (0, 1) if b <= low and high < b + size and base in (None, b)]
     found = f"{name!r} has labels from {low:.0f} to {high:.0f}"
     if not bases:
@@ -67,6 +66,8 @@ def read_coding(
             f"{found}, out of range for the {size} components along {components.name!r}: they "
             f"must run from {ranges}. Check dims, allocation and base."
         )
+    if variable.attrs.get("first_label") in bases:  # as draw_allocations records it
+        bases = [int(variable.attrs["first_label"])]
     if len(bases) > 1:
         raise ValueError(
             f"{found}, which for {size} components could count from 0 or from 1. "

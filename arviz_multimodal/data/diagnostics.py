@@ -1,5 +1,6 @@
 """ArviZ's R-hat and effective sample size, the same under both generations."""
 
+import math
 import warnings
 from typing import Any
 
@@ -31,7 +32,9 @@ def ess(values: Array, method: str = "bulk") -> Array:
 def _statistic(name: str, values: Array, **options: Any) -> Array:
     import arviz  # late, because ArviZ loads pyplot
 
-    entries = np.asarray(values, dtype=float).reshape(*values.shape[:2], -1)
+    entries = np.asarray(values, dtype=float).reshape(
+        *values.shape[:2], math.prod(values.shape[2:])
+    )
     result = np.full(entries.shape[2], np.nan)
     if entries.shape[1] >= MIN_DRAWS:
         varying = (entries != entries[:1, :1]).any(axis=(0, 1))

@@ -92,6 +92,8 @@ def summarize_loadings(
         coords={bound: ["lower", "upper"]},
         attrs={"prob": prob},
     )
+    # Even a factor dim with no coordinates gets them, so that the new order is on record.
+    summary = summary.assign_coords({dim: variable[dim].values for dim in factor_dims})
     return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
 
 

@@ -60,7 +60,7 @@ def draw_allocations(
     draws = context.draws_to_edit()
     if is_result(draws):
         raise ValueError(f"Draw labels for the raw draws, not {context.group!r}; then relabel.")
-    if name in draws.dims or (name in draws and draws[name].attrs.get("method") != METHOD):
+    if name in draws.dims or (name in draws and not was_drawn_afterwards(draws[name])):
         raise ValueError(f"{context.group!r} already has {name!r}. Choose another name=.")
     variable = get_probabilities(context, probabilities)
     dim = _summing_dim(variable) if dim is None else dim
@@ -80,6 +80,10 @@ def draw_allocations(
     labels = per_draw(codes, variable, *items)
     labels.attrs = {"method": METHOD, "random_seed": context.random_seed, "first_label": 0}
     return context.with_draws(draws.assign({name: labels}), changed=[name])
+
+
+def was_drawn_afterwards(variable: xr.DataArray) -> bool:
+    return variable.attrs.get("method") == METHOD
 
 
 def _summing_dim(variable: xr.DataArray) -> str:

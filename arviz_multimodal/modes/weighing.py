@@ -14,6 +14,7 @@ from arviz_multimodal.data.draws import (
     get_variable,
     n_samples,
 )
+from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
 from arviz_multimodal.modes.log_density import LogDensity, LogDensityLike, choose_log_density
 from arviz_multimodal.modes.mass import (
     FREE_VARS_HINT,
@@ -112,7 +113,8 @@ class Scales:
         draws = self.context.draws
         prior = self.context.sampled("log_prior") or ()
         names = self.free_vars or [name for name in numeric_variables(draws) if name in prior]
-        names = names or [n for n in numeric_variables(draws) if n != self.density.source]
+        sampled = (n for n in numeric_variables(draws) if not was_drawn_afterwards(draws[n]))
+        names = names or [name for name in sampled if name != self.density.source]
         if (size := sum(draws[name].size for name in names) // n_samples(draws)) > 1000:
             check_size(size, int(np.bincount(label).min()))
         found = {}

@@ -26,6 +26,8 @@ def test_surplus_factors_are_counted_and_come_last():
     assert summary.W_n_factors == 2
     assert summary.W_effective.to_series().to_dict() == {"f1": True, "f2": True, "f0": False}
     assert summary.factor[-1] == "f0"
+    unlabelled = syn.align(draws.drop_vars("factor"), "sign")
+    assert azm.summarize_loadings(unlabelled, "W", prob=0.9).factor.values.tolist() == [1, 2, 0]
 
 
 def test_too_few_draws_warn_and_unaligned_draws_are_refused():

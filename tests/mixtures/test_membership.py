@@ -114,6 +114,15 @@ def test_drawn_labels_have_the_given_frequencies():
     assert (z != azm.draw_allocations(draws, "p", random_seed=1)["posterior"]["z"].values).any()
 
 
+def test_drawn_labels_need_no_base_and_can_still_be_shifted():
+    draws, y = syn.mixture()
+    p = syn.probabilities(draws, y.where(y > 5, 8))  # the first component stays empty
+    drawn = syn.group(azm.draw_allocations(draws[["mu"]], p), "posterior")
+    for z in (drawn.z, drawn.z.copy(data=drawn.z.values + 1)):
+        out = azm.relabel(drawn.assign(z=z), "k", allocation="z", by="mu")
+        np.testing.assert_array_equal(syn.aligned(out).z, z)
+
+
 def test_drawing_again_drops_stale_results_and_never_overwrites_the_users_labels():
     draws, y = syn.mixture()
     p = syn.probabilities(draws, y)
