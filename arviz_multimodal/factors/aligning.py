@@ -81,8 +81,8 @@ def align_loadings(
     >>> fit = azm.load_example("wine")
     >>> out = azm.align_loadings(fit, "W", "factor", symmetry="rotation", linked="F")
     >>> mean = out["posterior_aligned"]["W"].mean(["chain", "draw"])
-    >>> mean.idxmax("feature").values[0]
-    np.str_('flavanoids')
+    >>> mean.idxmax("feature")[0].item()
+    'flavanoids'
     """
     role = Loadings(var_name, factor_dims, symmetry=symmetry, linked=linked, unsigned=unsigned)
     options = {"method": method, "normalize": normalize, "anchors": anchors}

@@ -1,8 +1,6 @@
 """What other parts of the package need from partitions, on plain ``(draw, item)`` integers."""
 
-import numpy as np
 
-from arviz_multimodal.partitions.crosstab import losses_by_draw
 from arviz_multimodal.partitions.encoding import encode
 from arviz_multimodal.partitions.losses import Loss, Objective
 from arviz_multimodal.partitions.pairs import dense_similarity
@@ -21,18 +19,6 @@ def best_draw(
     step = 1 if max_draws is None else -(-len(labels) // max_draws)
     objective = Objective(encode(labels[::step], workers), Loss(loss))
     return step * first_least(losses_of_draws(objective, workers))
-
-
-def draw_losses(labels: Array, estimate: Array, workers: Workers, loss: str = "vi") -> Array:
-    """Loss of one partition against each draw."""
-    objective = Objective(encode(labels, workers), Loss(loss))
-    if np.shape(estimate) != (objective.draws.n_items,):
-        raise ValueError(
-            f"The estimate has shape {np.shape(estimate)}, but needs one label for each of the "
-            f"{objective.draws.n_items} items."
-        )
-    compact = np.unique(estimate, return_inverse=True)[1]
-    return workers.map(lambda one: losses_by_draw(objective, one, workers.stop), [compact])[0]
 
 
 def similarity_matrix(labels: Array, workers: Workers) -> Array:

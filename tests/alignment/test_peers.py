@@ -85,6 +85,10 @@ def test_loadings(reference, name):
     ratios = {}
     for run in runs:
         loadings = case["loadings"][:: len(case["loadings"]) // run["draws"]]
+        if not np.isclose(
+            loadings.var(axis=0).sum() * len(loadings), run["unaligned"]["objective"]
+        ):
+            pytest.skip("this LAPACK gives the Gibbs sampler other draws than those that R saw")
         draws = xr.Dataset({"W": (("draw", "item", "factor"), loadings)})
         for peer in methods.keys() & run["peer"].keys():
             options = {"method": methods[peer], "normalize": peer == "matchalign"}

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
-from arviz_multimodal.partitions.arrays import best_draw, draw_losses, similarity_matrix
+from arviz_multimodal.partitions.arrays import best_draw, similarity_matrix
+from arviz_multimodal.partitions.crosstab import losses_by_draw
+from arviz_multimodal.partitions.encoding import encode
+from arviz_multimodal.partitions.losses import Loss, Objective
 from arviz_multimodal.runtime import Workers
 from tests.partitions import oracle
 
@@ -36,7 +39,10 @@ def test_draw_losses_follow_the_definitions(loss):
     trivial = [np.zeros(30, int), np.arange(30)]
     draws = np.vstack([oracle.noisy(1, n_draws=1100), *trivial])
     for estimate in [draws[0] * 7 - 9, *trivial]:
-        found = draw_losses(draws, estimate, Workers(), loss)
+        objective = Objective(encode(draws, Workers()), Loss(loss))
+        found = losses_by_draw(
+            objective, np.unique(estimate, return_inverse=True)[1], Workers().stop
+        )
         np.testing.assert_allclose(found, oracle.draw_losses(draws, estimate, loss), atol=1e-12)
         assert found.min() == 0
 
