@@ -129,6 +129,10 @@ class Context:
         """Keep variables that cannot follow the running alignment out of the aligned draws."""
         self._running[-1].omits += names
 
+    def note_overlooked(self, fixes: Mapping[str, str]) -> None:
+        """Record variables that should have followed the running alignment, for `diagnose`."""
+        self._running[-1].overlooked |= fixes
+
     def unclaimed(self, draws: xr.Dataset) -> xr.Dataset:
         """Without the variables that other roles, of this call or an earlier one, account for."""
         step = self._running[-1]

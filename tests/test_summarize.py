@@ -127,6 +127,16 @@ def test_symmetries_that_share_a_variable_are_refused(raw):
         azm.relabel(syn.relabel(raw), "j")
 
 
+def test_a_selection_says_what_it_leaves_stale(raw):
+    out = azm.summarize(raw, syn.components())
+    other = out.sel(chain=[1 - int(out["representative"]["source_chain"])])
+    for plot in (azm.plot_psm, azm.plot_credible_ball):
+        with pytest.warns(azm.MultimodalWarning, match="before they were selected"):
+            plot(other)
+    with pytest.raises(ValueError, match="selected away"):
+        azm.mode_intervals(other, "mu")
+
+
 def test_a_users_group_is_never_overwritten(raw):
     data = syn.container(posterior=raw, alignment=xr.Dataset({"mine": ("x", [1])}))
     with pytest.raises(ValueError, match="already has a group 'alignment'"):

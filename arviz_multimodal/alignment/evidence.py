@@ -13,10 +13,12 @@ from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_sampl
 from arviz_multimodal.data.passes import spaced_rows
 from arviz_multimodal.runtime import Array
 
-SAMPLE_DRAWS = 400
+SAMPLE_DRAWS = 1000
 SAMPLE_ENTRIES = 1 << 22
-FOLLOWS = 0.8  # the share of its spread below which a variable evidently follows
 STANDARD_ERRORS = 4.0
+# Chains that mix slowly differ by chance, by a few parts in their effective sample size.
+CHANCE_FALL = 20.0  # over that size
+LARGE_FALL = 0.2  # which counts however slow they are
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,7 @@ class Evidence:
     way: str  # "along", "unsigned" or "labels"
     dims: tuple[str, ...]
     remaining: float  # the spread after, as a share of the spread before
-    clear: bool  # whether the change is beyond chance
-
-    @property
-    def follows(self) -> bool:
-        return self.clear and self.remaining < FOLLOWS
+    follows: bool  # whether that fall is beyond chance
 
 
 def sample_rows(variable: xr.DataArray) -> Array:
@@ -69,12 +67,14 @@ def best_evidence(
     found = []
     for way, chosen, after in _ways(values, axes, transform, symmetry):
         names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))
-        change = _change(deviations(values), deviations(after))
+        least_fall = min(LARGE_FALL, CHANCE_FALL / _effective_size(after))
+        change = _change(deviations(values), deviations(after), least_fall)
         found.append(Evidence(str(variable.name), way, names, *change))
     if may_be_labels and (codes := _as_codes(values, transform.size)):
         before = disagreements(codes[0], transform.size)
         for labels in codes:
-            change = _change(before, disagreements(transform.recode(labels), transform.size))
+            after = disagreements(transform.recode(labels), transform.size)
+            change = _change(before, after, LARGE_FALL)
             found.append(Evidence(str(variable.name), "labels", (), *change))
     return min(found, key=lambda evidence: evidence.remaining, default=None)
 
@@ -121,9 +121,16 @@ def disagreements(codes: Array, size: int) -> Array:
     return (1 - np.bincount(cells.ravel())[cells] / len(codes)).sum(axis=1)
 
 
-def _change(before: Array, after: Array) -> tuple[float, bool]:
+def _effective_size(values: Array) -> float:
+    """From the lag-one autocorrelation, pooled over entries."""
+    spread = ((values - values.mean(axis=0)) ** 2).sum()
+    step = (np.diff(values, axis=0) ** 2).sum() / (2 * spread) if spread > 0 else 1.0
+    return max(1.0, len(values) * min(step, 1) / (2 - min(step, 1)))
+
+
+def _change(before: Array, after: Array, least_fall: float) -> tuple[float, bool]:
     if not before.sum() > 0:
-        return (np.inf, True) if after.sum() > 0 else (1.0, False)
-    gains = before - after
-    clear = abs(gains.mean()) * np.sqrt(len(gains)) > STANDARD_ERRORS * gains.std()
-    return float(after.sum() / before.sum()), bool(clear and len(gains) >= 10)
+        return np.inf if after.sum() > 0 else 1.0, False
+    gains, remaining = before - after, float(after.sum() / before.sum())
+    clear = len(gains) >= 10 and gains.mean() * len(gains) ** 0.5 > STANDARD_ERRORS * gains.std()
+    return remaining, bool(clear and remaining < 1 - least_fall)

@@ -16,8 +16,8 @@ MOVED = 0.2
 
 def warn_of_omissions(
     draws: xr.Dataset, transform: Transform, symmetry: str, dims: Sequence[str]
-) -> None:
-    """Warn of each variable in ``draws`` that still shows the switching along ``dims``."""
+) -> dict[str, str]:
+    """Warn of each variable that still shows the switching along ``dims``, and give the fixes."""
     found = [best_evidence(variable, transform, symmetry, dims) for variable in draws.values()]
     candidates = [evidence for evidence in found if evidence]
     for evidence in candidates:
@@ -36,6 +36,7 @@ def warn_of_omissions(
             f"arrangement. They cannot show whether {listing(e.name for e in untested)} should "
             f"have moved too. Where it should, {fixes}."
         )
+    return {e.name: _fix(e, symmetry, dims) for e in candidates if e.follows}
 
 
 def _moves_all_draws_alike(transform: Transform) -> bool:

@@ -33,6 +33,7 @@ class Step:
     axis: list[str]
     needs: list[str] = field(default_factory=list)
     omits: list[str] = field(default_factory=list)
+    overlooked: dict[str, str] = field(default_factory=dict)  # variables that follow, with the fix
     writes: dict[str, list[str]] = field(default_factory=dict)
 
     @property

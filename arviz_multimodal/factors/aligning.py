@@ -117,7 +117,8 @@ def _align_loadings(
     others = draws[[n for n in draws if n not in aligned and not {*draws[n].dims} & {*dims}]]
     if dims:  # a linked matrix may have a second factor axis under another name
         others = others.assign({name: aligned[name] for name in role.linked})
-    warn_of_omissions(context.unclaimed(others), transform, symmetry if dims else "flip", dims)
+    kind = symmetry if dims else "flip"
+    context.note_overlooked(warn_of_omissions(context.unclaimed(others), transform, kind, dims))
     parts = _transform_parts(transform, draws, dims, matched="procrustes" not in method)
     alignment = report(found, dims[0] if dims else role.var_name, draws, **parts)
     return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)

@@ -144,7 +144,9 @@ def _relabel(
     context.leave_out(role.exclude)
     leave_out_unlisted(context, role.dims, [*aligned, *role.exclude])
     others = draws.assign(aligned).drop_vars([*role.exclude, *as_names(role.allocation)])
-    warn_of_omissions(context.unclaimed(others), transform, "permutation", role.dims)
+    context.note_overlooked(
+        warn_of_omissions(context.unclaimed(others), transform, "permutation", role.dims)
+    )
     alignment = report(found, dim, draws, permutation=permutation)
     return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)
 
@@ -179,6 +181,7 @@ def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -
         warn(
             f"The match is doubtful in {doubtful.any(axis=1).mean():.0%} of draws: along "
             f"{components.name!r}, the aligned components {listing(components.values[unclear])} "
-            "could as well be swapped with others. They overlap or are empty, so their separate "
-            "summaries depend on the method. Summarise the partition instead, or fit fewer."
+            "could as well be swapped with others. They overlap or are empty, in some chains or "
+            "all, so their separate summaries depend on the method. Look for a stuck chain with "
+            "diagnose, or summarise the partition instead."
         )

@@ -57,7 +57,8 @@ def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFram
         - ``approximate_symmetry``: so it did, but the log density differs between the copies
           that were aligned, so the aligned draws mix modes of unequal mass.
         - ``multimodal``: the variable differs between modes, and chains agree within each.
-        - ``unconverged``: nothing explains why chains disagree, or there are too few draws.
+        - ``unconverged``: nothing explains why chains disagree, there are too few draws, or the
+          variable still switches because the role left it out.
 
     Examples
     --------
@@ -115,14 +116,20 @@ class _Diagnosis:
         return before, after, least, verdict, "; ".join(filter(None, notes))
 
     def _verdict(self, name: str, values: Array, before: float, after: float) -> tuple[str, str]:
+        for step in self.alignments:
+            elsewhere = any(name in s.subjects for s in self.alignments if s is not step)
+            if name in step.overlooked and not elsewhere:
+                return "unconverged", f"still switches: {step.overlooked[name]}"
         if after > R_HAT_LIMIT:
             label = self.label
             if self._largest_rhat(_within_modes(values, label)) > R_HAT_LIMIT:
                 own = self._find_modes([values])  # the stored modes may be other variables'
                 label = label * (own.max() + 1) + own
+            if (n_modes := len(np.unique(label))) == 1:
+                return "unconverged", ""
             if self._largest_rhat(_within_modes(values, label)) <= R_HAT_LIMIT:
-                return "multimodal", f"chains agree within each of {len(np.unique(label))} modes"
-            return "unconverged", "chains disagree within modes too" if label.any() else ""
+                return "multimodal", f"chains agree within each of {n_modes} modes"
+            return "unconverged", "chains disagree within modes too"
         if _differs(values, self.label):
             return "multimodal", f"chains cross between {len(np.unique(self.label))} modes"
         if not before > R_HAT_LIMIT:
@@ -208,7 +215,7 @@ def _within_modes(values: Array, label: Array) -> Array:
 
 def _differs(values: Array, label: Array) -> bool:
     """Whether some entry's mean in one mode is far from its mean in the largest."""
-    if not label.any() or values.size == 0:
+    if np.ptp(label) == 0 or values.size == 0:
         return False
     groups = [values[label == mode].astype(float) for mode in np.unique(label)]
     main = max(groups, key=len)

@@ -61,6 +61,8 @@ def mode_intervals(result: Data, var_name: str, *, prob: float = 0.95) -> xr.Dat
     variable = get_variable(context.draws, var_name)
     chosen = context.groups["representative"]
     where = {"chain": chosen["source_chain"].values, "draw": chosen["source_draw"].values}
+    if not all(label in context.draws[dim].values for dim, label in where.items()):
+        raise ValueError("The representative draw was selected away. Run representative again.")
     position = sample_position(context.draws, where, "The representative draw")
     rows = _same_mode(context, step, var_name, position)
     entries = read_entries(variable)

@@ -40,9 +40,10 @@ def select_mode(result: Data, mode: int) -> Data:
     """
     context, _ = stored_context(result, "modes")
     label = context.groups["modes"]["label"].transpose(*SAMPLE_DIMS).values
-    known = context.groups["modes"]["mode"].values
     if not isinstance(mode, Integral) or not (label == mode).any():
-        raise ValueError(f"No draw is in mode {mode!r}. The modes are {known.tolist()}.")
+        raise ValueError(
+            f"No draw is in mode {mode!r}. These draws are in {np.unique(label).tolist()}."
+        )
     groups = {}
     for name, dataset in context.groups.items():
         steps = context.ledger.writers(name)

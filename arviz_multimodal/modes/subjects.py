@@ -13,12 +13,11 @@ from arviz_multimodal.errors import warn
 from arviz_multimodal.modes.centre import densest_draw
 from arviz_multimodal.modes.directions import standardize
 from arviz_multimodal.modes.pairs import Pairs, sample_pairs
-from arviz_multimodal.modes.search import MAX_MODES, embed, find_modes
-from arviz_multimodal.partitions.particles import partition_modes
+from arviz_multimodal.modes.search import MAX_MODES, by_falling_share, embed, find_modes
+from arviz_multimodal.modes.valleys import MIN_PEAK
+from arviz_multimodal.partitions.particles import count_modes, partition_modes
 from arviz_multimodal.roles import Allocation, Components, Joint, Loadings
 from arviz_multimodal.runtime import Array
-
-SAMPLED_ITEMS = 2000
 
 
 def chain_of_draws(draws: xr.Dataset | xr.DataArray) -> Array:
@@ -78,25 +77,33 @@ class Subjects:
         rng = self.context.rng()
         scores = [pairs.blurred_scores(rng) for pairs in self.pairs]
         if not self.entries and len(scores) == 1:
-            label = self._nearest_particles(n_modes)
+            (labels,) = self.partitions.values()
+            label, self.particles = self._nearest_particles(labels, n_modes)
             return label, embed(scores[0].astype(float), label)
-        points = [standardize(part, rng) for part in (*self.entries.values(), *scores)]
-        label, embedding = find_modes(np.concatenate(points, axis=1), self.chain, rng, n_modes)
+        parts = [standardize(part, rng) for part in (*self.entries.values(), *scores)]
+        points = np.concatenate(parts, axis=1)
+        label, embedding = find_modes(points, self.chain, rng)
+        # A partition's own search sees modes that no one direction shows as a valley.
+        for labels, own_scores in zip(self.partitions.values(), scores, strict=True):
+            finer = _split_by(label, self._nearest_particles(labels, None)[0])
+            if finer.max() > label.max():
+                label, embedding = finer, embed(np.column_stack([own_scores, embedding]), finer)
+        if n_modes not in (None, label.max() + 1):
+            return find_modes(points, self.chain, rng, n_modes)
         if n_modes is None and label.max() + 1 >= MAX_MODES:
             warn(f"The search stopped at {label.max() + 1} modes. Is a symmetry left undeclared?")
         return label, embedding
 
-    def _nearest_particles(self, n_modes: int | None) -> Array:
-        """A lone partition's modes, by WASABI. A sample of items spares most calls the search."""
-        (labels,), rng, workers = self.partitions.values(), self.context.rng(), self.context.workers
-        if n_modes is None and labels.shape[1] > SAMPLED_ITEMS:
-            items = np.sort(rng.choice(labels.shape[1], SAMPLED_ITEMS, replace=False))
-            n_modes = len(partition_modes(labels[:, items], None, rng, workers)[1])
+    def _nearest_particles(
+        self, labels: Array, n_modes: int | None
+    ) -> tuple[Array, list[Array] | None]:
+        """A partition's modes by WASABI and, if there are several, each draw's estimate."""
+        rng, workers = self.context.rng(), self.context.workers
+        n_modes = n_modes or count_modes(labels, rng, workers)
         if n_modes == 1:
-            return np.zeros(len(labels), np.intp)
+            return np.zeros(len(labels), np.intp), None
         label, estimates = partition_modes(labels, n_modes, rng, workers)
-        self.particles = [estimates[mode] for mode in label]
-        return label
+        return label, [estimates[mode] for mode in label]
 
     def densest(self, rows: Array) -> int:
         """The position of the draw, among ``rows``, where their density is highest."""
@@ -123,3 +130,12 @@ class Subjects:
     def is_aligned(self) -> bool:
         """Whether some draws were moved, so that one mode may hold several of the sampler's."""
         return any(not isinstance(role, Allocation) for role in self.roles)
+
+
+def _split_by(label: Array, other: Array) -> Array:
+    """Split each mode that holds much of several of the other modes. Strays stay where they are."""
+    counts = np.zeros((label.max() + 1, other.max() + 1))
+    np.add.at(counts, (label, other), 1)
+    held = counts >= np.maximum(MIN_PEAK, counts.sum(axis=0) / 4)
+    part = np.where(held[label, other], other, counts.argmax(axis=1)[label])
+    return by_falling_share(label * counts.shape[1] + part)

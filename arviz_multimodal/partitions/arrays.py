@@ -1,6 +1,5 @@
 """What other parts of the package need from partitions, on plain ``(draw, item)`` integers."""
 
-
 from arviz_multimodal.partitions.encoding import encode
 from arviz_multimodal.partitions.losses import Loss, Objective
 from arviz_multimodal.partitions.pairs import dense_similarity

@@ -56,6 +56,13 @@ def partition_modes(
     return _alternate(objective, members, n_modes, rng, workers)
 
 
+def count_modes(labels: Array, rng: np.random.Generator, workers: Workers) -> int:
+    """The number that `partition_modes` would start from, without its searches."""
+    items = spread_sample(labels.shape[1], SAMPLED_ITEMS, rng)
+    distances = _sample_distances(encode(labels[:, items], workers), SAMPLED_DRAWS, rng, workers)[1]
+    return int(_separated_groups(distances, labels.shape[1]).max()) + 1
+
+
 def rival_shares(draws: Partitions, rng: np.random.Generator, workers: Workers) -> Array | None:
     """Rough shares of the modes, if no single estimate can stand for them. It is cheap."""
     for n_sampled, leniency in ((SCREENED_DRAWS, 0.75), (SAMPLED_DRAWS, 1.0)):

@@ -21,6 +21,7 @@ from arviz_multimodal.plots.reading import (
     missing,
     named_step,
     open_result,
+    warn_if_of_other_draws,
 )
 from arviz_multimodal.runtime import Array
 
@@ -85,6 +86,7 @@ def plot_credible_ball(
     if not (steps := ledger.find("credible_ball")):
         raise missing("credible_ball", "credible_ball")
     step = named_step(steps, var_name)
+    warn_if_of_other_draws(ledger, step)
     center = ledger.groups["credible_ball"][f"{step.name}_center"]
     items = ItemGrid(center, list(map(str, center.dims)))
     data = None if observed is None else _read_observed(ledger, observed, items)

@@ -18,7 +18,13 @@ from arviz_multimodal.partitions.arrays import similarity_matrix
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
 from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
-from arviz_multimodal.plots.reading import Coords, missing, named_step, open_result
+from arviz_multimodal.plots.reading import (
+    Coords,
+    missing,
+    named_step,
+    open_result,
+    warn_if_of_other_draws,
+)
 from arviz_multimodal.runtime import Array, Workers
 
 if TYPE_CHECKING:
@@ -71,6 +77,7 @@ def plot_psm(
     if not (steps := ledger.find("partition") + ledger.find("similarity")):
         raise missing("partition", "partition, similarity")
     step = named_step(steps, var_name)
+    warn_if_of_other_draws(ledger, step)
     variable = ledger.groups[step.summarizer][step.name]
     clusters = estimated_clusters(ledger, step) if step.summarizer == "partition" else None
     dims = variable.dims if clusters else variable.dims[: variable.ndim // 2]

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.data.containers import Data, read
-from arviz_multimodal.data.draws import check_dims, select
+from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, select
 from arviz_multimodal.data.ledger import Ledger, Step, steps_of
-from arviz_multimodal.errors import listing
+from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.runtime import Array
 
 Coords = Mapping[str, Any]
@@ -44,6 +44,17 @@ def named_step(steps: list[Step], name: str | None) -> Step:
         names = dict.fromkeys(s.subjects[0] if s.is_alignment else s.name for s in steps)
         raise ValueError(f"There is no result for {name!r} to plot. Choose from {listing(names)}.")
     return found[0]
+
+
+def warn_if_of_other_draws(ledger: Ledger, step: Step) -> None:
+    """Selecting chains or draws of a result leaves its summaries as they were."""
+    if step.source["group"] in ledger.groups:
+        shape = [ledger.raw_draws(step).sizes[dim] for dim in SAMPLE_DIMS]
+        if shape != step.source["shape"]:
+            warn(
+                f"This shows {step.summarizer} of all the draws, as computed before they were "
+                f"selected. Run {step.summarizer} again for the selection."
+            )
 
 
 def keep_dims(dataset: xr.Dataset, coords: Coords | None) -> xr.Dataset:

@@ -13,6 +13,19 @@ def test_a_second_axis_and_labels_are_noticed():
         syn.relabel(raw, allocation=None)
 
 
+def test_a_small_fall_counts_among_independent_draws_and_diagnose_repeats_it():
+    clean = syn.mixture(draws=200, chains=4)[0][["mu"]]
+    clean["dwell"] = clean.mu / 20 + np.random.default_rng(0).normal(size=clean.mu.shape)
+    raw = syn.switched(clean, by_chain=True)
+    raw["dwell"] = ((*syn.SAMPLE, "dwell_dim_0"), raw.dwell.values)
+    with pytest.warns(azm.MultimodalWarning, match=r"'dwell' evidently.*fall by 1\d%"):
+        row = azm.diagnose(azm.relabel(raw, "k")).loc["dwell"]
+    assert (row["verdict"], row["note"]) == (
+        "unconverged",
+        "still switches: pass dims=['k', 'dwell_dim_0']",
+    )
+
+
 def test_an_axis_of_the_same_size_is_no_evidence():
     raw = syn.switched(syn.mixture()[0])
     noise = np.random.default_rng(0).normal(size=(2, 40, 4))

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import arviz_multimodal as azm
+from arviz_multimodal.modes import search
 from tests.modes import shapes
 
 DIMS = ("chain", "draw")
@@ -99,7 +100,7 @@ def test_select_mode_is_ready_for_summary_and_refuses_other_modes(rng):
     result = azm.modes({"x": x})
     table = az.summary(azm.select_mode(result, 1), kind="stats")
     assert float(table["mean"].iloc[0]) == pytest.approx(20, abs=0.2)
-    with pytest.raises(ValueError, match=r"The modes are \[0, 1\]"):
+    with pytest.raises(ValueError, match=r"These draws are in \[0, 1\]"):
         azm.select_mode(result, 2)
     with pytest.raises(ValueError, match="no 'modes' group"):
         azm.select_mode({"x": x}, 0)
@@ -235,3 +236,17 @@ def test_mistakes_are_named(rng, subject, options, message):
     data = {"x": x, "bad": np.where(x > 0, np.inf, x), "text": x.astype(str)}
     with pytest.raises(ValueError, match=message):
         azm.modes(data, subject, **options)
+
+
+@pytest.mark.parametrize("n_modes", [None, 2])
+def test_a_partitions_own_modes_count_beside_other_subjects(n_modes, monkeypatch):
+    """Even when the search for valleys sees none, as happens with a chain that merges clusters."""
+    monkeypatch.setattr(search, "_best_cut", lambda *_: None)
+    monkeypatch.setattr(search, "_islands", lambda points, *_: [np.arange(len(points))])
+    rng = np.random.default_rng(0)
+    z = np.broadcast_to(np.arange(60) % 3, (4, 100, 60)).copy()
+    z[3] = np.minimum(z[3], 1)
+    z = np.where(rng.random(z.shape) < 0.02, rng.integers(3, size=z.shape), z)
+    draws = {"z": z, "x": rng.normal(size=(4, 100, 50))}
+    out = azm.modes(draws, azm.Allocation("z"), "x", n_modes=n_modes)
+    np.testing.assert_array_equal(out["modes"]["chain_share"][:, 1], [0, 0, 0, 1])
