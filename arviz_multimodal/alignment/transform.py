@@ -48,7 +48,7 @@ class Transform(NamedTuple):
         start = (
             np.broadcast_to(np.eye(self.size), shape) if self.rotation is None else self.rotation
         )
-        return np.take_along_axis(start, self.permutation[:, None], 2) * self.sign[:, None]
+        return Transform(self.permutation, self.sign).move(start, [2])
 
     def move(self, values: Array, axes: Sequence[int]) -> Array:
         """Apply it along each of these axes of (sample, ...) values.
