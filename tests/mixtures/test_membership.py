@@ -64,6 +64,17 @@ def test_discrete_distribution_far_in_its_tails():
     np.testing.assert_allclose(membership(st.poisson, counts, mu=rates), expected)
 
 
+@pytest.mark.skipif(not hasattr(st, "Binomial"), reason="this SciPy lacks the newer classes")
+def test_scipys_distribution_classes():
+    loc, chance, counts = MEANS[..., 0], WEIGHTS, np.arange(7)
+    found = membership(st.Normal, POINTS[:, 0], mu=loc)
+    np.testing.assert_allclose(found, membership(st.norm, POINTS[:, 0], loc=loc))
+    binomials = [
+        membership(d, counts, n=np.full((1, 5, 3), 9), p=chance) for d in (st.Binomial, st.binom)
+    ]
+    np.testing.assert_allclose(*binomials)
+
+
 def test_means_that_vary_by_item_as_in_a_regression():
     draws, y = syn.mixture()
     shift = xr.DataArray(np.arange(48.0), dims="obs")
