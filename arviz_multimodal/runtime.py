@@ -64,6 +64,10 @@ class _SerialBlas:
 _SERIAL_BLAS = _SerialBlas()
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor is a thread that would outlive the call
+
+
 class Workers:
     """The threads and progress bar of one call.
 
@@ -102,13 +106,15 @@ class Workers:
                         bar.update(finished)  # also by 0, so that one long task shows a bar
                         if finished:
                             yield tasks.popleft().result()
-            except BaseException:
+            except BaseException as error:
                 self.stop[0] = 1
                 pool.shutdown(cancel_futures=True)
-                self.stop[0] = 0
+                # Ctrl-C can land while a thread starts. The pool does not wait for that thread,
+                # so the flag stays up until it looks.
+                self.stop[0] = isinstance(error, KeyboardInterrupt)
                 raise
 
     def progress(self, items: Iterable[Any] | None, label: str, total: int | None = None) -> tqdm:
         """A progress bar over the items, which appears only once the work has proved long."""
         silence = {} if self.progressbar and label else {"disable": True}
-        return tqdm(items, label, total, leave=False, miniters=0, delay=QUIET_SECONDS, **silence)
+        return _Bar(items, label, total, leave=False, miniters=0, delay=QUIET_SECONDS, **silence)

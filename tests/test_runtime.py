@@ -108,3 +108,36 @@ def test_ctrl_c_stops_running_tasks_and_cancels_the_rest():
     with pytest.raises(KeyboardInterrupt):
         workers.map(task, np.arange(50))
     assert stopped == [True]
+
+
+def test_ctrl_c_reaches_a_thread_that_was_still_starting(monkeypatch):
+    workers, started, stopped = runtime.Workers(1), [], []
+    running, returned, start = threading.Event(), threading.Event(), threading.Thread.start
+
+    def interrupted_start(thread):
+        start(thread)
+        started.append(thread)
+        running.wait()
+        raise KeyboardInterrupt
+
+    def task(number):
+        running.set()
+        returned.wait(30)
+        stopped.append(bool(workers.stop[0]))
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        workers.map(task, [0])
+    returned.set()
+    started[0].join()
+    assert stopped == [True]
+
+
+def test_no_thread_outlives_a_call():
+    code = """
+import threading
+import arviz_multimodal as azm
+azm.similarity([[0, 0, 1], [0, 1, 1]])
+print(threading.active_count())
+"""
+    assert python(code) == ["1"]

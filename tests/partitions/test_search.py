@@ -127,7 +127,7 @@ def test_a_sample_of_items_leads_to_the_same_partition(monkeypatch, brief):
 
 
 def test_ctrl_c_ends_a_search_that_would_not_end_by_itself(monkeypatch):
-    interrupted = threading.Lock()
+    interrupted, before = threading.Lock(), set(threading.enumerate())
 
     def sweep_for_ever(climber, *_):
         if interrupted.acquire(blocking=False):
@@ -138,16 +138,11 @@ def test_ctrl_c_ends_a_search_that_would_not_end_by_itself(monkeypatch):
     monkeypatch.setattr(Climber, "improve", sweep_for_ever)
     with pytest.raises(KeyboardInterrupt):
         search(oracle.noisy(0))
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 def test_labels_go_by_falling_size_then_first_appearance():
-    assert by_falling_size(np.array([9, -4, 3, 3, 7, 7, 7, -4])).tolist() == [
-        3,
-        1,
-        2,
-        2,
-        0,
-        0,
-        0,
-        1,
-    ]
+    labels = by_falling_size(np.array([9, -4, 3, 3, 7, 7, 7, -4]))
+    assert labels.tolist() == [3, 1, 2, 2, 0, 0, 0, 1]
