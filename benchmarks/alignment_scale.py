@@ -89,7 +89,7 @@ def print_beyond_memory():
     from distributed import Client, LocalCluster
 
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": f"{WORKER_GIB} GiB"}
-    cluster = LocalCluster(**options, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(**options, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster) as client, tempfile.TemporaryDirectory() as folder:
         parts = (dask.delayed(chunk_of_loadings)(seed) for seed in range(CHUNKS))
         values = dask.array.concatenate([dask.array.from_delayed(p, CHUNK, float) for p in parts])

@@ -18,7 +18,7 @@ def cluster():
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",  # None still takes port 8787, which may be in use
     }
     with LocalCluster(**options) as workers, Client(workers):
         yield

@@ -143,7 +143,7 @@ def _separated_groups(distances: Array, n_items: int, leniency: float = 1.0) -> 
     """The finest grouping of draws in which every two groups are clearly apart."""
     joins, fewest = _ward(distances), max(FEWEST_DRAWS, LEAST_SHARE * len(distances))
     # One item that changes cluster moves VI by at most this, and makes no mode.
-    one_item = 2 * np.log2(np.e * n_items / 2) / n_items
+    one_item = 2 * (np.log2(n_items / 2) + 1 / np.log(2)) / n_items
     least_bits = max(LEAST_BITS, min(FEWEST_ITEMS * one_item, np.log2(n_items) / 2))
     for n_groups in range(min(MOST_MODES, len(distances)), 1, -1):
         groups = cut(joins, n_groups)
