@@ -216,6 +216,12 @@ class Loadings:
                 f"{self.var_name!r} is a scalar, not loadings. Name a variable with one entry "
                 "per item, and link the scalar if it changes sign with that."
             )
+        if not self.factor_dims and self.symmetry != "sign" and len(event_dims(found[0])) > 1:
+            raise ValueError(
+                f"symmetry={self.symmetry!r} needs the factor axis of {self.var_name!r}: pass one "
+                f"of {listing(event_dims(found[0]))} as factor_dims. If it is a single factor, "
+                "its symmetry is 'sign'."
+            )
         if self.factor_dims:
             _check_axis(draws, self.factor_dims)
             for variable in found:

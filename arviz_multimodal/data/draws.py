@@ -76,7 +76,9 @@ def _unstack(dataset: xr.Dataset, dim: Hashable) -> xr.Dataset:
     return grid.assign_coords(labels).transpose(*SAMPLE_DIMS, ...)
 
 
-def select(dataset: xr.Dataset, coords: Mapping[str, Any] | None) -> xr.Dataset:
+def select(
+    dataset: xr.Dataset, coords: Mapping[str, Any] | None, argument: str = "coords"
+) -> xr.Dataset:
     """ArviZ's ``coords`` selection, on the dims that the dataset has. No sample dim is dropped."""
     for dim, labels in (coords or {}).items():
         if dim in dataset.dims:
@@ -85,7 +87,7 @@ def select(dataset: xr.Dataset, coords: Mapping[str, Any] | None) -> xr.Dataset:
                 dataset = dataset.sel({dim: [labels] if scalar and dim in SAMPLE_DIMS else labels})
             except (KeyError, IndexError):
                 raise ValueError(
-                    f"coords asks for {labels!r} along {dim!r}, whose labels are "
+                    f"{argument} asks for {labels!r} along {dim!r}, whose labels are "
                     f"{listing(dataset[dim].values)}."
                 ) from None
     return dataset
@@ -168,7 +170,8 @@ def sample_position(draws: xr.Dataset, where: Mapping[str, Any], argument: str) 
     if not isinstance(where, Mapping) or {*where} != {*SAMPLE_DIMS}:
         raise ValueError(f"{argument} must look like {{'chain': 0, 'draw': 10}}; got {where!r}.")
     numbers = xr.Dataset({"n": per_draw(np.arange(n_samples(draws)), draws)})
-    return int(select(numbers, {dim: np.asarray(where[dim]) for dim in where})["n"].item())
+    labels = {dim: np.asarray(label).tolist() for dim, label in where.items()}
+    return int(select(numbers, labels, argument)["n"].item())
 
 
 def n_samples(draws: xr.Dataset | xr.DataArray) -> int:

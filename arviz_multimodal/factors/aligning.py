@@ -74,7 +74,8 @@ def align_loadings(
     Warns
     -----
     MultimodalWarning
-        If a variable that was left out has a factor dim, or follows the switching.
+        If a variable that was left out has a factor dim, or follows the switching; or if there
+        are more factors than items.
 
     Examples
     --------
@@ -103,6 +104,11 @@ def _align_loadings(
     variable = draws[role.var_name]
     item_dims, loadings = loading_matrix(variable, dims)
     items = item_index(variable, item_dims)
+    if 1 < len(items) < loadings.shape[2]:
+        warn(
+            f"{role.var_name!r} has {loadings.shape[2]} factors but only {len(items)} items. "
+            f"Check that the factor axis is {listing(dims)} and not {listing(item_dims)}."
+        )
     positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
     symmetry = role.symmetry if dims else "sign"
     found = METHODS[method](Factors(loadings, symmetry, normalize, workers, context.rng()))

@@ -113,7 +113,7 @@ class _Diagnosis:
         notes = [note, "r_hat is that of the partition" if name in self.allocations else ""]
         if self.aligned is None or name not in self.aligned:
             notes.append("left out of the alignment")
-        return before, after, least, verdict, "; ".join(filter(None, notes))
+        return before, after, least, verdict, _joined(*notes)
 
     def _verdict(self, name: str, values: Array, before: float, after: float) -> tuple[str, str]:
         for step in self.alignments:
@@ -126,10 +126,12 @@ class _Diagnosis:
                 own = self._find_modes([values])  # the stored modes may be other variables'
                 label = label * (own.max() + 1) + own
             if (n_modes := len(np.unique(label))) == 1:
-                return "unconverged", ""
+                return "unconverged", self._odd_chain(values)
             if self._largest_rhat(_within_modes(values, label)) <= R_HAT_LIMIT:
-                return "multimodal", f"chains agree within each of {n_modes} modes"
-            return "unconverged", "chains disagree within modes too"
+                note = f"chains agree within each of {n_modes} modes"
+                return "multimodal", _joined(note, self._odd_chain(values))
+            note = "chains disagree within modes too"
+            return "unconverged", _joined(note, self._odd_chain(values))
         if _differs(values, self.label):
             return "multimodal", f"chains cross between {len(np.unique(self.label))} modes"
         if not before > R_HAT_LIMIT:
@@ -139,6 +141,17 @@ class _Diagnosis:
         if self.is_approximate:
             return "approximate_symmetry", f"{self.density.source} differs between the copies"
         return "symmetry", f"{self.density.source} agrees between the copies"
+
+    def _odd_chain(self, values: Array) -> str:
+        """A note naming the one chain, if any, without which the others agree."""
+        chains = self._by_chain(values[:, (values != values[0]).any(axis=0)].astype(float))
+        if len(chains) < 3:
+            return ""
+        means, scale = chains.mean(axis=1), chains.std(axis=(0, 1))
+        odd = (np.abs(means - np.median(means, axis=0)) / scale).max(axis=1).argmax()
+        if (rhat(np.delete(chains, odd, axis=0)) > R_HAT_LIMIT).any():
+            return ""
+        return f"all chains but {self.context.draws['chain'].values[odd]} agree"
 
     @cached_property
     def label(self) -> Array:
@@ -192,6 +205,10 @@ class _Diagnosis:
         if (tied := ~(found < ABSURD_R_HAT)).any():
             found[tied] = rhat(self._by_chain(_normal_scores(values[:, tied], self.context.rng())))
         return float(np.fmax.reduce(found))
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
 
 
 def _is_finite(variable: xr.DataArray) -> bool:

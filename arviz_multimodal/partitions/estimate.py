@@ -62,7 +62,7 @@ def with_n_clusters(
         labels, weighted = solve(a, n_clusters)
         if labels.max() + 1 == n_clusters:
             warn(
-                f"No cost a was found that gives {n_clusters} clusters by itself: their number "
+                f"No cost a was found that gives n_clusters={n_clusters} by itself: the number "
                 f"jumps past that near a={high:.3g}. This is the best partition at a={a:.3g} "
                 f"under a limit of {n_clusters}."
             )

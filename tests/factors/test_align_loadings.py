@@ -132,6 +132,11 @@ def test_an_unlisted_variable_is_left_out():
         assert "F" not in syn.aligned(syn.align(syn.factors(), linked="Phi"))
 
 
+def test_naming_the_items_as_the_factor_axis_is_questioned():
+    with pytest.warns(azm.MultimodalWarning, match="12 factors but only 3 items"):
+        azm.align_loadings(syn.turned(syn.factors(), "sign").W, "W", "item", symmetry="sign")
+
+
 def test_a_linked_scale_is_questioned():
     raw = syn.factors()
     with pytest.warns(azm.MultimodalWarning, match="'F' is always positive"):
@@ -157,6 +162,7 @@ def test_several_item_dims_work_unless_each_slice_turns_on_its_own():
         ({}, {"unsigned": "psi"}, "'psi' cannot follow a rotation"),
         ({}, {"linked": "psi"}, "'psi' has dims 'item'"),
         ({}, {"factor_dims": ["factor", "item"]}, "not one axis"),
+        ({}, {"factor_dims": None}, "needs the factor axis of 'W'.*'item', 'factor'"),
         ({}, {"anchors": {"f9": "x0"}}, "factor 'f9'.*'f0'"),
         ({}, {"anchors": {"f0": "x0", "f1": "x0"}}, "one item for two"),
         ({"Phi": lambda d: d.Phi * np.tri(3)}, {}, "'Phi' is triangular"),

@@ -222,7 +222,7 @@ def test_clusters_name_their_components_in_any_order_of_calls():
         ({}, {"method": "stephens"}, "needs probabilities"),
         ({}, {"method": "data"}, "needs observed"),
         ({}, {"method": "ecr", "allocation": None}, "needs allocation"),
-        ({}, {"pivot": {"chain": 9, "draw": 0}}, "9.*'chain'"),
+        ({}, {"pivot": {"chain": 9, "draw": 0}}, "pivot asks for 9 along 'chain'"),
         ({}, {"pivot": 3}, "pivot must look like"),
         ({}, {"base": 1}, "from 0 to 3, out of range"),
         ({}, {"probabilities": "sigma"}, "'sigma' does not sum to one"),

@@ -133,6 +133,19 @@ def test_verdicts(rng):
     assert table.attrs["log_density"] == "none"
 
 
+def test_a_lone_odd_chain_is_named(rng):
+    noise = shapes.normal(rng, 4)
+    data = {
+        "near": noise[..., 0] + [[0], [0], [1.5], [0]],
+        "far": noise[..., 1] + [[0], [20], [0], [0]],
+        "two": noise[..., 2] + [[0], [1.5], [0], [1.5]],
+        "drifting": noise[..., 3] + np.linspace(0, 4, 500),
+    }
+    notes = {name: azm.diagnose({name: draws}).loc[name, "note"] for name, draws in data.items()}
+    named = {name: note.partition("all chains but ")[2] for name, note in notes.items()}
+    assert named == {"near": "2 agree", "far": "1 agree", "two": "", "drifting": ""}
+
+
 def test_modes_that_chains_cross_are_multimodal_despite_a_good_r_hat(rng):
     x, _ = shapes.mixture(rng, shapes.apart(1, 20))
     table = azm.diagnose({"x": x, "other": rng.normal(size=(4, 500))})

@@ -135,7 +135,7 @@ def test_n_clusters_is_met_and_its_cost_recorded(loss, n_clusters):
 def test_n_clusters_that_no_cost_gives():
     draws = np.tile(np.arange(6) // 2, (4, 1))
     draws[0] = 0  # by symmetry, all three pairs join at one same cost
-    with pytest.warns(azm.MultimodalWarning, match="No cost a was found that gives 2"):
+    with pytest.warns(azm.MultimodalWarning, match="No cost a was found that gives n_clusters=2"):
         assert estimate(draws, n_clusters=2)["x_size"].size == 2
     with pytest.raises(ValueError, match="support no partition with n_clusters=5"):
         estimate(draws, n_clusters=5)
