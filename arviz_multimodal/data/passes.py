@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from arviz_multimodal.data.draws import is_lazy
 from arviz_multimodal.runtime import Array, Result, Workers, blocks
 
 TASK_ENTRIES = 1 << 19
+SHORT_PASS = 4 * TASK_ENTRIES  # a few milliseconds: over before a second core would take it up
 
 
 def entries_per_draw(arrays: Sequence[Array]) -> int:
@@ -36,10 +38,11 @@ def scan(
         task = dask.delayed(function, traverse=False)
         return dask.compute(*(task(*chunk) for chunk in chunks))
     work = work or entries_per_draw(arrays)
-    rows = blocks(len(arrays[0]), TASK_ENTRIES // work)
-    if len(arrays[0]) * work < TASK_ENTRIES // 4:  # quicker than starting a thread
-        return [function(*arrays)]
-    return workers.stream(lambda part: function(*(array[part] for array in arrays)), rows, label)
+
+    def on_block(rows: slice) -> Result:
+        return function(*(array[rows] for array in arrays))
+
+    return _each_block(on_block, len(arrays[0]), work, workers, label)
 
 
 def convert(
@@ -67,9 +70,17 @@ def convert(
     if any(map(is_lazy, arrays)):
         return _convert_lazily(convert_chunk, _same_chunks(arrays, work), shape, dtype)
     result = np.empty((len(arrays[0]), *shape), dtype)
-    tasks = blocks(len(result), TASK_ENTRIES // work)
-    workers.map(lambda rows: fill(result, arrays, rows), tasks, label)
+    list(_each_block(partial(fill, result, arrays), len(result), work, workers, label))
     return result
+
+
+def _each_block(
+    function: Callable[[slice], Result], n_draws: int, work: int, workers: Workers, label: str
+) -> Iterable[Result]:
+    tasks = blocks(n_draws, TASK_ENTRIES // work)
+    if n_draws * work < SHORT_PASS:
+        return map(function, tasks)
+    return workers.stream(function, tasks, label)
 
 
 def spaced_rows(n_draws: int, most: int) -> Array:

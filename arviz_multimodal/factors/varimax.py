@@ -1,95 +1,135 @@
 """Varimax (Kaiser 1958), by exact rotations of one pair of columns at a time.
 
 The usual iteration of SVDs can stall far from the optimum. A planar rotation cannot.
+
+The kernel copies one draw at a time into ``rows``, which has a row for each factor: its loadings,
+then its column of the rotation so far. Each part is padded with zeros to whole vectors.
 """
 
 import numpy as np
 
-from arviz_multimodal.runtime import Array, summing_kernel
+from arviz_multimodal import simd
+from arviz_multimodal.runtime import Array
+from arviz_multimodal.simd import LANES, bare_kernel, subroutine
 
 ANGLE_TOLERANCE = 1e-6
 MAX_SWEEPS = 1000
+TINY = float(np.finfo(float).tiny)
 
 
 def varimax(loadings: Array, normalize: bool = False) -> Array:
     """Rotations (sample, factor, factor) that take (sample, item, factor) loadings to varimax."""
-    columns = np.array(loadings.mT, np.float64, order="C")
-    # The criterion has fourth powers, which could overflow in the user's units.
-    largest = np.maximum(columns.max(axis=(1, 2)), -columns.min(axis=(1, 2)))
-    columns *= 1 / np.maximum(largest, np.finfo(float).tiny)[:, None, None]
-    turn = np.tile(np.eye(columns.shape[1]), (len(columns), 1, 1))
-    _start(columns, turn)
-    if normalize:
-        lengths = np.linalg.norm(columns, axis=1, keepdims=True)
-        columns /= np.where(lengths > 0, lengths, 1)
-    _rotate(columns, turn)
-    return turn.mT
+    n_draws, n_items, n_factors = loadings.shape
+    width = LANES * (_n_vectors(n_items) + _n_vectors(n_factors))
+    rows, squares = simd.aligned_zeros((n_factors, width), float), np.zeros(width)
+    turns = np.empty((n_draws, n_factors, n_factors))
+    _varimax(np.require(loadings, np.float64, ["C", "W"]), bool(normalize), rows, squares, turns)
+    return turns
 
 
-@summing_kernel
-def _start(columns: Array, turn: Array) -> None:
+@subroutine
+def _n_vectors(length: int) -> int:
+    return (length + LANES - 1) // LANES
+
+
+@bare_kernel
+def _varimax(loadings: Array, normalize: bool, rows: Array, squares: Array, turns: Array) -> None:
+    n_items, n_factors = loadings.shape[1:]
+    first = LANES * _n_vectors(n_items)  # where the rotation starts
+    for s in range(len(loadings)):
+        _fill(loadings[s], first, rows)
+        _start(rows, n_items, squares)
+        if normalize:
+            _sum_squares(rows, n_items, squares)
+            for i in range(n_items):
+                scale = 1 / np.sqrt(squares[i]) if squares[i] > 0 else 1.0
+                for k in range(n_factors):
+                    rows[k, i] *= scale
+        _rotate(rows, n_items)
+        for j in range(n_factors):
+            for k in range(n_factors):
+                turns[s, j, k] = rows[k, first + j]
+
+
+@subroutine
+def _fill(loadings: Array, first: int, rows: Array) -> None:
+    """Scaled, because the criterion has fourth powers, which could overflow in the user's units."""
+    n_items, n_factors = loadings.shape
+    largest = TINY
+    for i in range(n_items):
+        for k in range(n_factors):
+            if abs(loadings[i, k]) > largest:
+                largest = abs(loadings[i, k])
+    scale = 1 / largest
+    for k in range(n_factors):
+        for i in range(n_items):
+            rows[k, i] = scale * loadings[i, k]
+        for j in range(n_factors):
+            rows[k, first + j] = j == k
+
+
+@subroutine
+def _start(rows: Array, n_items: int, unexplained: Array) -> None:
     """Point each factor in turn at the item that those before it leave most unexplained.
 
     That is close to varimax already. It is also the same however the sampler turned the draw,
     and so is the local optimum reached from it.
     """
-    n_factors, n_items = columns.shape[1:]
-    unexplained = np.empty(n_items)
-    for s in range(len(columns)):
-        for j in range(n_factors - 1):
-            for i in range(n_items):
-                unexplained[i] = 0.0
-            for k in range(j, n_factors):
-                for i in range(n_items):
-                    unexplained[i] += columns[s, k, i] * columns[s, k, i]
-            item, most = 0, 0.0
-            for i in range(n_items):
-                if unexplained[i] > most:
-                    item, most = i, unexplained[i]
-            for k in range(j + 1, n_factors):
-                x, y = columns[s, j, item], columns[s, k, item]
-                length = np.sqrt(x * x + y * y)
-                if length > 1e-100:
-                    _rotate_pair(columns, s, j, k, x / length, y / length)
-                    _rotate_pair(turn, s, j, k, x / length, y / length)
+    for j in range(len(rows) - 1):
+        _sum_squares(rows[j:], n_items, unexplained)
+        item, most = 0, 0.0
+        for i in range(n_items):
+            if unexplained[i] > most:
+                item, most = i, unexplained[i]
+        for k in range(j + 1, len(rows)):
+            x, y = rows[j, item], rows[k, item]
+            length = np.sqrt(x * x + y * y)
+            if length > 1e-100:
+                _rotate_pair(rows[j], rows[k], x / length, y / length)
 
 
-@summing_kernel
-def _rotate(columns: Array, turn: Array) -> None:
-    """Rotate the rows of ``columns[s]``, a transposed loading matrix, and of ``turn[s]`` alike."""
-    n_factors = columns.shape[1]
-    for s in range(len(columns)):
-        for _ in range(MAX_SWEEPS):
-            settled = True
-            for j in range(n_factors):
-                for k in range(j):
-                    cos, sin = _best_angle(columns, s, j, k)
-                    if abs(sin) > ANGLE_TOLERANCE:
-                        settled = False
-                        _rotate_pair(columns, s, j, k, cos, sin)
-                        _rotate_pair(turn, s, j, k, cos, sin)
-            if settled:
-                break
+@subroutine
+def _sum_squares(rows: Array, n_items: int, out: Array) -> None:
+    for v in range(_n_vectors(n_items)):
+        total = simd.zeros_like(out)
+        for k in range(len(rows)):
+            x = simd.load(rows[k], v)
+            total = total + x * x
+        simd.store(out, v, total)
 
 
-@summing_kernel
-def _best_angle(columns: Array, s: int, j: int, k: int) -> tuple[float, float]:
+@subroutine
+def _rotate(rows: Array, n_items: int) -> None:
+    for _ in range(MAX_SWEEPS):
+        settled = True
+        for j in range(len(rows)):
+            for k in range(j):
+                cos, sin = _best_angle(rows[j], rows[k], n_items)
+                if abs(sin) > ANGLE_TOLERANCE:
+                    settled = False
+                    _rotate_pair(rows[j], rows[k], cos, sin)
+        if settled:
+            return
+
+
+@subroutine
+def _best_angle(left: Array, right: Array, n_items: int) -> tuple[float, float]:
     """With w = (x + iy)² for each item, the best angle is a quarter of arg(Σ(w − mean w)²)."""
-    n_items = columns.shape[2]
-    sum_u = sum_v = sum_uu = sum_vv = sum_uv = 0.0
-    for i in range(n_items):
-        x, y = columns[s, j, i], columns[s, k, i]
-        u, v = x * x - y * y, 2 * x * y
-        sum_u += u
-        sum_v += v
-        sum_uu += u * u
-        sum_vv += v * v
-        sum_uv += u * v
-    real = sum_uu - sum_vv - (sum_u * sum_u - sum_v * sum_v) / n_items
-    imaginary = 2 * (sum_uv - sum_u * sum_v / n_items)
-    length = np.sqrt(real * real + imaginary * imaginary)
-    if length <= 1e-12 * (sum_uu + sum_vv) + 1e-40:  # every angle is as good
+    us = vs = uus = vvs = uvs = simd.zeros_like(left)
+    for index in range(_n_vectors(n_items)):
+        x, y = simd.load(left, index), simd.load(right, index)
+        u, v = x * x - y * y, (x + x) * y
+        us, vs, uus, vvs, uvs = us + u, vs + v, uus + u * u, vvs + v * v, uvs + u * v
+    sum_u, sum_v = simd.total(us), simd.total(vs)
+    real = simd.total(uus - vvs) - (sum_u * sum_u - sum_v * sum_v) / n_items
+    imaginary = 2 * (simd.total(uvs) - sum_u * sum_v / n_items)
+    if abs(real) + abs(imaginary) <= 1e-12 * simd.total(uus + vvs) + 1e-40:  # any angle will do
         return 1.0, 0.0
+    if 8 * abs(imaginary) < real:
+        # A small argument is nearly its tangent, and the next sweep mends the difference.
+        real, scale = 8 * real, 1 / (64 * real * real + imaginary * imaginary)
+        return scale * (real * real - imaginary * imaginary), scale * 2 * real * imaginary
+    length = np.sqrt(real * real + imaginary * imaginary)
     # Adding its length to a complex number halves its argument, with no trigonometry.
     if real > 0:
         real += length
@@ -100,8 +140,10 @@ def _best_angle(columns: Array, s: int, j: int, k: int) -> tuple[float, float]:
     return real / length, imaginary / length
 
 
-@summing_kernel
-def _rotate_pair(rows: Array, s: int, j: int, k: int, cos: float, sin: float) -> None:
-    for i in range(rows.shape[2]):
-        x, y = rows[s, j, i], rows[s, k, i]
-        rows[s, j, i], rows[s, k, i] = cos * x + sin * y, cos * y - sin * x
+@subroutine
+def _rotate_pair(left: Array, right: Array, cos: float, sin: float) -> None:
+    cosines, sines = simd.repeat(cos), simd.repeat(sin)
+    for v in range(len(left) // LANES):
+        x, y = simd.load(left, v), simd.load(right, v)
+        simd.store(left, v, cosines * x + sines * y)
+        simd.store(right, v, cosines * y - sines * x)

@@ -6,8 +6,8 @@ import numpy as np
 
 from arviz_multimodal.partitions.encoding import Partitions, check_stop, starts_of
 from arviz_multimodal.partitions.losses import VI_LB, Objective
-from arviz_multimodal.partitions.simd import prefetch
 from arviz_multimodal.runtime import Array, blocks, kernel
+from arviz_multimodal.simd import prefetch
 
 CELLS_PER_TILE = 2**22
 FEWEST_DRAWS, MOST_DRAWS = 64, 1024

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from arviz_multimodal import simd
 from arviz_multimodal.errors import TooLargeError
-from arviz_multimodal.partitions import simd
 from arviz_multimodal.partitions.encoding import encode
-from arviz_multimodal.partitions.simd import LANES
 from arviz_multimodal.runtime import Array, Workers, blocks, kernel
+from arviz_multimodal.simd import LANES
 
 MAX_BYTES = 2 * 2**30
 ITEMS_PER_TILE = 2048

@@ -32,14 +32,16 @@ def test_two_factor_varimax_equals_a_search_over_angles(normalize):
     np.testing.assert_allclose(criterion(loadings @ turn), best, rtol=1e-5)
 
 
-def test_varimax_is_stationary_orthogonal_and_free_of_units():
-    loadings = np.random.default_rng(0).normal(size=(10, 30, 6))
+@pytest.mark.parametrize(("n_items", "n_factors"), [(30, 6), (16, 3), (17, 16), (33, 17)])
+def test_varimax_is_stationary_orthogonal_and_free_of_units(n_items, n_factors):
+    loadings = np.random.default_rng(0).normal(size=(10, n_items, n_factors))
     turn = varimax(loadings)
     rotated = loadings @ turn
     gradient = rotated.mT @ (rotated**3 - rotated * (rotated**2).mean(axis=1, keepdims=True))
     np.testing.assert_allclose(gradient, gradient.mT, atol=1e-3)
-    np.testing.assert_allclose(turn @ turn.mT - np.eye(6), 0, atol=1e-12)
+    np.testing.assert_allclose(turn @ turn.mT - np.eye(n_factors), 0, atol=1e-12)
     np.testing.assert_allclose(varimax(loadings * 1e150), turn, atol=1e-4)
+    np.testing.assert_array_equal(varimax(loadings[-1:]), turn[-1:])
 
 
 @pytest.mark.parametrize("method", METHODS)

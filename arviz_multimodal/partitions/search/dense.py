@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal.partitions import simd
+from arviz_multimodal import simd
 from arviz_multimodal.partitions.encoding import Partitions
 from arviz_multimodal.partitions.losses import Objective
 from arviz_multimodal.partitions.search.table import (
@@ -19,8 +19,8 @@ from arviz_multimodal.partitions.search.table import (
     choose,
     columns_in_use,
 )
-from arviz_multimodal.partitions.simd import LANES, bare_kernel, subroutine
 from arviz_multimodal.runtime import Array
+from arviz_multimodal.simd import LANES, bare_kernel, subroutine
 
 MOST_DRAW_CLUSTERS = 160  # with more, most of the table would be zeros
 FEWEST_COLUMNS = 1024
@@ -147,11 +147,11 @@ def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
         last = min(first + DRAWS_PER_SUM, len(codes))
         even = odd = simd.zeros_like(gains)  # two sums, so that neither waits for the other
         for draw in range(first, last - 1, 2):
-            even = simd.add(even, simd.load(gains, _row(codes, draw)))
-            odd = simd.add(odd, simd.load(gains, _row(codes, draw + 1)))
+            even = even + simd.load(gains, _row(codes, draw))
+            odd = odd + simd.load(gains, _row(codes, draw + 1))
         if last & 1:
-            even = simd.add(even, simd.load(gains, _row(codes, last - 1)))
-        simd.store(scratch, 0, simd.add(even, odd))
+            even = even + simd.load(gains, _row(codes, last - 1))
+        simd.store(scratch, 0, even + odd)
         for lane in range(LANES):
             out[lane] += scratch[lane]
 

@@ -12,8 +12,8 @@ from arviz_multimodal.partitions.search.table import (
     choose,
     columns_in_use,
 )
-from arviz_multimodal.partitions.simd import subroutine
 from arviz_multimodal.runtime import Array, kernel
+from arviz_multimodal.simd import subroutine
 
 TOLERANCE = 1e-10
 LARGEST_PRODUCT = 1e200

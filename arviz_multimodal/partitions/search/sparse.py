@@ -16,8 +16,8 @@ from arviz_multimodal.partitions.search.table import (
     choose,
     columns_in_use,
 )
-from arviz_multimodal.partitions.simd import bare_kernel, subroutine
 from arviz_multimodal.runtime import Array, summing_kernel
+from arviz_multimodal.simd import bare_kernel, subroutine
 
 DRAWS_PER_PASS = 256
 TOLERANCE = 1e-11

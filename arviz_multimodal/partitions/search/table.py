@@ -7,8 +7,8 @@ import numpy as np
 
 from arviz_multimodal.partitions.encoding import check_stop
 from arviz_multimodal.partitions.losses import Objective
-from arviz_multimodal.partitions.simd import subroutine
 from arviz_multimodal.runtime import Array
+from arviz_multimodal.simd import subroutine
 
 ALONE = -1
 

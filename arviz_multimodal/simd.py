@@ -2,9 +2,10 @@
 
 These are LLVM's portable vector types, which it splits to suit the processor. They live in
 registers, so a loop that sums into one never writes to memory. The functions exist only inside
-kernels.
+kernels, where vectors of floats also take ``+``, ``-`` and ``*``.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ intrinsic: Any = extending.intrinsic  # its own annotations describe the builder
 
 # For compiled code that allocates nothing, and so can do without reference counts. Those would
 # cost more than the work on one item, and make threads that share the draws wait on each other.
-_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_BARE: Any = {"error_model": "numpy", "_nrt": False}
 bare_kernel: Any = njit(cache=True, nogil=True, **_BARE)
 subroutine: Any = extending.register_jitable(**_BARE)
 
@@ -91,10 +92,54 @@ def zeros_like(typing: Any, array: Any) -> Any:
     return Vector(array.dtype)(array), build
 
 
+def _repeated(builder: Any, number: Any) -> Any:
+    zero = ir.IntType(32)(0)
+    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, zero)
+    return builder.shuffle_vector(first, first, ir.VectorType(zero.type, LANES)(None))
+
+
 @intrinsic
-def add(typing: Any, left: Any, right: Any) -> Any:
-    """The sum of two vectors of floats."""
-    return left(left, left), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+def repeat(typing: Any, number: Any) -> Any:
+    """A vector with this number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeated(builder, arguments[0])
+
+    return Vector(number)(number), build
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a vector of floats, taken by halves."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, index = arguments[0], ir.IntType(32)
+        while size := sums.type.count // 2:
+            halves = (ir.VectorType(index, size)(list(range(i, i + size))) for i in (0, size))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
+        return builder.extract_element(sums, index(0))
+
+    return vector.dtype(vector), build
+
+
+def _define_arithmetic(operation: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+        return left(left, left), build
+
+    @extending.overload(operation, jit_options=_BARE, strict=False)  # strict forbids annotations
+    def for_vectors(left: Any, right: Any) -> Any:
+        if isinstance(left, Vector) and isinstance(left.dtype, types.Float) and left == right:
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
 
 
 @intrinsic
@@ -103,10 +148,7 @@ def mark_differences(typing: Any, marks: Any, vector: Any, word: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         marks, vector, word = arguments
-        zero = ir.IntType(32)(0)
-        first = builder.insert_element(ir.Constant(vector.type, None), word, zero)
-        lanes = ir.Constant(ir.VectorType(zero.type, LANES), None)
-        return builder.or_(marks, builder.xor(vector, builder.shuffle_vector(first, first, lanes)))
+        return builder.or_(marks, builder.xor(vector, _repeated(builder, word)))
 
     return marks(marks, marks, marks.dtype), build
 
