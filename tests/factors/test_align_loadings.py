@@ -38,7 +38,7 @@ def test_varimax_is_stationary_orthogonal_and_free_of_units(n_items, n_factors):
     turn = varimax(loadings)
     rotated = loadings @ turn
     gradient = rotated.mT @ (rotated**3 - rotated * (rotated**2).mean(axis=1, keepdims=True))
-    np.testing.assert_allclose(gradient, gradient.mT, atol=1e-3)
+    np.testing.assert_allclose(gradient, gradient.mT, atol=4e-6 * gradient.max())
     np.testing.assert_allclose(turn @ turn.mT - np.eye(n_factors), 0, atol=1e-12)
     np.testing.assert_allclose(varimax(loadings * 1e150), turn, atol=1e-4)
     np.testing.assert_array_equal(varimax(loadings[-1:]), turn[-1:])
