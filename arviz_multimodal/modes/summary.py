@@ -121,12 +121,12 @@ def _describe(
 ) -> xr.Dataset:
     by_chain = label.reshape(draws.sizes["chain"], -1)
     counts = np.array([np.bincount(row, minlength=len(order)) for row in by_chain])
-    record = {"method": weights.method, "log_density": weights.log_density}
+    record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
     variables = {
         "label": per_draw(label, draws),
         "share": ("mode", counts.sum(axis=0) / len(label)),
         "chain_share": labelled(counts / by_chain.shape[1], draws[[*SAMPLE_DIMS]], "chain", "mode"),
-        "mass": ("mode", weights.mass[order], record | {"reason": weights.reason}),
+        "mass": ("mode", weights.mass[order], record),
         "mass_error": ("mode", weights.error[order]),
         "ess": ("mode", indicator_ess(label) if label.any() else [np.nan]),
         "embedding": per_draw(embedding.astype(np.float32), draws, "embedding_axis"),

@@ -37,6 +37,12 @@ from arviz_multimodal.modes.transforms import (
 from arviz_multimodal.roles import Allocation, Components, Loadings
 from arviz_multimodal.runtime import Array
 
+# The draws cannot reveal such bounds, so no check can rule out their Jacobian.
+NO_INTERVALS = (
+    "No free variable has bounds other than 0 or ±1, as a uniform or truncated prior gives. "
+    "To confirm or correct this, name every transform of the sampler's in transforms."
+)
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -48,6 +54,7 @@ class Weights:
     log_density: str = "not needed"
     reason: str = ""
     outweighed: Array | None = None
+    assumes: str = ""
 
 
 class Scales:
@@ -75,6 +82,10 @@ class Scales:
         self._density = self._density or choose_log_density(self.context)
         return self._density
 
+    @property
+    def knows_jacobian(self) -> bool:
+        return self.transforms is not None or self.density.jacobian == "absent"
+
     def weigh(self, subjects: Subjects, label: Array) -> Weights:
         share = np.bincount(label) / len(label)
         if len(share) == 1:
@@ -83,12 +94,14 @@ class Scales:
             return Weights(share, np.sqrt(share * (1 - share) / indicator_ess(label)), "share")
         source = "none" if self.density.values is None else self.density.source
         try:
-            return Weights(*self._from_density(subjects, label), "log density", source)
+            mass, error = self._from_density(subjects, label)
         except Declined as declined:
             reason = f"Chains rarely cross between modes, and no mass was estimated: {declined}."
             return Weights(
                 share * np.nan, share * np.nan, "none", source, reason, declined.outweighed
             )
+        assumes = "" if self.knows_jacobian else NO_INTERVALS
+        return Weights(mass, error, "log density", source, assumes=assumes)
 
     def _from_density(self, subjects: Subjects, label: Array) -> tuple[Array, Array]:
         if self.density.values is None:
@@ -145,7 +158,7 @@ class Scales:
                     f"{name!r} has draws on or outside the bounds of its transform {transform!r}. "
                     "Name the transform that the sampler used."
                 )
-        if self.transforms is not None or self.density.jacobian == "absent":
+        if self.knows_jacobian:
             return included, {}
         doubts = {}
         for name, values in raw.items():

@@ -140,6 +140,16 @@ def test_an_unconfirmed_jacobian_gives_no_mass(rng):
         first_mass(data, transforms={"sigma": "logit"})
 
 
+def test_a_mass_says_when_it_assumes_that_no_variable_has_hidden_bounds(rng):
+    mu, density = block(rng, stats.norm(0, 0.02), stats.norm(9, 0.02))
+    data = fit_of({"mu": mu}, lp=density + np.log((mu + 10) * (10 - mu)))
+    assert "bounds" in first_mass(data)[2]["assumes"]
+    for options in ({"transforms": {"mu": (-10, 10)}}, {"log_density": lambda _: density}):
+        mass, _, attrs = first_mass(data, **options)
+        assert mass == pytest.approx(0.5, abs=0.02)
+        assert attrs["assumes"] == ""
+
+
 def test_log_prior_and_likelihood_come_first_and_name_the_free_variables(rng):
     sigma, density = block(rng, stats.lognorm(0.1, scale=1), stats.lognorm(0.1, scale=5))
     data = fit_of({"sigma": sigma, "tau": sigma**-2}, lp=density + np.log(sigma))
