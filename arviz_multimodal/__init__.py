@@ -7,18 +7,18 @@ from arviz_multimodal.data.ledger import PACKAGE_VERSION as __version__
 from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
 from arviz_multimodal.factors.aligning import align_loadings
-from arviz_multimodal.factors.intervals import summarize_loadings
-from arviz_multimodal.mixtures import clusters as _clusters  # noqa: F401  (joins two results)
+from arviz_multimodal.factors.loading_intervals import summarize_loadings
+from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (joins two results)
 from arviz_multimodal.mixtures.classification import membership
 from arviz_multimodal.mixtures.relabelling import relabel
 from arviz_multimodal.mixtures.sampling import draw_allocations
 from arviz_multimodal.mixtures.stacking import stack_components
-from arviz_multimodal.modes.diagnosis import diagnose
-from arviz_multimodal.modes.factor_model import factor_log_likelihood
-from arviz_multimodal.modes.intervals import mode_intervals
-from arviz_multimodal.modes.representative import representative
-from arviz_multimodal.modes.selection import select_mode
-from arviz_multimodal.modes.summary import modes  # hides the subpackage, which is loaded by now
+from arviz_multimodal.multimodality.choosing.factor_likelihood import factor_log_likelihood
+from arviz_multimodal.multimodality.choosing.mode_intervals import mode_intervals
+from arviz_multimodal.multimodality.choosing.representative import representative
+from arviz_multimodal.multimodality.diagnosing.verdicts import diagnose
+from arviz_multimodal.multimodality.mode_groups import modes
+from arviz_multimodal.multimodality.mode_selection import select_mode
 from arviz_multimodal.partitions.api import (
     credible_ball,
     expected_loss,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypedDict
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Workers
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
@@ -22,7 +23,6 @@ from arviz_multimodal.data.ledger import Ledger, Step, recorded, storable
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
 from arviz_multimodal.roles import Allocation, Role, axis_of, describe
-from arviz_multimodal.runtime import Workers
 
 DEFAULT_SEED = 0
 
@@ -58,7 +58,9 @@ class Context:
     # Run at the end of every call, for variables that join the results of two summarizers.
     finishers: ClassVar[list[Callable[["Context"], None]]] = []
 
-    def __init__(self, data: Data, settings: Settings, *, bare: bool = False) -> None:
+    def __init__(
+        self, data: Data, settings: Settings, *, bare: bool = False, model: Any = None
+    ) -> None:
         if unknown := settings.keys() - Settings.__annotations__.keys():
             raise TypeError(
                 f"Unknown argument {listing(sorted(unknown))}. Besides its own arguments, a "
@@ -78,6 +80,7 @@ class Context:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
         self.random_seed = _as_seed(settings.get("random_seed"))
         self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
+        self.model = model  # as the user gave it
         self.roles: tuple[Role, ...] = ()
         self._running: list[Step] = []
         self._made_here: set[str] = set()

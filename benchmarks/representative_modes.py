@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 import arviz_multimodal as azm
-from tests.modes import shapes
+from tests.multimodality import shapes
 
 SEEDS = 10
 

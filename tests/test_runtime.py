@@ -13,7 +13,7 @@ import xarray as xr
 from threadpoolctl import threadpool_info
 
 import arviz_multimodal as azm
-from arviz_multimodal import runtime
+from arviz_multimodal import _runtime as runtime
 from tests import synthetic as syn
 
 

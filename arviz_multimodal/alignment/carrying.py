@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from arviz_multimodal.alignment.coding import read_coding
+from arviz_multimodal.alignment.label_spelling import read_coding
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.variables import moved, read_transform, recoded
 from arviz_multimodal.context import Context, Outputs, Settings

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_samples
-from arviz_multimodal.data.passes import spaced_rows
-from arviz_multimodal.runtime import Array
+from arviz_multimodal.symmetry._transform import Transform
 
 SAMPLE_DRAWS = 1000
 SAMPLE_ENTRIES = 1 << 22

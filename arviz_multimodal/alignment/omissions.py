@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence
-from arviz_multimodal.alignment.transform import Transform
-from arviz_multimodal.data.passes import spaced_rows
 from arviz_multimodal.errors import listing, warn
+from arviz_multimodal.symmetry._transform import Transform
 
 ALIKE = 0.9
 MOVED = 0.2

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.alignment.coding import Coding
-from arviz_multimodal.alignment.loop import MAX_SWEEPS, Alignment
-from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime.passes import convert
+from arviz_multimodal.alignment._loop import MAX_SWEEPS, Alignment
+from arviz_multimodal.alignment.label_spelling import Coding
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
@@ -18,10 +19,9 @@ from arviz_multimodal.data.draws import (
     per_draw,
     unflatten,
 )
-from arviz_multimodal.data.passes import convert
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.roles import variables_along
-from arviz_multimodal.runtime import Array, Workers
+from arviz_multimodal.symmetry._transform import Transform
 
 
 def axes_along(variable: xr.DataArray, dims: Sequence[str]) -> list[int]:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import is_lazy
 from arviz_multimodal.errors import listing
-from arviz_multimodal.runtime import Array
 
 SAMPLE_DIMS = ("chain", "draw")
 
@@ -176,10 +177,6 @@ def sample_position(draws: xr.Dataset, where: Mapping[str, Any], argument: str) 
 
 def n_samples(draws: xr.Dataset | xr.DataArray) -> int:
     return draws.sizes["chain"] * draws.sizes["draw"]
-
-
-def is_lazy(values: Any) -> bool:
-    return hasattr(values, "dask")
 
 
 def check_finite(variable: xr.DataArray) -> None:

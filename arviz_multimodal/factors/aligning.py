@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.evidence import sample_rows
 from arviz_multimodal.alignment.omissions import warn_of_omissions
-from arviz_multimodal.alignment.transform import Transform
 from arviz_multimodal.alignment.variables import (
     axes_along,
     check_whole_axis,
@@ -22,11 +22,11 @@ from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, check_finite, event_dims, flatten, per_draw
 from arviz_multimodal.errors import check_choice, listing, warn
-from arviz_multimodal.factors.arrangement import anchor_positions, arrangement
-from arviz_multimodal.factors.methods import METHODS, Factors
+from arviz_multimodal.factors._arrangement import anchor_positions, arrangement
+from arviz_multimodal.factors._methods import METHODS, Factors
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Loadings
-from arviz_multimodal.runtime import Array
+from arviz_multimodal.symmetry._transform import Transform
 
 SEPARATE_ROTATIONS = 5.0  # spread of aligned rows, over what the spread of their lengths implies
 

@@ -8,6 +8,8 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import convert
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import (
@@ -24,9 +26,8 @@ from arviz_multimodal.data.draws import (
     per_draw,
     select,
 )
-from arviz_multimodal.data.passes import convert
 from arviz_multimodal.errors import listing
-from arviz_multimodal.mixtures.densities import (
+from arviz_multimodal.mixtures._densities import (
     LogDensity,
     as_log_density,
     classify,
@@ -40,7 +41,6 @@ from arviz_multimodal.mixtures.inputs import (
     probability_values,
 )
 from arviz_multimodal.roles import Components
-from arviz_multimodal.runtime import Array
 
 WEIGHT_TOLERANCE = 0.05  # truncated stick-breaking leaves a little of the stick unused
 

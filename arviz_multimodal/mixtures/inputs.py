@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
@@ -15,9 +17,7 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
-from arviz_multimodal.data.passes import scan
 from arviz_multimodal.errors import listing
-from arviz_multimodal.runtime import Array
 
 SUM_TOLERANCE = 1e-3  # allows float32, and text output with few digits
 

@@ -8,35 +8,35 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.alignment.coding import Coding
-from arviz_multimodal.alignment.cost import Cost
-from arviz_multimodal.alignment.loop import Alignment, Problem
-from arviz_multimodal.alignment.transform import Transform
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import scan, spaced_rows, take_rows
+from arviz_multimodal.alignment._cost import Cost
+from arviz_multimodal.alignment._loop import Alignment, Problem
+from arviz_multimodal.alignment.label_spelling import Coding
 from arviz_multimodal.alignment.variables import axes_along
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import event_dims, flatten, sample_position
-from arviz_multimodal.data.passes import scan, spaced_rows, take_rows
 from arviz_multimodal.errors import listing
+from arviz_multimodal.mixtures._membership_costs import (
+    DataDistance,
+    Mismatch,
+    ProbabilityMismatch,
+    Stephens,
+)
+from arviz_multimodal.mixtures._parameter_cost import (
+    ParameterDistance,
+    coordinates,
+    relabel_by_parameters,
+)
 from arviz_multimodal.mixtures.inputs import (
     component_dim,
     get_observed,
     get_probabilities,
     probability_values,
 )
-from arviz_multimodal.mixtures.membership_costs import (
-    DataDistance,
-    Mismatch,
-    ProbabilityMismatch,
-    Stephens,
-)
-from arviz_multimodal.mixtures.parameter_cost import (
-    ParameterDistance,
-    coordinates,
-    relabel_by_parameters,
-)
-from arviz_multimodal.partitions.arrays import best_draw
+from arviz_multimodal.partitions._arrays import best_draw
 from arviz_multimodal.roles import Components
-from arviz_multimodal.runtime import Array
+from arviz_multimodal.symmetry._transform import Transform
 
 Pivot = Mapping[str, Any] | str
 

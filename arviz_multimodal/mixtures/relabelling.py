@@ -5,9 +5,9 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.alignment.assignment import CLEAR
-from arviz_multimodal.alignment.coding import read_coding
-from arviz_multimodal.alignment.loop import Alignment
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment._loop import Alignment
+from arviz_multimodal.alignment.label_spelling import read_coding
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.variables import (
     check_whole_axis,
@@ -24,7 +24,7 @@ from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Components
-from arviz_multimodal.runtime import Array
+from arviz_multimodal.symmetry._assignment import CLEAR
 
 MANY_DOUBTFUL = 0.1
 DOUBTFUL_LOG_ODDS = 3.0  # for "parameters", whose cost is a log density; others have no scale

@@ -8,10 +8,10 @@ import xarray as xr
 import arviz_multimodal.partitions.summarizers  # noqa: F401  (registers them)
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.partitions.crosstab import mean_loss
-from arviz_multimodal.partitions.labelling import Items
-from arviz_multimodal.partitions.losses import Loss, Objective
-from arviz_multimodal.partitions.pairs import MAX_BYTES
+from arviz_multimodal.partitions._crosstab import mean_loss
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._similarity import MAX_BYTES
+from arviz_multimodal.partitions.item_grid import Items
 from arviz_multimodal.roles import Allocation
 
 

@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs
-from arviz_multimodal.data.diagnostics import ess
+from arviz_multimodal.data._convergence import ess
 from arviz_multimodal.errors import check_choice, check_count, check_probability, warn
-from arviz_multimodal.partitions import estimate
-from arviz_multimodal.partitions.ball import BOUNDS, ball_bounds, draws_needed
-from arviz_multimodal.partitions.chips import largest_subpartition
-from arviz_multimodal.partitions.crosstab import losses_by_draw
-from arviz_multimodal.partitions.description import describe
-from arviz_multimodal.partitions.encoding import by_falling_size
-from arviz_multimodal.partitions.labelling import Items
-from arviz_multimodal.partitions.losses import VI_LB, Loss, Objective
-from arviz_multimodal.partitions.pairs import (
+from arviz_multimodal.partitions import _estimate as estimate
+from arviz_multimodal.partitions._ball import BOUNDS, ball_bounds, draws_needed
+from arviz_multimodal.partitions._chips import largest_subpartition
+from arviz_multimodal.partitions._crosstab import losses_by_draw
+from arviz_multimodal.partitions._description import describe
+from arviz_multimodal.partitions._losses import VI_LB, Loss, Objective
+from arviz_multimodal.partitions._packed_draws import by_falling_size
+from arviz_multimodal.partitions._particles import rival_shares
+from arviz_multimodal.partitions._search.driver import minimise
+from arviz_multimodal.partitions._similarity import (
     MAX_BYTES,
     check_room,
     dense_similarity,
     lazy_similarity,
 )
-from arviz_multimodal.partitions.particles import rival_shares
-from arviz_multimodal.partitions.search.driver import minimise
+from arviz_multimodal.partitions.item_grid import Items
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation
-from arviz_multimodal.runtime import Array
 
 
 @register(Allocation, "similarity")

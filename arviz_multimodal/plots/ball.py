@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import select
 from arviz_multimodal.data.ledger import Ledger, Step
@@ -23,7 +24,6 @@ from arviz_multimodal.plots.reading import (
     open_result,
     warn_if_of_other_draws,
 )
-from arviz_multimodal.runtime import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

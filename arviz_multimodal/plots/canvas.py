@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.plots.colors import colors_of, marker_of
-from arviz_multimodal.runtime import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,9 +6,9 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.ledger import Ledger, Step
 from arviz_multimodal.plots.reading import labels_along
-from arviz_multimodal.runtime import Array
 
 # Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
 SAFE_COLORS = (

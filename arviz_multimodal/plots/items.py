@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.plots.reading import Coords, chosen_positions, labels_along
-from arviz_multimodal.runtime import Array
 
 
 class ItemGrid:

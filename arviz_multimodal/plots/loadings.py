@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims, with_sample_dims
 from arviz_multimodal.data.ledger import Step
 from arviz_multimodal.errors import check_choice, check_count, check_probability, listing
 from arviz_multimodal.factors.aligning import loading_matrix
-from arviz_multimodal.factors.intervals import summarize_loadings
+from arviz_multimodal.factors.loading_intervals import summarize_loadings
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
 from arviz_multimodal.plots.items import ItemGrid
 from arviz_multimodal.plots.reading import Coords, named_step, open_result
-from arviz_multimodal.runtime import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

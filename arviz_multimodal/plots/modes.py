@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from scipy.spatial import ConvexHull, QhullError
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.errors import check_count, listing
@@ -24,7 +25,6 @@ from arviz_multimodal.plots.reading import (
     missing,
     open_result,
 )
-from arviz_multimodal.runtime import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

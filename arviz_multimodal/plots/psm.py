@@ -9,12 +9,13 @@ import xarray as xr
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims
-from arviz_multimodal.data.labels import read_labels
 from arviz_multimodal.data.ledger import Ledger, Step
 from arviz_multimodal.errors import check_count
-from arviz_multimodal.partitions.arrays import similarity_matrix
+from arviz_multimodal.partitions._arrays import similarity_matrix
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
 from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
@@ -25,7 +26,6 @@ from arviz_multimodal.plots.reading import (
     open_result,
     warn_if_of_other_draws,
 )
-from arviz_multimodal.runtime import Array, Workers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, select
 from arviz_multimodal.data.ledger import Ledger, Step, steps_of
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.runtime import Array
 
 Coords = Mapping[str, Any]
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._convergence import rhat
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.diagnostics import rhat
 from arviz_multimodal.data.draws import (
     Names,
     as_names,
@@ -30,7 +31,6 @@ from arviz_multimodal.plots.reading import (
     missing,
     open_result,
 )
-from arviz_multimodal.runtime import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

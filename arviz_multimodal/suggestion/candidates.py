@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence, is_numeric
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
-from arviz_multimodal.data.passes import spaced_rows
 from arviz_multimodal.errors import listing
 from arviz_multimodal.roles import Allocation, Components, Loadings, variables_along
-from arviz_multimodal.runtime import Workers
 from arviz_multimodal.suggestion.switching import (
     DISCRETE,
     Switching,

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from arviz_multimodal.alignment.assignment import is_clear
-from arviz_multimodal.alignment.coding import Coding
-from arviz_multimodal.alignment.cost import Cost
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.alignment._cost import Cost
+from arviz_multimodal.alignment._loop import Alignment, Problem
 from arviz_multimodal.alignment.evidence import deviations, disagreements
-from arviz_multimodal.alignment.loop import Alignment, Problem
-from arviz_multimodal.alignment.transform import Transform
-from arviz_multimodal.data.passes import spaced_rows
-from arviz_multimodal.mixtures.membership_costs import Mismatch
-from arviz_multimodal.runtime import Array, Workers
+from arviz_multimodal.alignment.label_spelling import Coding
+from arviz_multimodal.mixtures._membership_costs import Mismatch
+from arviz_multimodal.symmetry._assignment import is_clear
+from arviz_multimodal.symmetry._transform import Transform
 
 DISCRETE = ("permutation", "sign", "signed_permutation")  # from the least assumed
 MOST_ROWS = 300

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from arviz_multimodal.alignment.assignment import match
-from arviz_multimodal.alignment.cost import Cost
+from arviz_multimodal.alignment._cost import Cost
+from arviz_multimodal.symmetry._assignment import match
 
 
 def score(table, order, sign):

@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.linalg import orthogonal_procrustes
 
 import arviz_multimodal as azm
-from arviz_multimodal.factors.varimax import varimax
+from arviz_multimodal.factors._varimax import varimax
 from tests import synthetic as syn
 
 METHODS = ["rsp", "match_align", "procrustes", "weighted_procrustes"]

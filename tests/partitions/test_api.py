@@ -9,8 +9,8 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 
 import arviz_multimodal as azm
-from arviz_multimodal.partitions import pairs
-from arviz_multimodal.partitions.search import driver
+from arviz_multimodal.partitions import _similarity as pairs
+from arviz_multimodal.partitions._search import driver
 from tests.partitions import oracle
 
 DRAWS = oracle.noisy(0, n_draws=60, n_items=24)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from arviz_multimodal.partitions.arrays import best_draw, similarity_matrix
-from arviz_multimodal.partitions.crosstab import losses_by_draw
-from arviz_multimodal.partitions.encoding import encode
-from arviz_multimodal.partitions.losses import Loss, Objective
-from arviz_multimodal.runtime import Workers
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal.partitions._arrays import best_draw, similarity_matrix
+from arviz_multimodal.partitions._crosstab import losses_by_draw
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._packed_draws import encode
 from tests.partitions import oracle
 
 NAMES = [name for name, a in oracle.LOSSES if a == 1]

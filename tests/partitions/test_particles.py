@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import arviz_multimodal as azm
-from arviz_multimodal.partitions.particles import partition_modes
-from arviz_multimodal.runtime import Workers
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal.partitions._particles import partition_modes
 from benchmarks.partition_cases import CASES, blobs
 from tests.partitions import oracle
 

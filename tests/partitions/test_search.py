@@ -4,14 +4,14 @@ import threading
 import numpy as np
 import pytest
 
-from arviz_multimodal.partitions.encoding import by_falling_size, encode
-from arviz_multimodal.partitions.losses import Loss, Objective
-from arviz_multimodal.partitions.search import dense, driver
-from arviz_multimodal.partitions.search.climber import Climber
-from arviz_multimodal.partitions.search.pairwise import PairwiseTable
-from arviz_multimodal.partitions.search.sparse import SparseTable
-from arviz_multimodal.partitions.search.table import ALONE
-from arviz_multimodal.runtime import Workers
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._packed_draws import by_falling_size, encode
+from arviz_multimodal.partitions._search import dense, driver
+from arviz_multimodal.partitions._search.climber import Climber
+from arviz_multimodal.partitions._search.pairwise import PairwiseTable
+from arviz_multimodal.partitions._search.sparse import SparseTable
+from arviz_multimodal.partitions._search.table import ALONE
 from tests.partitions import oracle
 
 TABLES = [("dense", loss, a) for loss, a in oracle.LOSSES if loss in ("vi", "binder")]

@@ -1,0 +1,43 @@
+"""ArviZ's R-hat and effective sample size, the same under both generations."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+
+MIN_DRAWS = 4
+
+
+def rhat(values: Array) -> Array:
+    """Rank-normalised split R-hat of (chain, draw, ...) values.
+
+    A single chain is compared with itself, half against half. Constant entries give NaN.
+    """
+    if len(values) == 1:
+        half = values.shape[1] // 2
+        values = np.stack([values[0, :half], values[0, half : 2 * half]])
+    return _statistic("rhat", values, method="rank")
+
+
+def ess(values: Array, method: str = "bulk") -> Array:
+    """Effective sample size of (chain, draw, ...) values. Constant entries give NaN."""
+    return _statistic("ess", values, method=method)
+
+
+def _statistic(name: str, values: Array, **options: Any) -> Array:
+    import arviz  # late, because ArviZ loads pyplot
+
+    entries = np.asarray(values, dtype=float).reshape(
+        *values.shape[:2], math.prod(values.shape[2:])
+    )
+    result = np.full(entries.shape[2], np.nan)
+    if entries.shape[1] >= MIN_DRAWS:
+        varying = (entries != entries[:1, :1]).any(axis=(0, 1))
+        if varying.any():
+            dataset = arviz.convert_to_dataset(entries[..., varying])
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                result[varying] = getattr(arviz, name)(dataset, **options)["x"].values
+    return result.reshape(values.shape[2:])

@@ -1,0 +1,138 @@
+"""`summarize_loadings`: intervals, a simultaneous region and the effective number of factors."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+from scipy.stats import rankdata
+
+from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import labelled
+from arviz_multimodal.errors import check_probability, listing, warn
+from arviz_multimodal.factors.aligning import loading_matrix
+from arviz_multimodal.roles import Loadings, restore
+
+BLOCK_ENTRIES = 1 << 20
+MOST_COVARIANCE_ITEMS = 5000
+
+
+def summarize_loadings(
+    result: Data, var_name: str, *, prob: float = 0.95, **settings: Unpack[Settings]
+) -> xr.Dataset:
+    """Summarise aligned loadings.
+
+    Parameters
+    ----------
+    result : InferenceData or DataTree
+        From `align_loadings` or `summarize`.
+    var_name : str
+        The loadings, here ``W``.
+    prob : float, default 0.95
+    **settings
+        ``group``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    Dataset
+        ``W_mean`` and ``W_sd``. ``W_interval``, equal-tailed, for each loading on its own.
+        ``W_region``, a box that holds all loadings at once in a share ``prob`` of the draws
+        (Besag, Green, Higdon and Mengersen 1995). ``W_effective``, whether that box keeps some
+        loading of the factor from zero, and their number ``W_n_factors``; other factors come
+        last, under their own labels. ``W_covariance``, the mean of ``W @ W.T``, for up to 5,000
+        items.
+
+    Warns
+    -----
+    MultimodalWarning
+        If there are so few draws that the box is just their range.
+
+    Examples
+    --------
+    >>> fit = azm.load_example("wine")
+    >>> out = azm.align_loadings(fit, "W", "factor", symmetry="rotation", linked="F")
+    >>> azm.summarize_loadings(out, "W", prob=0.8)["W_region"].dims
+    ('feature', 'factor', 'W_bound')
+    """
+    check_probability("prob", prob)
+    context = Context(result, settings)
+    role, variable = _aligned_loadings(context, var_name)
+    item_dims, lazy = loading_matrix(variable, role.factor_dims or ())
+    values = np.asarray(lazy, np.float64)
+    factor_dims = [str(dim) for dim in variable.dims if dim in (role.factor_dims or ())]
+    bound = f"{var_name}_bound"
+
+    def named(array: Array, *more: str) -> xr.DataArray:
+        dims = [*item_dims, *factor_dims]
+        return labelled(
+            array.reshape([variable.sizes[d] for d in dims] + [2] * len(more)),
+            variable,
+            *dims,
+            *more,
+        )
+
+    region = _simultaneous_region(values, prob, context)
+    effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=0)
+    parts = {
+        "mean": named(values.mean(axis=0)),
+        "sd": named(values.std(axis=0, ddof=min(1, len(values) - 1))),
+        "interval": named(
+            np.moveaxis(np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0), 0, -1), bound
+        ),
+        "region": named(region, bound),
+        "effective": labelled(effective if factor_dims else effective[0], variable, *factor_dims),
+        "n_factors": xr.DataArray(effective.sum()),
+    }
+    if values.shape[1] <= MOST_COVARIANCE_ITEMS:
+        parts["covariance"] = _mean_covariance(values, variable, item_dims)
+    summary = xr.Dataset(
+        {f"{var_name}_{name}": part for name, part in parts.items()},
+        coords={bound: ["lower", "upper"]},
+        attrs={"prob": prob},
+    )
+    # Even a factor dim with no coordinates gets them, so that the new order is on record.
+    summary = summary.assign_coords({dim: variable[dim].values for dim in factor_dims})
+    return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
+
+
+def _aligned_loadings(context: Context, var_name: str) -> tuple[Loadings, xr.DataArray]:
+    steps = context.ledger.find("align_loadings")
+    for step in steps:
+        role, outputs = restore(step.role), context.ledger.outputs(step)
+        if isinstance(role, Loadings) and outputs and var_name in (role.var_name, *role.linked):
+            return role, outputs[step.aligned_group][var_name]
+    raise ValueError(
+        f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "
+        f"align_loadings first. Aligned so far: {listing(step.subjects[0] for step in steps)}."
+    )
+
+
+def _simultaneous_region(values: Array, prob: float, context: Context) -> Array:
+    """Cut equally many draws from both ends of every entry, as many as leave ``prob`` whole."""
+    n_draws, flat = len(values), values.reshape(len(values), -1)
+
+    def depth(columns: slice) -> Array:
+        below = rankdata(flat[:, columns], "max", axis=0)
+        above = n_draws + 1 - rankdata(flat[:, columns], "min", axis=0)
+        return np.minimum(below, above).min(axis=1).astype(int) - 1
+
+    tasks = blocks(flat.shape[1], BLOCK_ENTRIES // n_draws)
+    depths = np.min(context.workers.map(depth, tasks, "Ranking loadings"), axis=0)
+    cut = min(np.sort(depths)[n_draws - math.ceil(prob * n_draws - 1e-9)], (n_draws - 1) // 2)
+    if cut == 0 and prob < 1:
+        warn(
+            f"{n_draws} draws are too few for a {prob:.0%} simultaneous region of "
+            f"{flat.shape[1]} loadings. It is just their range, and holds less probability than "
+            f"that. Take over {math.ceil(2 * flat.shape[1] / (1 - prob)):,} draws, or lower prob."
+        )
+    ends = [cut, n_draws - 1 - cut]
+    return np.moveaxis(np.partition(values, ends, axis=0)[ends], 0, -1)
+
+
+def _mean_covariance(values: Array, variable: xr.DataArray, item_dims: list[str]) -> xr.DataArray:
+    mean = np.tensordot(values, values, axes=([0, 2], [0, 2])) / len(values)
+    second = {f"{dim}_bis": variable[dim].values for dim in item_dims}
+    shape = [variable.sizes[dim] for dim in item_dims] * 2
+    return labelled(mean.reshape(shape), variable, *item_dims, *second).assign_coords(second)

@@ -1,0 +1,71 @@
+"""How much a sequence of draws is worth, and whether chains cross between modes.
+
+Draws are flat, in sampling order; ``chain`` gives each draw's chain. They may be any subset of a
+run, such as one mode's draws.
+"""
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from arviz_multimodal._runtime import Array
+
+MIN_INDICATOR_ESS = 50
+MIN_ENTRIES = 5
+
+
+def centre_by_group(values: Array, group: Array) -> Array:
+    """Subtract from each value, or each row, the mean of its group."""
+    centred = values.astype(np.float64)
+    for member in np.unique(group):
+        rows = group == member
+        centred[rows] -= centred[rows].mean(axis=0)
+    return centred
+
+
+def autocorrelation_time(series: Array) -> float:
+    """Draws per independent draw, at least 1, by Geyer's initial monotone sequence.
+
+    Chains are laid end to end, so a difference between their means counts as slow mixing.
+    """
+    length = len(series)
+    if length < 4 or np.ptp(series) == 0:
+        return float(max(length, 1))
+    size = next_fast_len(2 * length)
+    covariance = irfft(np.abs(rfft(series - series.mean(), size)) ** 2, size)[: length // 2 * 2]
+    pairs = (covariance / covariance[0]).reshape(-1, 2).sum(axis=1)
+    return float(max(2 * np.minimum.accumulate(pairs).clip(0).sum() - 1, 1))
+
+
+def lag_one_time(values: Array, chain: Array) -> Array:
+    """Each column's autocorrelation time, were it a first-order autoregression in each chain."""
+    centred = centre_by_group(values, chain)
+    steps = np.diff(centred, axis=0)[chain[1:] == chain[:-1]]
+    if len(steps) == 0:
+        return np.ones(values.shape[1:])
+    jump = (steps**2).mean(axis=0)
+    time = 4 * (centred**2).mean(axis=0) / np.maximum(jump, np.finfo(np.float32).tiny) - 1
+    return np.where(jump > 0, time, len(values)).clip(1, len(values))
+
+
+def standard_error(series: Array) -> float:
+    """The Monte Carlo error of the mean."""
+    return float(series.std() * np.sqrt(autocorrelation_time(series) / len(series)))
+
+
+def indicator_ess(label: Array) -> Array:
+    """The effective sample size of each mode's indicator."""
+    times = [autocorrelation_time((label == mode) * 1.0) for mode in range(label.max() + 1)]
+    return len(label) / np.array(times)
+
+
+def chains_cross(label: Array, chain: Array) -> bool:
+    """Whether shares of draws estimate the modes' probabilities.
+
+    One brief visit gives a rare mode's indicator a large effective sample size, so each mode must
+    also have been entered several times.
+    """
+    if len(np.unique(chain)) == len(chain):
+        return False  # chains of one draw show where they started, no more
+    entered = label[1:][(label[1:] != label[:-1]) & (chain[1:] == chain[:-1])]
+    entries = np.bincount(entered, minlength=label.max() + 1)
+    return bool(entries.min() >= MIN_ENTRIES and indicator_ess(label).min() >= MIN_INDICATOR_ESS)

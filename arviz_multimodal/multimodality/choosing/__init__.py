@@ -1,0 +1,1 @@
+"""Choosing the one draw that represents a posterior."""

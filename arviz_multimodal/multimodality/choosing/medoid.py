@@ -1,0 +1,153 @@
+"""The draw of least expected loss over the whole posterior, under each kind of loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array, Workers, blocks
+from arviz_multimodal.context import Context
+from arviz_multimodal.data.allocations import read_labels
+from arviz_multimodal.data.draws import event_dims, flatten, n_samples
+from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.multimodality.choosing._least_loss import (
+    PairLoss,
+    least_expected_loss,
+    pair_budget,
+    squared_distances,
+)
+from arviz_multimodal.multimodality.subjects import Subjects, allocation_names, read_entries
+from arviz_multimodal.partitions._arrays import best_draw
+from arviz_multimodal.roles import Allocation, Joint, Loadings
+
+LossLike = str | Callable[[Any, Any], float] | None
+
+COVARIANCE_LOSSES = ("frobenius", "bures")
+MAX_PARTITIONS = 10_000
+CALLABLE_PAIRS = 2**18  # in one round
+
+
+def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
+    """The medoid's position, and whether every pair of draws was compared."""
+    workers, size = context.workers, n_samples(context.draws)
+    if (
+        len(joint.subjects) == 1
+        and isinstance(joint.subjects[0], Allocation)
+        and not callable(loss)
+    ):
+        return best_partition(context, joint, loss)
+    if callable(loss):
+        pair_loss, budget = _called(Subjects(context, joint), loss), CALLABLE_PAIRS
+        workers = Workers(1, workers.progressbar)  # the user's function need not be thread-safe
+    elif loss in COVARIANCE_LOSSES:
+        pair_loss, budget = covariance_loss(_loadings(context, joint), str(loss))
+    else:
+        check_choice(
+            "loss", "euclidean" if loss is None else loss, ("euclidean", *COVARIANCE_LOSSES)
+        )
+        pair_loss, budget = _euclidean(Subjects(context, joint))
+    position = least_expected_loss(pair_loss, np.ones(size), budget, context.rng(), workers)
+    return position, size**2 <= budget
+
+
+def best_partition(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
+    """As `medoid`, for the draw whose clustering has the least expected loss."""
+    names = allocation_names(joint.subjects) or [s for s in joint.subjects if isinstance(s, str)]
+    if len(names) != 1:
+        raise ValueError(
+            f"rule='best_partition' needs one allocation, but has {listing(names)}. "
+            "Pass Allocation('z'), or Components(..., allocation='z')."
+        )
+    if callable(loss):
+        raise ValueError("A callable loss needs rule='medoid'. Here, name a partition loss.")
+    labels = read_labels(context.draws[names[0]])
+    position = best_draw(labels, context.workers, loss or "vi", max_draws=MAX_PARTITIONS)
+    return position, len(labels) <= MAX_PARTITIONS
+
+
+def _euclidean(subjects: Subjects) -> tuple[PairLoss, int]:
+    """Each variable is scaled as a whole, so that its units do not matter but its geometry does."""
+    parts = [pairs.points(np.arange(len(subjects.chain))) for pairs in subjects.pairs]
+    for values in subjects.entries.values():
+        centred = values - values.mean(axis=0, dtype=float)
+        centred /= np.abs(centred).max() or 1
+        parts.append(centred / (np.sqrt(np.mean(centred**2)) or 1))
+    points = np.concatenate(parts, axis=1)
+    squared = squared_distances(points)
+    return lambda rows, columns: np.sqrt(squared(rows, columns)), pair_budget(points.shape[1])
+
+
+def _called(subjects: Subjects, loss: Callable[[Any, Any], float]) -> PairLoss:
+    arrays = {
+        name: np.asarray(flatten(variable)).view() for name, variable in subjects.draws.items()
+    }
+    for values in arrays.values():
+        values.flags.writeable = False
+    draws: Any = next(iter(arrays.values()))
+    if len(arrays) > 1:
+        draws = [{name: values[i] for name, values in arrays.items()} for i in range(len(draws))]
+
+    def pair_loss(rows: Array, columns: Array) -> Array:
+        if subjects.context.workers.stop[0]:
+            raise KeyboardInterrupt
+        values = np.array([[loss(draws[i], draws[j]) for j in columns] for i in rows], float)
+        if values.ndim != 2 or not np.isfinite(values).all():
+            raise ValueError("loss must return one finite number for any two draws.")
+        return values
+
+    return pair_loss
+
+
+def _loadings(context: Context, joint: Joint) -> Array:
+    """Raw loadings as (sample, item, factor). The implied covariance needs no alignment."""
+    subject = joint.subjects[0] if len(joint.subjects) == 1 else None
+    if not isinstance(subject, Loadings | str):
+        raise ValueError("A loss on the implied covariance needs one subject: the loadings.")
+    variable = context.draws[subject if isinstance(subject, str) else subject.var_name]
+    return loading_matrices(variable, _factor_dim(variable, subject))
+
+
+def _factor_dim(variable: xr.DataArray, subject: Loadings | str) -> str | None:
+    dims = event_dims(variable)
+    if isinstance(subject, Loadings):
+        return next((dim for dim in dims if dim in (subject.factor_dims or ())), None)
+    if len(dims) == 1:
+        return None
+    if len(dims) != 2 or variable.sizes[dims[0]] <= variable.sizes[dims[1]]:
+        raise ValueError(
+            f"{subject!r} has dims {listing(dims)}, which are not items by fewer factors. "
+            f"Name the factor dim with Loadings({subject!r}, dim, symmetry=...)."
+        )
+    return dims[1]
+
+
+def loading_matrices(variable: xr.DataArray, factor_dim: str | None) -> Array:
+    """Finite values as (sample, item, factor)."""
+    if factor_dim is None:
+        return read_entries(variable).astype(float)[..., None]
+    entries = read_entries(variable.transpose(..., factor_dim)).astype(float)
+    return entries.reshape(len(entries), -1, variable.sizes[factor_dim])
+
+
+def covariance_loss(loadings: Array, loss: str) -> tuple[PairLoss, int]:
+    """The distance between ΛΛᵀ and MMᵀ, from the small matrix ΛᵀM alone, and its budget."""
+    _, n_items, n_factors = loadings.shape
+    factors = np.ascontiguousarray(loadings.transpose(0, 2, 1)) / (np.abs(loadings).max() or 1)
+    own = factors @ factors.transpose(0, 2, 1) if loss == "frobenius" else factors
+    norms = (own**2).sum(axis=(1, 2))
+
+    def pair_loss(rows: Array, columns: Array) -> Array:
+        others = factors[columns].reshape(-1, n_items).T
+        shared = np.empty((len(rows), len(columns)))
+        for block in blocks(len(rows), 2**21 // (len(columns) * n_factors**2)):
+            cross = factors[rows[block]].reshape(-1, n_items) @ others
+            cross = cross.reshape(-1, n_factors, len(columns), n_factors)
+            if loss == "frobenius":
+                shared[block] = np.einsum("aibj,aibj->ab", cross, cross)
+            else:
+                shared[block] = np.linalg.svdvals(cross.transpose(0, 2, 1, 3)).sum(axis=-1)
+        return np.sqrt(np.maximum(norms[rows, None] + norms[columns] - 2 * shared, 0))
+
+    cost = n_factors**2 * (2 * n_items + (100 if loss == "frobenius" else 8000))
+    return pair_loss, pair_budget(cost)

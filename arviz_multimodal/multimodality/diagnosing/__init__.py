@@ -1,0 +1,1 @@
+"""Telling symmetry from real modes, and both from poor mixing."""

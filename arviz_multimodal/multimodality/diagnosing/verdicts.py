@@ -1,0 +1,248 @@
+"""`diagnose`: tell symmetry from real modes, and both from chains that have not converged."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context
+from arviz_multimodal.data._convergence import ess, rhat
+from arviz_multimodal.data.allocations import read_labels
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.data.ledger import steps_of
+from arviz_multimodal.multimodality.finding._directions import standardize
+from arviz_multimodal.multimodality.finding._partition_points import sample_pairs
+from arviz_multimodal.multimodality.finding._search import find_modes
+from arviz_multimodal.multimodality.stored import context_of
+from arviz_multimodal.multimodality.subjects import (
+    allocation_names,
+    chain_of_draws,
+    numeric_variables,
+    read_entries,
+)
+from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
+from arviz_multimodal.multimodality.weighing.log_density import (
+    LogDensity,
+    LogDensityLike,
+    choose_log_density,
+)
+from arviz_multimodal.roles import restore
+
+R_HAT_LIMIT = 1.05
+ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
+MODE_CONTRAST = 2.0  # within-mode standard deviations between two modes' means
+MAX_LABELS = 2000  # items of an allocation whose raw labels are checked
+COLUMNS = ["r_hat_raw", "r_hat", "ess_bulk", "verdict", "note"]
+
+
+def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFrame:
+    """Say, for each variable, whether a high R-hat was symmetry, real modes or neither.
+
+    Parameters
+    ----------
+    result : InferenceData or DataTree
+        The result of `summarize`, `relabel`, `align_loadings` or `modes`, in memory or reloaded.
+        A plain fit works too; then no symmetry has been removed.
+    log_density : DataArray, str or callable, optional
+        As in `modes`. A true symmetry leaves it unchanged.
+
+    Returns
+    -------
+    DataFrame
+        By variable: the largest R-hat of its entries before (``r_hat_raw``) and after alignment
+        (``r_hat``), the least ``ess_bulk`` after it, a ``note``, and a ``verdict``:
+
+        - ``converged``: R-hat was at most 1.05 all along.
+        - ``symmetry``: alignment brought it there.
+        - ``approximate_symmetry``: so it did, but the log density differs between the copies
+          that were aligned, so the aligned draws mix modes of unequal mass.
+        - ``multimodal``: the variable differs between modes, and chains agree within each.
+        - ``unconverged``: nothing explains why chains disagree, there are too few draws, or the
+          variable still switches because the role left it out.
+
+    Examples
+    --------
+    >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
+    >>> azm.diagnose(out).loc["mu", "verdict"]
+    'symmetry'
+    """
+    steps = sorted(steps_of(result), key=lambda step: not step.is_alignment)
+    context = context_of(result, steps[0]) if steps else Context(result, {})
+    diagnosis = _Diagnosis(context, choose_log_density(context, log_density))
+    rows = {name: diagnosis.row(name) for name in numeric_variables(context.draws)}
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS)
+    table.attrs["log_density"] = (
+        "none" if diagnosis.density.values is None else diagnosis.density.source
+    )
+    return table.rename_axis("variable")
+
+
+class _Diagnosis:
+    def __init__(self, context: Context, density: LogDensity) -> None:
+        self.context, self.density = context, density
+        self.chain = chain_of_draws(context.draws)
+        steps = [s for s in context.ledger.steps.values() if s.source["group"] == context.group]
+        self.alignments = [step for step in steps if step.is_alignment]
+        self.aligned = context.sampled(context.aligned_group) if self.alignments else context.draws
+        records = [record for s in steps for record in s.role.get("subjects", [s.role])]
+        roles = [restore(record) for record in records if not isinstance(record, str)]
+        self.allocations = allocation_names(roles)
+
+    def row(self, name: str) -> tuple[float, float, float, str, str]:
+        variable = self.context.draws[name]
+        if not _is_finite(variable):
+            return np.nan, np.nan, np.nan, "unconverged", "has NaN or infinite draws"
+        if name in self.allocations:
+            labels = read_labels(variable)
+            raw = labels[:, :: labels.shape[1] // MAX_LABELS + 1]
+        else:
+            raw = read_entries(variable)
+        values = self._comparable(name)
+        moved = name in self.allocations or any(
+            name in step.writes[step.aligned_group] for step in self.alignments
+        )
+        before = self._largest_rhat(raw)
+        after = self._largest_rhat(values) if moved else before
+        sizes = ess(self._by_chain(values)) if values.size else values[0]
+        least = float(np.fmin.reduce(sizes, initial=np.nan))
+        if len(raw) > 1 and (raw == raw[0]).all():
+            return before, after, least, "converged", "constant"
+        if np.isnan(after) and (len(raw) == 1 or (values != values[0]).any()):
+            return before, after, least, "unconverged", "too few draws"
+        verdict, note = self._verdict(name, values, before, after)
+        notes = [note, "r_hat is that of the partition" if name in self.allocations else ""]
+        if self.aligned is None or name not in self.aligned:
+            notes.append("left out of the alignment")
+        return before, after, least, verdict, _joined(*notes)
+
+    def _verdict(self, name: str, values: Array, before: float, after: float) -> tuple[str, str]:
+        for step in self.alignments:
+            elsewhere = any(name in s.subjects for s in self.alignments if s is not step)
+            if name in step.overlooked and not elsewhere:
+                return "unconverged", f"still switches: {step.overlooked[name]}"
+        if after > R_HAT_LIMIT:
+            label = self.label
+            if self._largest_rhat(_within_modes(values, label)) > R_HAT_LIMIT:
+                own = self._find_modes([values])  # the stored modes may be other variables'
+                label = label * (own.max() + 1) + own
+            if (n_modes := len(np.unique(label))) == 1:
+                return "unconverged", self._odd_chain(values)
+            if self._largest_rhat(_within_modes(values, label)) <= R_HAT_LIMIT:
+                note = f"chains agree within each of {n_modes} modes"
+                return "multimodal", _joined(note, self._odd_chain(values))
+            note = "chains disagree within modes too"
+            return "unconverged", _joined(note, self._odd_chain(values))
+        if _differs(values, self.label):
+            return "multimodal", f"chains cross between {len(np.unique(self.label))} modes"
+        if not before > R_HAT_LIMIT:
+            return "converged", ""
+        if self.density.values is None:
+            return "symmetry", f"no log density to check it: {self.density.source}"
+        if self.is_approximate:
+            return "approximate_symmetry", f"{self.density.source} differs between the copies"
+        return "symmetry", f"{self.density.source} agrees between the copies"
+
+    def _odd_chain(self, values: Array) -> str:
+        """A note naming the one chain, if any, without which the others agree."""
+        chains = self._by_chain(values[:, (values != values[0]).any(axis=0)].astype(float))
+        if len(chains) < 3:
+            return ""
+        means, scale = chains.mean(axis=1), chains.std(axis=(0, 1))
+        odd = (np.abs(means - np.median(means, axis=0)) / scale).max(axis=1).argmax()
+        if (rhat(np.delete(chains, odd, axis=0)) > R_HAT_LIMIT).any():
+            return ""
+        return f"all chains but {self.context.draws['chain'].values[odd]} agree"
+
+    @cached_property
+    def label(self) -> Array:
+        """The stored modes, or else those of all variables that were not left out."""
+        if (stored := self.context.sampled("modes")) is not None:
+            return np.asarray(flatten(stored["label"]))
+        draws = self.context.draws if self.aligned is None else self.aligned
+        names = [name for name in numeric_variables(draws) if _is_finite(draws[name])]
+        return self._find_modes([self._comparable(name) for name in names])
+
+    @cached_property
+    def is_approximate(self) -> bool:
+        found = self.context.sampled("alignment") or xr.Dataset()
+        names = [
+            name
+            for step in self.alignments
+            if step.role.get("symmetry") != "rotation"
+            for name in step.writes.get("alignment", ())
+            if name in found
+        ]
+        orientation = orientations([found[names]], len(self.chain))
+        density = np.asarray(self.density.values)
+        return not all(
+            densest_copies(density[rows], orientation[rows], self.chain[rows]).all()
+            for rows in (self.label == mode for mode in np.unique(self.label))
+        )
+
+    def _comparable(self, name: str) -> Array:
+        """(sample, entry) values without the symmetry. A partition gives its principal scores."""
+        if name in self.allocations:
+            rng = self.context.rng()
+            return sample_pairs(read_labels(self.context.draws[name]), rng).blurred_scores(rng)
+        if self.aligned is not None and name in self.aligned:
+            return read_entries(self.aligned[name])
+        return read_entries(self.context.draws[name])
+
+    def _find_modes(self, parts: list[Array]) -> Array:
+        rng = self.context.rng()
+        points = np.concatenate([standardize(part, rng) for part in parts], axis=1)
+        return find_modes(points, self.chain, rng)[0]
+
+    def _by_chain(self, values: Array) -> Array:
+        return values.reshape(self.context.draws.sizes["chain"], -1, values.shape[1])
+
+    def _largest_rhat(self, values: Array) -> float:
+        """Chains that each hold one value would give infinity; there, ties are broken at random."""
+        values = values[:, (values != values[0]).any(axis=0)]
+        if values.size == 0:
+            return np.nan
+        found = rhat(self._by_chain(values))
+        if (tied := ~(found < ABSURD_R_HAT)).any():
+            found[tied] = rhat(self._by_chain(_normal_scores(values[:, tied], self.context.rng())))
+        return float(np.fmax.reduce(found))
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
+
+
+def _is_finite(variable: xr.DataArray) -> bool:
+    return variable.dtype.kind != "f" or bool(np.isfinite(variable.data).all())
+
+
+def _normal_scores(values: Array, rng: np.random.Generator) -> Array:
+    order = rng.permutation(len(values))
+    ranks = np.empty(values.shape)
+    ranks[order] = values[order].argsort(axis=0, kind="stable").argsort(axis=0)
+    return ndtri((ranks + 5 / 8) / (len(values) + 1 / 4))
+
+
+def _within_modes(values: Array, label: Array) -> Array:
+    """Each draw's standing within its own mode, so that only disagreement within modes is left."""
+    scores, rng = np.empty(values.shape), np.random.default_rng(0)
+    for mode in np.unique(label):
+        scores[label == mode] = _normal_scores(values[label == mode], rng)
+    return scores
+
+
+def _differs(values: Array, label: Array) -> bool:
+    """Whether some entry's mean in one mode is far from its mean in the largest."""
+    if np.ptp(label) == 0 or values.size == 0:
+        return False
+    groups = [values[label == mode].astype(float) for mode in np.unique(label)]
+    main = max(groups, key=len)
+    for group in groups:
+        spread = np.sqrt((main.var(axis=0) + group.var(axis=0)) / 2)
+        gap = np.abs(main.mean(axis=0) - group.mean(axis=0)) - 1e-9 * np.abs(main[0])
+        if (gap > (MODE_CONTRAST + 4 / np.sqrt(len(group))) * spread).any():
+            return True
+    return False

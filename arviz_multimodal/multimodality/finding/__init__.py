@@ -1,0 +1,1 @@
+"""Finding the modes of a cloud of draws."""

@@ -1,0 +1,185 @@
+"""`modes`: the modes that are left once symmetry is removed."""
+
+from collections.abc import Hashable, Iterable
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, labelled, per_draw
+from arviz_multimodal.errors import check_count, warn
+from arviz_multimodal.multimodality._mixing import indicator_ess
+from arviz_multimodal.multimodality.finding._search import MAX_MODES
+from arviz_multimodal.multimodality.stored import draw_at
+from arviz_multimodal.multimodality.subjects import Subjects
+from arviz_multimodal.multimodality.weighing._jacobians import Transforms
+from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
+from arviz_multimodal.multimodality.weighing.scales import Scales, Weights, heaviest_first
+from arviz_multimodal.partitions._particles import partition_modes
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Allocation, Components, Joint, Role
+
+PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
+
+
+def modes(
+    data: Data,
+    *subjects: Role | str,
+    n_modes: int | None = None,
+    log_density: LogDensityLike = None,
+    free_vars: Names | None = None,
+    transforms: Transforms | None = None,
+    **settings: Unpack[Settings],
+) -> Data:
+    """Find the modes that are left once the subjects' symmetries are removed, and weigh them.
+
+    A share of draws is a probability only when chains cross between modes. Otherwise the mass is
+    estimated from the log density, or is NaN, with the cause in its ``reason`` attribute.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+        The fit. It is not changed.
+    *subjects : Role or str
+        Roles, or names of variables with no symmetry to remove. By default, every variable.
+    n_modes : int, optional
+        Force this many groups of draws. By default the number is chosen from the draws.
+    log_density : DataArray, str or callable, optional
+        The log posterior density of each draw: an array, a name in the posterior or in
+        ``sample_stats``, or a function of the posterior Dataset. By default
+        ``log_prior + log_likelihood``, else the sampler's ``lp`` or ``logp``.
+    free_vars : list of str, optional
+        The variables that the density is a density of, without any computed from them.
+    transforms : dict, optional
+        The transforms whose Jacobians the density includes, by variable: ``"log"``, ``"logit"``,
+        ``"simplex"``, ``"ordered"`` or ``(lower, upper)``. ``{}`` says that it includes none.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With the groups ``modes`` (``label``, ``share``, ``chain_share``, ``mass``, ``mass_error``,
+        ``ess`` and ``embedding``) and ``mode_estimates``, by falling mass, else share.
+
+    References
+    ----------
+    Balocchi and Wade (2025), WASABI, for the modes of a partition. Metodiev, Perrot-Dockès,
+    Ouadah, Irons, Latouche and Raftery (2024), doi:10.1214/24-BA1422, for integrals by truncated
+    reciprocal importance sampling.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(4, 500)) + 10 * (rng.random((4, 500)) < 0.3)
+    >>> out = azm.modes({"x": x}, "x")
+    >>> out["modes"]["mass"].values.round(1)
+    array([0.7, 0.3])
+    """
+    context = Context(data, settings, bare=only_allocations(subjects))
+    options = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
+    return context.run(Joint(subjects), "modes", n_modes=n_modes, **options)
+
+
+def only_allocations(subjects: tuple[Role | str, ...]) -> bool:
+    return bool(subjects) and all(isinstance(subject, Allocation) for subject in subjects)
+
+
+@register(Joint, "modes")
+def summarize_modes(
+    context: Context,
+    role: Joint,
+    *,
+    n_modes: int | None = None,
+    log_density: LogDensityLike = None,
+    free_vars: Names | None = None,
+    transforms: Transforms | None = None,
+) -> dict[str, xr.Dataset]:
+    check_count("n_modes", n_modes)
+    if n_modes and n_modes > MAX_MODES:
+        raise ValueError(f"n_modes can be at most {MAX_MODES}; got {n_modes}.")
+    scales = Scales(context, log_density, free_vars, transforms)
+    subjects = Subjects(context, role)
+    label, embedding = subjects.find_modes(n_modes)
+    if n_modes and label.max() + 1 < n_modes:
+        warn(f"The draws are too alike for {n_modes} modes, so there are {label.max() + 1}.")
+    weights = scales.weigh(subjects, label)
+    order = heaviest_first(label, weights, scales)
+    label = np.argsort(order)[label]
+    return {
+        "modes": _describe(context.draws, label, embedding, weights, order),
+        "mode_estimates": _estimates(subjects, label),
+    }
+
+
+def _describe(
+    draws: xr.Dataset, label: Array, embedding: Array, weights: Weights, order: Array
+) -> xr.Dataset:
+    by_chain = label.reshape(draws.sizes["chain"], -1)
+    counts = np.array([np.bincount(row, minlength=len(order)) for row in by_chain])
+    record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
+    variables = {
+        "label": per_draw(label, draws),
+        "share": ("mode", counts.sum(axis=0) / len(label)),
+        "chain_share": labelled(counts / by_chain.shape[1], draws[[*SAMPLE_DIMS]], "chain", "mode"),
+        "mass": ("mode", weights.mass[order], record),
+        "mass_error": ("mode", weights.error[order]),
+        "ess": ("mode", indicator_ess(label) if label.any() else [np.nan]),
+        "embedding": per_draw(embedding.astype(np.float32), draws, "embedding_axis"),
+    }
+    return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})
+
+
+def _estimates(subjects: Subjects, label: Array) -> xr.Dataset:
+    estimates = []
+    for mode in range(label.max() + 1):
+        rows = np.flatnonzero(label == mode)
+        estimate = draw_at(subjects.draws, subjects.densest(rows))
+        for name in subjects.partitions:
+            best = _best_partition(subjects, name, rows).reshape(estimate[name].shape)
+            if any(isinstance(r, Components) and r.allocation == name for r in subjects.roles):
+                best = _in_labels_of(estimate[name].values, best)
+            estimate[name] = estimate[name].copy(data=best)
+        estimates.append(estimate)
+    first = estimates[0]
+    stacked = {
+        name: (("mode", *_renamed(variable.dims)), np.stack([e[name].values for e in estimates]))
+        for name, variable in first.items()
+    }
+    coords = first.coords.to_dataset()
+    coords = coords.rename({"mode": "mode_"}) if "mode" in coords.variables else coords
+    variables = dict(zip(_renamed(stacked), stacked.values(), strict=True))
+    return xr.Dataset(variables, coords.coords).assign_coords(mode=np.arange(len(estimates)))
+
+
+def _renamed(names: Iterable[Hashable]) -> list[Hashable]:
+    """A model's own variable or dim called ``mode`` makes way for ours."""
+    return ["mode_" if name == "mode" else name for name in names]
+
+
+def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
+    context, labels = subjects.context, subjects.partitions[name]
+    whole = len(rows) == len(labels)
+    if whole and (known := context.stored(Allocation(name), "partition", **PLAIN_VI)):
+        return known["partition"][name].values
+    if subjects.particles is not None:
+        return subjects.particles[rows[0]]
+    return partition_modes(labels if whole else labels[rows], 1, context.rng(), context.workers)[1][
+        0
+    ]
+
+
+def _in_labels_of(draw: Array, partition: Array) -> Array:
+    """Give each cluster the component that it overlaps most in a draw; any extra, a new label."""
+    components, component = np.unique(draw, return_inverse=True)
+    n_clusters = int(partition.max()) + 1
+    overlap = np.zeros((n_clusters, max(n_clusters, len(components))))
+    np.add.at(overlap, (partition.ravel(), component.ravel()), 1)
+    spare = np.setdiff1d(components.min() + np.arange(overlap.shape[1]), components)
+    return np.r_[components, spare][linear_sum_assignment(-overlap)[1]][partition].astype(
+        draw.dtype
+    )

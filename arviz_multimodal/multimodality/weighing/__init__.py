@@ -1,0 +1,1 @@
+"""The probability of each mode, and of each copy of one."""

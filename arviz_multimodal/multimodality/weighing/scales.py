@@ -1,0 +1,209 @@
+"""Decide how the modes of a fit can be weighed, and weigh them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
+    as_names,
+    flatten,
+    get_variable,
+    n_samples,
+)
+from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
+from arviz_multimodal.multimodality._mixing import chains_cross, indicator_ess
+from arviz_multimodal.multimodality.subjects import Subjects, numeric_variables
+from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
+from arviz_multimodal.multimodality.weighing._jacobians import (
+    Transforms,
+    check_transform,
+    likely_transform,
+    log_jacobian,
+    possible_log_jacobians,
+)
+from arviz_multimodal.multimodality.weighing._reciprocal_sampling import (
+    FREE_VARS_HINT,
+    Declined,
+    check_size,
+    estimate_mass,
+    free_coordinates,
+    jacobian_effect,
+)
+from arviz_multimodal.multimodality.weighing.log_density import (
+    LogDensity,
+    LogDensityLike,
+    choose_log_density,
+)
+from arviz_multimodal.roles import Allocation, Components, Loadings
+
+# The draws cannot reveal such bounds, so no check can rule out their Jacobian.
+NO_INTERVALS = (
+    "No free variable has bounds other than 0 or ±1, as a uniform or truncated prior gives. "
+    "To confirm or correct this, name every transform of the sampler's in transforms."
+)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each mode's mass and its error, how they were found, and why if they are NaN."""
+
+    mass: Array
+    error: Array
+    method: str
+    log_density: str = "not needed"
+    reason: str = ""
+    outweighed: Array | None = None
+    assumes: str = ""
+
+
+class Scales:
+    """What the user said about the density, checked at once, and the weighing that uses it."""
+
+    def __init__(
+        self,
+        context: Context,
+        log_density: LogDensityLike = None,
+        free_vars: Names | None = None,
+        transforms: Transforms | None = None,
+    ) -> None:
+        if transforms is not None and not isinstance(transforms, Mapping):
+            raise TypeError("transforms must be a dict by variable, such as {'sigma': 'log'}.")
+        for name in (*as_names(free_vars), *(transforms or {})):
+            get_variable(context.draws, name)
+        for name, transform in (transforms or {}).items():
+            check_transform(name, transform)
+        self.context, self.free_vars, self.transforms = context, as_names(free_vars), transforms
+        self._density = None if log_density is None else choose_log_density(context, log_density)
+
+    @property
+    def density(self) -> LogDensity:
+        """Read on first use: a stored log likelihood can be as large as the posterior."""
+        self._density = self._density or choose_log_density(self.context)
+        return self._density
+
+    @property
+    def knows_jacobian(self) -> bool:
+        return self.transforms is not None or self.density.jacobian == "absent"
+
+    def weigh(self, subjects: Subjects, label: Array) -> Weights:
+        share = np.bincount(label) / len(label)
+        if len(share) == 1:
+            return Weights(share, np.zeros(1), "single mode")
+        if chains_cross(label, subjects.chain):
+            return Weights(share, np.sqrt(share * (1 - share) / indicator_ess(label)), "share")
+        source = "none" if self.density.values is None else self.density.source
+        try:
+            mass, error = self._from_density(subjects, label)
+        except Declined as declined:
+            reason = f"Chains rarely cross between modes, and no mass was estimated: {declined}."
+            return Weights(
+                share * np.nan, share * np.nan, "none", source, reason, declined.outweighed
+            )
+        assumes = "" if self.knows_jacobian else NO_INTERVALS
+        return Weights(mass, error, "log density", source, assumes=assumes)
+
+    def _from_density(self, subjects: Subjects, label: Array) -> tuple[Array, Array]:
+        if self.density.values is None:
+            raise Declined(f"{self.density.source}; pass log_density")
+        if {*self.context.coords} - {*SAMPLE_DIMS}:
+            raise Declined("coords leaves out parameters that the log density depends on")
+        _check_copies(subjects, label, self.density.values)
+        raw = self._free_variables(label)
+        aligned = raw | {
+            name: subjects.entries[name].reshape(values.shape).astype(float)
+            for name, values in raw.items()
+            if name in subjects.entries and _keeps_volume(subjects, name)
+        }
+        included, doubts = self._jacobian(raw)
+        free = free_coordinates(aligned, label)
+        density = self.density.values - included
+        mass, error = estimate_mass(free, density, label, subjects.chain, self.context.rng())
+        return mass, np.hypot(error, jacobian_effect(mass, label, doubts))
+
+    def _free_variables(self, label: Array) -> dict[str, Array]:
+        """Raw draws of the continuous parameters. Only free ones have a ``log_prior``."""
+        draws = self.context.draws
+        prior = self.context.sampled("log_prior") or ()
+        names = self.free_vars or [name for name in numeric_variables(draws) if name in prior]
+        sampled = (n for n in numeric_variables(draws) if not was_drawn_afterwards(draws[n]))
+        names = names or [name for name in sampled if name != self.density.source]
+        if (size := sum(draws[name].size for name in names) // n_samples(draws)) > 1000:
+            check_size(size, int(np.bincount(label).min()))
+        found = {}
+        for name in names:
+            values = np.asarray(flatten(draws[name]), float)
+            if not np.isfinite(values).all():
+                raise Declined(f"{name!r} is not finite; {FREE_VARS_HINT}")
+            if (values % 1 != 0).any():
+                found[name] = values
+            elif any(np.ptp(values[label == mode], axis=0).any() for mode in np.unique(label)):
+                raise Declined(
+                    f"{name!r} is discrete; if the log density sums over it, leave it out of "
+                    "free_vars"
+                )
+        return found
+
+    def _jacobian(self, raw: Mapping[str, Array]) -> tuple[Array, dict[str, list[Array]]]:
+        """The Jacobian term taken to be in the density, and by variable how that may be wrong."""
+        included = np.zeros(n_samples(self.context.draws))
+        if self.density.source == "log_prior + log_likelihood":
+            return included, {}
+        for name, transform in (self.transforms or {}).items():
+            included += log_jacobian(
+                np.asarray(flatten(self.context.draws[name]), float), transform
+            )
+            if not np.isfinite(included).all():
+                raise ValueError(
+                    f"{name!r} has draws on or outside the bounds of its transform {transform!r}. "
+                    "Name the transform that the sampler used."
+                )
+        if self.knows_jacobian:
+            return included, {}
+        doubts = {}
+        for name, values in raw.items():
+            guess = likely_transform(values) if self.density.jacobian == "likely" else None
+            term = log_jacobian(values, guess)
+            doubts[name] = [term - other for other in possible_log_jacobians(values)]
+            included += term
+        return included, doubts
+
+
+def _keeps_volume(subjects: Subjects, name: str) -> bool:
+    """Whether a variable was only permuted or flipped. What another role does is unknown."""
+    draws = subjects.context.draws
+    return any(
+        isinstance(role, Components | Loadings) and name in role.variables(draws)
+        for role in subjects.roles
+    )
+
+
+def _check_copies(subjects: Subjects, label: Array, log_density: Array) -> None:
+    """An aligned mode stands for all its copies, which must be equally many and equally heavy."""
+    for role in subjects.roles:
+        rotates = isinstance(role, Loadings) and role.symmetry == "rotation"
+        if rotates or not isinstance(role, Allocation | Components | Loadings):
+            raise Declined(f"the volume that {type(role).__name__}'s symmetry sweeps is not known")
+    if subjects.is_aligned:
+        orientation = orientations(subjects.alignments(), len(label))
+        for rows in (label == mode for mode in np.unique(label)):
+            if not densest_copies(log_density[rows], orientation[rows], subjects.chain[rows]).all():
+                raise Declined("the symmetry is only approximate; name the variables, not the role")
+
+
+def heaviest_first(label: Array, weights: Weights, scales: Scales) -> Array:
+    """The modes by falling mass, else share. Stuck chains tie, and then density decides.
+
+    An estimate too rough to report can still show that a mode is not the heaviest.
+    """
+    if not np.isnan(weights.mass).any():
+        return np.argsort(-weights.mass, kind="stable")
+    count = np.bincount(label)
+    density = scales.density.values
+    height = np.zeros(len(count)) if density is None else np.bincount(label, density) / count
+    outweighed = np.zeros(len(count)) if weights.outweighed is None else weights.outweighed
+    return np.lexsort((-height, -count, outweighed))

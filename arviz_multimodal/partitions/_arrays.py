@@ -1,0 +1,25 @@
+"""What other parts of the package need from partitions, on plain ``(draw, item)`` integers."""
+
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._packed_draws import encode
+from arviz_multimodal.partitions._shortlists import first_least, losses_of_draws
+from arviz_multimodal.partitions._similarity import dense_similarity
+
+
+def best_draw(
+    labels: Array, workers: Workers, loss: str = "vi", *, max_draws: int | None = None
+) -> int:
+    """Position of the sampled partition of least expected loss; the first on ties.
+
+    Time grows with the square of the number of draws. Where any central draw will do,
+    ``max_draws`` looks only at that many, evenly spaced.
+    """
+    step = 1 if max_draws is None else -(-len(labels) // max_draws)
+    objective = Objective(encode(labels[::step], workers), Loss(loss))
+    return step * first_least(losses_of_draws(objective, workers))
+
+
+def similarity_matrix(labels: Array, workers: Workers) -> Array:
+    """Share of draws that put each pair of items in one cluster."""
+    return dense_similarity(encode(labels, workers).codes, workers)

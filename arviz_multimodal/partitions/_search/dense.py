@@ -1,0 +1,225 @@
+"""The fast table for VI and Binder, when draws have a moderate number of clusters.
+
+For each cluster of each draw, it holds what one more item would add to the joint sum in each
+column. Columns lie side by side, so pricing an item against sixteen costs one vector addition
+per draw. The counts are those of Dahl, Johnson and Müller (2022).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array, simd
+from arviz_multimodal._runtime.simd import LANES, bare_kernel, subroutine
+from arviz_multimodal.partitions._losses import Objective
+from arviz_multimodal.partitions._packed_draws import Partitions
+from arviz_multimodal.partitions._search.table import (
+    ALONE,
+    Placement,
+    Table,
+    choose,
+    columns_in_use,
+)
+
+MOST_DRAW_CLUSTERS = 160  # with more, most of the table would be zeros
+FEWEST_COLUMNS = 1024
+MOST_BYTES, BYTES_PER_CELL = 2**30, 8
+DRAWS_PER_SUM = 256  # single-precision sums are kept this short, to stay accurate
+ROUNDING = 5e-5  # bounds the relative error of a difference of costs made from those sums
+TOLERANCE = 1e-10
+CLEAR_MARGIN = 1.0  # below it, a margin is made exact, since close calls are ranked by it
+LARGEST_RISE = 2.0  # of a step from one count to the next, for both losses
+
+
+class Counts(NamedTuple):
+    codes: Array
+    steps: Array  # term(n + 1) - term(n)
+    counts: Array  # (block, row * lane); a column is block * LANES + lane
+    gains: Array  # steps[counts], in single precision
+    joint_sums: Array
+    passes: Array  # how many times a sweep has run through the draws
+    costs: Array  # scratch space
+    lanes: Array  # scratch space
+
+
+def dense_columns(draws: Partitions, start: Array) -> int:
+    """How many columns a dense table should have, or 0 where it would be wasteful.
+
+    Only the columns in use take memory and time. Singletons beyond them stay `ALONE`.
+    """
+    n_groups = np.count_nonzero(np.bincount(start + 1)[1:] > 1)
+    needed = 2 * int(max(n_groups, draws.n_clusters.max()))
+    affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // _n_rows(draws)
+    if draws.n_clusters.mean() > MOST_DRAW_CLUSTERS or needed > affordable:
+        return 0
+    return min(max(needed, FEWEST_COLUMNS), affordable)
+
+
+class DenseTable(Table):
+    def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
+        super().__init__(objective, n_columns, capped, stop)
+        draws = objective.draws
+        shape = (-(-n_columns // LANES), _n_rows(draws) * LANES)
+        self._counts = Counts(
+            draws.codes,
+            np.diff(objective.terms),
+            simd.aligned_zeros(shape, np.uint32),
+            simd.aligned_zeros(shape, np.float32),
+            self.joint_sums,
+            np.zeros(1, np.int64),
+            np.zeros(shape[0] * LANES),
+            np.zeros(LANES, np.float32),
+        )
+
+    def work_per_item(self) -> float:
+        n_priced = min(int(np.count_nonzero(self.sizes)), 128)  # small clusters are mostly skipped
+        return self.objective.draws.n_draws * (1.2 + n_priced / 20) + 100
+
+    def _pricing_work(self, n_items: int) -> float:
+        return self._counts.passes[0] * (1.2 * self.objective.draws.n_draws + 100)
+
+    def _assign(self, items: Array, columns: Array) -> None:
+        _assign(self.placement, self._counts, items, columns)
+
+    def _sweep(self, items: Array) -> int:
+        loss = self.objective.loss
+        self._counts.passes[0] = 0
+        return _sweep(self.placement, self._counts, items, loss.a, loss.counts_pairs)
+
+
+def _n_rows(draws: Partitions) -> int:
+    return int(draws.n_clusters.max()) * draws.n_draws
+
+
+@subroutine
+def _row(codes: Array, draw: int) -> np.uint64:
+    """Rows go by code and then by draw. An item's code changes little, so its rows are close."""
+    return np.uint64(codes[np.uint64(draw)]) * np.uint64(len(codes)) + np.uint64(draw)
+
+
+@subroutine
+def _prefetch_next(codes: Array, items: Array, position: int) -> None:
+    simd.prefetch(codes, items[min(position + 2, len(items) - 1)], 0, codes.shape[1])
+
+
+@bare_kernel
+def _assign(place: Placement, table: Counts, items: Array, columns: Array) -> None:
+    for position in range(len(items)):
+        if place.stop[0]:
+            return
+        _prefetch_next(table.codes, items, position)
+        _move(place, table, items[position], columns[position])
+
+
+@subroutine
+def _move(place: Placement, table: Counts, item: int, target: int) -> None:
+    codes, steps, sums = table.codes[item], table.steps, table.joint_sums
+    source = place.labels[item]
+    place.labels[item] = target
+    if source != ALONE:
+        place.sizes[source] -= 1
+        counts = table.counts[source // LANES, source % LANES :]
+        gains = table.gains[source // LANES, source % LANES :]
+        for draw in range(len(codes)):
+            cell = np.uint64(LANES) * _row(codes, draw)
+            count = np.uint32(counts[cell] - 1)
+            step = steps[count]
+            counts[cell], gains[cell] = count, step
+            sums[draw] -= step
+    if target != ALONE:
+        place.sizes[target] += 1
+        counts = table.counts[target // LANES, target % LANES :]
+        gains = table.gains[target // LANES, target % LANES :]
+        for draw in range(len(codes)):
+            cell = np.uint64(LANES) * _row(codes, draw)
+            count = np.uint32(counts[cell] + 1)
+            sums[draw] += steps[counts[cell]]
+            counts[cell], gains[cell] = count, steps[count]
+
+
+@subroutine
+def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
+    """What an item would add in each column of one block, summed over the draws."""
+    for lane in range(LANES):
+        out[lane] = 0.0
+    for first in range(0, len(codes), DRAWS_PER_SUM):
+        last = min(first + DRAWS_PER_SUM, len(codes))
+        even = odd = simd.zeros_like(gains)  # two sums, so that neither waits for the other
+        for draw in range(first, last - 1, 2):
+            even = even + simd.load(gains, _row(codes, draw))
+            odd = odd + simd.load(gains, _row(codes, draw + 1))
+        if last & 1:
+            even = even + simd.load(gains, _row(codes, last - 1))
+        simd.store(scratch, 0, even + odd)
+        for lane in range(LANES):
+            out[lane] += scratch[lane]
+
+
+@subroutine
+def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: float) -> int:
+    """Fill in the cost of joining each column, and return the size of the largest priced.
+
+    The item's own column counts it, so the cost there is exact under Binder, and under VI a bound.
+    """
+    own, codes, sizes, costs = place.labels[item], table.codes[item], place.sizes, table.costs
+    n_blocks, weight = (top + LANES - 1) // LANES, 2 / len(codes)
+    least, largest = np.inf if place.capped else 0.0, 1
+    for turn in range(n_blocks):
+        block = (max(own, 0) // LANES + turn) % n_blocks
+        low, high = block * LANES, min(block * LANES + LANES, top)
+        size = 0
+        for column in range(low, high):
+            size = max(size, sizes[column])
+            costs[column] = np.inf
+        # Skip clusters too small to beat the best so far, even if the item always joined them.
+        if size == 0 or -a * table.steps[size] > least:
+            continue
+        largest = max(largest, size)
+        table.passes[0] += 1
+        _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
+        for column in range(low, high):
+            others = sizes[column] - (column == own)
+            gain = weight * costs[column] - 2 * LARGEST_RISE * (column == own)
+            costs[column] = (2 - a) * table.steps[others] - gain if others else np.inf
+            least = min(least, costs[column])
+    return largest
+
+
+@subroutine
+def _exact_cost(place: Placement, table: Counts, item: int, column: int, a: float) -> float:
+    codes, itself = table.codes[item], np.uint32(column == place.labels[item])
+    counts, total = table.counts[column // LANES, column % LANES :], 0.0
+    table.passes[0] += 1
+    for draw in range(len(codes)):
+        total += table.steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - itself)]
+    return (2 - a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)
+
+
+@bare_kernel
+def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs: bool) -> int:
+    costs, top, n_moves = table.costs, columns_in_use(place.sizes), 0
+    for position in range(len(items)):
+        if place.stop[0]:
+            break
+        _prefetch_next(table.codes, items, position)
+        item = items[position]
+        own = place.labels[item]
+        scale = table.steps[_price_roughly(place, table, item, top, a)]
+        target = choose(place, item, costs, top, TOLERANCE * scale)
+        is_bound = not counts_pairs and own != ALONE and place.sizes[own] > 1
+        if is_bound and (target != own or place.margins[item] < CLEAR_MARGIN):
+            costs[own] = _exact_cost(place, table, item, own, a)
+            target = choose(place, item, costs, top, TOLERANCE * scale)
+        if place.margins[item] < ROUNDING * scale:
+            # Too close for single precision, which could send a tied item to and fro for ever.
+            least = np.inf
+            for column in range(top):
+                least = min(least, costs[column])
+            for column in range(top):
+                if costs[column] < least + ROUNDING * scale:
+                    costs[column] = _exact_cost(place, table, item, column, a)
+            target = choose(place, item, costs, top, TOLERANCE * scale)
+        if target != own:
+            _move(place, table, item, target)
+            top, n_moves = max(top, target + 1), n_moves + 1
+    return n_moves

@@ -1,0 +1,220 @@
+"""The general table: any loss that follows from cross-tables, and any number of clusters.
+
+Each cluster of each draw lists only the columns that it meets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array, summing_kernel
+from arviz_multimodal._runtime.simd import bare_kernel, subroutine
+from arviz_multimodal.partitions._losses import BINDER, VI, Objective, cost_and_scale
+from arviz_multimodal.partitions._packed_draws import starts_of
+from arviz_multimodal.partitions._search.table import (
+    ALONE,
+    Placement,
+    Table,
+    choose,
+    columns_in_use,
+)
+
+DRAWS_PER_PASS = 256
+TOLERANCE = 1e-11
+
+
+class Lists(NamedTuple):
+    codes: Array
+    offsets: Array
+    steps: Array  # term(n + 1) - term(n)
+    starts: Array  # a row's entries are entries[starts[row] : ends[row]]
+    ends: Array
+    entries: Array  # (entry, 2): a column and its count
+    joint_sums: Array
+
+
+class Formula(NamedTuple):
+    kind: int
+    a: float
+    draw_sums: Array
+    n_items: float
+    whole_sum: float
+
+
+class Scratch(NamedTuple):
+    costs: Array
+    gains: Array  # (column, draw), zero between items; the spare last row stands for being ALONE
+    joint_sums: Array  # without the item
+
+
+class SparseTable(Table):
+    def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
+        super().__init__(objective, n_columns, capped, stop)
+        draws, loss = objective.draws, objective.loss
+        starts = starts_of(np.minimum(draws.row_sizes, n_columns))
+        entries = np.empty((starts[-1], 2), np.uint32)
+        steps = np.diff(objective.terms)
+        self._lists = Lists(
+            draws.codes, draws.offsets, steps, starts, starts.copy(), entries, self.joint_sums
+        )
+        self._formula = Formula(
+            loss.kind, loss.a, objective.draw_sums, float(draws.n_items), objective.whole_sum
+        )
+        gains = np.zeros((n_columns + 1, 1 if loss.is_linear else DRAWS_PER_PASS))
+        self._scratch = Scratch(np.zeros(n_columns), gains, np.zeros(DRAWS_PER_PASS))
+
+    def work_per_item(self) -> float:
+        per_column = 0.0 if self.objective.loss.is_linear else 0.5
+        return self.objective.draws.n_draws * (10 + np.count_nonzero(self.sizes) * per_column)
+
+    def _assign(self, items: Array, columns: Array) -> None:
+        _assign(self.placement, self._lists, items, columns)
+
+    def _sweep(self, items: Array) -> int:
+        estimate_sum = self.objective.terms[self.sizes].sum()
+        return _sweep(
+            self.placement, self._lists, self._formula, self._scratch, items, estimate_sum
+        )
+
+
+@bare_kernel
+def _assign(place: Placement, table: Lists, items: Array, columns: Array) -> None:
+    for position in range(len(items)):
+        if place.stop[0]:
+            return
+        _move(place, table, items[position], columns[position])
+
+
+@subroutine
+def _move(place: Placement, table: Lists, item: int, target: int) -> None:
+    codes, entries, ends, steps = table.codes[item], table.entries, table.ends, table.steps
+    source = place.labels[item]
+    place.labels[item] = target
+    if source != ALONE:
+        place.sizes[source] -= 1
+        for draw in range(len(codes)):
+            row = table.offsets[draw] + codes[draw]
+            entry = table.starts[row]
+            while entries[entry, 0] != source:
+                entry += 1
+            entries[entry, 1] -= 1
+            table.joint_sums[draw] -= steps[entries[entry, 1]]
+            if entries[entry, 1] == 0:
+                ends[row] -= 1
+                entries[entry, 0], entries[entry, 1] = entries[ends[row], 0], entries[ends[row], 1]
+    if target != ALONE:
+        place.sizes[target] += 1
+        for draw in range(len(codes)):
+            row = table.offsets[draw] + codes[draw]
+            entry = table.starts[row]
+            while entry < ends[row] and entries[entry, 0] != target:
+                entry += 1
+            if entry == ends[row]:
+                ends[row] += 1
+                entries[entry, 0], entries[entry, 1] = target, 0
+            table.joint_sums[draw] += steps[entries[entry, 1]]
+            entries[entry, 1] += 1
+
+
+@summing_kernel
+def _total_loss(
+    formula: Formula, draw_sums: Array, estimate: float, joint: Array, gains: Array
+) -> float:
+    total = 0.0
+    for draw in range(len(joint)):
+        draw_sum, joint_sum = draw_sums[draw], joint[draw] + gains[draw]
+        a, scale = cost_and_scale(
+            formula.kind,
+            formula.a,
+            draw_sum,
+            estimate,
+            joint_sum,
+            formula.n_items,
+            formula.whole_sum,
+        )
+        total += (a * (draw_sum - joint_sum) + (2 - a) * (estimate - joint_sum)) / scale
+    return total
+
+
+@subroutine
+def _gather_gains(table: Lists, item: int, own: int, first: int, last: int, gains: Array) -> None:
+    """Add what the item would bring to each column, by draw or summed, as ``gains`` has room."""
+    by_draw, entries = gains.shape[1] > 1, table.entries
+    for draw in range(first, last):
+        row = np.uint64(table.offsets[draw] + table.codes[item, draw])
+        slot = np.uint32((draw - first) * by_draw)
+        for entry in range(table.starts[row], table.ends[row]):
+            column, count = entries[np.uint64(entry), 0], entries[np.uint64(entry), 1]
+            gains[column, slot] += table.steps[np.uint32(count - (column == own))]
+
+
+@subroutine
+def _price_by_draw(
+    place: Placement,
+    table: Lists,
+    formula: Formula,
+    scratch: Scratch,
+    item: int,
+    top: int,
+    estimate: float,
+) -> None:
+    """Costs under a loss that is not linear. ``estimate`` is its sum without the item."""
+    own, n_draws, costs, gains = (
+        place.labels[item],
+        len(table.joint_sums),
+        scratch.costs,
+        scratch.gains,
+    )
+    for column in range(top):
+        costs[column] = 0.0
+    for first in range(0, n_draws, DRAWS_PER_PASS):
+        last = min(first + DRAWS_PER_PASS, n_draws)
+        _gather_gains(table, item, own, first, last, gains)
+        draw_sums, joint = formula.draw_sums[first:last], scratch.joint_sums[: last - first]
+        for draw in range(last - first):
+            joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
+        alone = _total_loss(formula, draw_sums, estimate, joint, gains[ALONE])
+        for column in range(top):
+            others = place.sizes[column] - (column == own)
+            if others > 0:
+                grown = estimate + table.steps[others]
+                joined = _total_loss(formula, draw_sums, grown, joint, gains[column])
+                costs[column] += (joined - alone) / n_draws
+                for draw in range(last - first):
+                    gains[column, draw] = 0.0
+
+
+@bare_kernel
+def _sweep(
+    place: Placement,
+    table: Lists,
+    formula: Formula,
+    scratch: Scratch,
+    items: Array,
+    estimate: float,
+) -> int:
+    sizes, steps, n_draws = place.sizes, table.steps, len(table.joint_sums)
+    is_linear = formula.kind in (VI, BINDER)
+    tolerance = TOLERANCE * (steps[-1] if is_linear else 1.0)
+    top, n_moves = columns_in_use(sizes), 0
+    for item in items:
+        if place.stop[0]:
+            break
+        own = place.labels[item]
+        if own != ALONE:
+            estimate -= steps[sizes[own] - 1]
+        if is_linear:
+            _gather_gains(table, item, own, np.int64(0), n_draws, scratch.gains)
+            for column in range(top):
+                step, gain = steps[sizes[column] - (column == own)], scratch.gains[column, 0]
+                scratch.costs[column] = (2 - formula.a) * step - 2 * gain / n_draws
+                scratch.gains[column, 0] = 0.0
+        else:
+            _price_by_draw(place, table, formula, scratch, item, top, estimate)
+        target = choose(place, item, scratch.costs, top, tolerance)
+        if target != own:
+            _move(place, table, item, target)
+            top, n_moves = max(top, target + 1), n_moves + 1
+        if target != ALONE:
+            estimate += steps[sizes[target] - 1]
+    return n_moves

@@ -1,0 +1,1 @@
+"""Groups of transforms, on plain arrays: how each matches, acts, samples and counts."""
