@@ -13,6 +13,7 @@ from arviz_multimodal.mixtures.classification import membership
 from arviz_multimodal.mixtures.relabelling import relabel
 from arviz_multimodal.mixtures.sampling import draw_allocations
 from arviz_multimodal.mixtures.stacking import stack_components
+from arviz_multimodal.model.definition import Model
 from arviz_multimodal.multimodality.choosing.factor_likelihood import factor_log_likelihood
 from arviz_multimodal.multimodality.choosing.mode_intervals import mode_intervals
 from arviz_multimodal.multimodality.choosing.representative import representative
@@ -41,6 +42,7 @@ __all__ = [
     "Components",
     "Context",
     "Loadings",
+    "Model",
     "MultimodalWarning",
     "Role",
     "TooLargeError",

@@ -1,0 +1,1 @@
+"""The user's model as batched functions of the stored values."""

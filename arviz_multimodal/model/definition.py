@@ -1,0 +1,64 @@
+"""The model that a user passes as ``model=``."""
+
+from collections.abc import Mapping
+
+from arviz_multimodal.model._functions import Function, Functions
+from arviz_multimodal.model._source import Source, Term
+from arviz_multimodal.model._support import SupportLike
+
+
+class Model:
+    """A model's log density, which lets a symmetry be tested and a mass be computed.
+
+    Each function takes a dict of the posterior's variables, each with one leading batch axis and
+    on the scale of the stored values, and returns one number a row. It should read the sampled
+    parameters only, and compute from them whatever else it needs.
+
+    Parameters
+    ----------
+    log_prior, log_likelihood : callable, optional
+        The likelihood may be left out, but a role can then not be tested, nor a mode weighed.
+    log_density : callable, optional
+        Their sum, in place of both.
+    support : mapping, optional
+        By variable: ``"real"`` (the default), ``"positive"``, ``(lower, upper)``, ``"simplex"``,
+        ``"ordered"``, ``"positive_ordered"``, ``"correlation"``, ``"covariance"``,
+        ``"cholesky_correlation"`` or ``"discrete"``. A simplex or an order lies along the last
+        dim, and a matrix along the last two. The prior is zero outside the support.
+
+    Examples
+    --------
+    >>> import arviz_multimodal as azm
+    >>> azm.Model(log_density=lambda x: -x["sigma"], support={"sigma": "positive"})
+    <Model from plain functions>
+    """
+
+    def __init__(
+        self,
+        *,
+        log_prior: Function | None = None,
+        log_likelihood: Function | None = None,
+        log_density: Function | None = None,
+        support: Mapping[str, SupportLike] | None = None,
+    ) -> None:
+        given: dict[Term, Function | None]
+        given = {"prior": log_prior, "likelihood": log_likelihood, "other": log_density}
+        functions = {term: function for term, function in given.items() if function is not None}
+        if {*functions} not in ({"other"}, {"prior"}, {"prior", "likelihood"}):
+            raise ValueError("Give log_density alone, or log_prior with or without log_likelihood.")
+        self._source: Source = Functions(functions, support)
+        self._origin = "plain functions"
+
+    def __repr__(self) -> str:
+        return f"<Model from {self._origin}>"
+
+
+def source_of(model: object) -> Source:
+    """The functions behind whatever was passed as ``model=``."""
+    if isinstance(model, Model):
+        return model._source
+    raise TypeError(
+        f"model must be a PyMC model or an azm.Model; got a {type(model).__name__}. For NumPyro, "
+        "pass azm.Model.from_numpyro(fn, *args, **kwargs); for a function of the draws, "
+        "azm.Model(log_density=fn)."
+    )
