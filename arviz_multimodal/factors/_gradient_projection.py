@@ -17,8 +17,9 @@ from arviz_multimodal._runtime.simd import LANES, bare_kernel, subroutine
 QUARTIMIN, GEOMIN, TARGET = range(3)
 GEOMIN_DELTA = 0.01
 STEP_TOLERANCE = 1e-8  # in radians, so free of the loadings' units
+SHORT_STEP = 1e-3
 MAX_STEPS = 10_000
-SAME_OPTIMUM = 1e-7  # relative difference in the criterion
+SAME_OPTIMUM = 1e-5  # relative difference in the criterion
 MEMORY = 0.85  # of the running mean of the criterion, which a step must improve on
 
 
@@ -78,8 +79,8 @@ def _minimise(
             for j in range(size):
                 for m in range(axes.shape[1]):  # with the padding, where a NaN may have been left
                     axes[j, m] = starts[start, j, m] if m < size else 0.0
-            value = _descend(criterion, oblique, n_items, wide, narrow)
-            if value < least * (1 - SAME_OPTIMUM):
+            value = _descend(criterion, oblique, n_items, least, wide, narrow)
+            if value < least * (1 - 1e-10):
                 least = value
                 for j in range(size):
                     for m in range(size):
@@ -90,8 +91,13 @@ def _minimise(
 
 
 @subroutine
-def _descend(criterion: int, oblique: bool, n_items: int, wide: Array, narrow: Array) -> float:
-    """Move the axes to a local minimum. Returns the criterion there, or inf if none is reached."""
+def _descend(
+    criterion: int, oblique: bool, n_items: int, known: float, wide: Array, narrow: Array
+) -> float:
+    """Move the axes to a local minimum. Returns the criterion there, or inf if none is reached.
+
+    It stops early once it is closing in on the ``known`` value, which an earlier start has polished.
+    """
     axes, dual, slope, mixing = narrow[0], narrow[1], narrow[2], narrow[3]
     last_axes, last_slope = narrow[4], narrow[5]
     raw, rotated, gradient = wide[0], wide[1], wide[2]
@@ -118,7 +124,8 @@ def _descend(criterion: int, oblique: bool, n_items: int, wide: Array, narrow: A
             _add(slope, 0.0, slope, last_slope)
         else:
             step /= 4
-        if step * step * steepness < STEP_TOLERANCE**2:
+        is_known = known <= value < known * (1 + SAME_OPTIMUM)
+        if step * step * steepness < (SHORT_STEP if is_known else STEP_TOLERANCE) ** 2:
             return value
         _add(last_axes, -step, last_slope, axes)
     return np.inf

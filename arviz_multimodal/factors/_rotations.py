@@ -20,7 +20,7 @@ from arviz_multimodal.factors._gradient_projection import (
 from arviz_multimodal.factors._varimax import varimax
 
 STARTS = 30
-AGREEING_STARTS = 4
+AGREEING_STARTS = 3
 GEOMIN_AGREEING_STARTS = 10  # it has many more local optima
 PROMAX_POWER = 4
 COLLAPSED = 1e-6  # the share of a factor's variance that the others leave unexplained

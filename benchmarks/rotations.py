@@ -1,0 +1,93 @@
+"""Time rotations beside R's GPArotation, and count the optima that our starts miss.
+
+Usage: ``python benchmarks/rotations.py [--rscript PATH] [--starts]``. For the R package:
+``micromamba create -p DIR -c conda-forge r-gparotation``, then ``--rscript DIR/bin/Rscript``.
+"""
+
+import argparse
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from alignment import timed
+from alignment_cases import CASES, factor
+from scipy.optimize import linear_sum_assignment
+
+import arviz_multimodal as azm
+from arviz_multimodal.factors._gradient_projection import GEOMIN, QUARTIMIN, Search, minimise
+from arviz_multimodal.factors._rotations import ROTATIONS
+
+PEERS = {"oblimin": "oblimin", "quartimax": "quartimax", "geomin": "geominQ"}
+PEER_STRIDE = 10  # R rotates every tenth draw, and its time is multiplied by ten
+THOROUGH_STARTS = 200
+
+
+def peer(rscript, method, loadings):
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "raw.bin"), Path(folder, "rotated.bin")
+        loadings.tofile(source)
+        script = Path(__file__).with_name("rotations.R")
+        command = [rscript, script, method, source, *map(str, loadings.shape), target]
+        seconds = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        return float(seconds), np.fromfile(target).reshape(loadings.shape)
+
+
+def difference(ours, theirs):
+    """The largest, once the columns have the same order and signs."""
+    products = ours.T @ theirs
+    rows, columns = linear_sum_assignment(np.abs(products), maximize=True)
+    return np.abs(ours - theirs[:, columns] * np.sign(products[rows, columns])).max()
+
+
+def print_times(rscript):
+    loadings = CASES["fa_p50_q5"]()["loadings"]
+    draws = xr.Dataset({"W": (("draw", "item", "factor"), loadings)})
+    align = partial(azm.align_loadings, draws, "W", "factor", symmetry="rotation", n_jobs=1)
+    print("| Rotation | Ours, s | GPArotation, s | Ratio | Draws within 0.01 | Median difference |")
+    print("|---|---|---|---|---|---|")
+    for name, method in PEERS.items():
+        ours, out = timed(partial(align, rotation=name, progressbar=False), repeats=3)
+        row = f"| {name} | {ours:.2f} |"
+        if rscript:
+            seconds, rotated = peer(rscript, method, loadings[::PEER_STRIDE])
+            aligned = out["posterior_aligned"]["W"].values[0, ::PEER_STRIDE]
+            gaps, theirs = np.array([*map(difference, aligned, rotated)]), seconds * PEER_STRIDE
+            row += f" {theirs:.1f} | {theirs / ours:.0f}× | {np.mean(gaps < 0.01):.1%} |"
+            row += f" {np.median(gaps):.0e} |"
+        print(row)
+
+
+def criterion(name, loadings):
+    squares = loadings**2
+    if name == "geomin":
+        return np.exp(np.log(squares + 0.01).mean(axis=2)).sum(axis=1)
+    return (squares.sum(axis=2) ** 2 - (squares**2).sum(axis=2)).sum(axis=1)
+
+
+def print_missed_optima():
+    cases = {
+        "Clear structure, 24 × 4": factor(11, 200, 200, 24, 4, 4)["loadings"],
+        "Large cross-loadings, 24 × 4": factor(12, 200, 200, 24, 4, 4, cross=0.35)["loadings"],
+        "Two surplus factors, 18 × 5": factor(13, 200, 200, 18, 3, 5)["loadings"],
+    }
+    print(f"| Draws with a better optimum among {THOROUGH_STARTS} starts | {' | '.join(PEERS)} |")
+    print("|---|---|---|---|")
+    for title, loadings in cases.items():
+        shares = []
+        for name in PEERS:
+            rotation, code = ROTATIONS[name], GEOMIN if name == "geomin" else QUARTIMIN
+            thorough = minimise(loadings, Search(code, rotation.oblique, 0, THOROUGH_STARTS))
+            ours, best = (criterion(name, loadings @ m) for m in (rotation(loadings), thorough))
+            shares.append(f"{np.mean(ours > best * (1 + 1e-6)):.1%}")
+        print(f"| {title} | {' | '.join(shares)} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rscript", help="an Rscript that has GPArotation")
+    parser.add_argument("--starts", action="store_true", help="count missed optima instead")
+    flags = parser.parse_args()
+    print_missed_optima() if flags.starts else print_times(flags.rscript)
