@@ -96,7 +96,7 @@ def _descend(
 ) -> float:
     """Move the axes to a local minimum. Returns the criterion there, or inf if none is reached.
 
-    It stops early once it is closing in on the ``known`` value, which an earlier start has polished.
+    It stops early when it closes in on the ``known`` value, which an earlier start has polished.
     """
     axes, dual, slope, mixing = narrow[0], narrow[1], narrow[2], narrow[3]
     last_axes, last_slope = narrow[4], narrow[5]
@@ -208,7 +208,8 @@ def _geomin(rotated: Array, gradient: Array, n_items: int, means: Array) -> floa
         value += means[i]
     for j in range(size):
         for i in range(n_items):
-            gradient[j, i] = 2 / size * means[i] * rotated[j, i] / (rotated[j, i] ** 2 + GEOMIN_DELTA)
+            x = rotated[j, i]
+            gradient[j, i] = 2 / size * means[i] * x / (x * x + GEOMIN_DELTA)
     return value
 
 
