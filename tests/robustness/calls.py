@@ -1,10 +1,11 @@
-"""One call of every public function that takes draws, on one posterior that suits them all."""
+"""One call of every public function, on one posterior that suits them all."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import scipy.stats
 import xarray as xr
+from matplotlib.patches import Rectangle
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -12,27 +13,38 @@ from tests import synthetic as syn
 FACTORS = azm.Loadings("W", ["factor", "factor_to"], symmetry="rotation", linked=["F", "Phi"])
 
 
-def posterior(seed=0, chains=2, draws=24, size=3, items=24):
-    """A mixture and a factor model side by side, in values that float32 holds exactly."""
+def unscrambled(chains=2, draws=24, size=3, items=12):
+    """A mixture and a factor model side by side."""
     shape = {"chains": chains, "draws": draws, "size": size}
-    mixture = syn.switched(syn.mixture(seed, items=items, **shape)[0], seed)
-    factors = syn.turned(syn.factors(seed, items=min(items, 6), **shape), "rotation", seed)
-    both = xr.merge([mixture, factors])
-    floats = [name for name in both if both[name].dtype.kind == "f"]
-    return both.assign({name: both[name].astype("f4").astype("f8") for name in floats})
+    factors = syn.factors(items=min(items, 6), **shape).isel(person=slice(4))
+    return rounded(xr.merge([syn.mixture(items=items, **shape)[0], factors]))
+
+
+def scrambled(truth):
+    return rounded(syn.turned(syn.switched(truth), "rotation"))
+
+
+def rounded(draws):
+    """In values that float32 holds exactly."""
+    floats = [name for name in draws if draws[name].dtype.kind == "f"]
+    return draws.assign({name: draws[name].astype("f4").astype("f8") for name in floats})
 
 
 def draws_of(data):
     return data if isinstance(data, xr.Dataset) else syn.group(data, "posterior")
 
 
+def observations(data):
+    items, size = (draws_of(data).sizes[dim] for dim in ("obs", "k"))
+    return xr.DataArray(8 * (np.arange(items) % size) + np.linspace(-1, 1, items), dims="obs")
+
+
+def halves(data):
+    return np.arange(draws_of(data).sizes["obs"]) % 2
+
+
 def membership(data):
-    y = xr.DataArray(np.linspace(0, 16, draws_of(data).sizes["obs"]), dims="obs")
-    return azm.membership(data, scipy.stats.norm, observed=y, **syn.NORMAL)
-
-
-def summarize(data):
-    return azm.summarize(data, syn.components(), FACTORS)
+    return azm.membership(data, scipy.stats.norm, observed=observations(data), **syn.NORMAL)
 
 
 def carry(data):
@@ -46,60 +58,95 @@ def factor_likelihood(data):
     return azm.factor_log_likelihood(data, "W", "factor", observed=y, noise_sd="psi")
 
 
-def drawn(plot):
-    def call(data):
-        plot(summarize(data))
-        figure = plt.gcf()
-        figure.canvas.draw()
-        plt.close(figure)
-        return len(figure.axes)
+# Each call takes draws, and is listed under a variable that it cannot do without.
+NEEDING = {
+    "z": {
+        "summarize": lambda d: azm.summarize(d, syn.components(), FACTORS),
+        "similarity": lambda d: azm.similarity(d, "z"),
+        "partition": lambda d: azm.partition(d, "z", loss="binder"),
+        "expected_loss": lambda d: azm.expected_loss(d, "z", halves(d)),
+        "credible_ball": lambda d: azm.credible_ball(d, "z"),
+        "subpartition": lambda d: azm.subpartition(d, "z", prob=0.5),
+        "representative_partition": lambda d: azm.representative(
+            d, azm.Allocation("z"), rule="best_partition"
+        ),
+        "relabel_ecr": lambda d: syn.relabel(d, method="ecr"),
+        "relabel_data": lambda d: syn.relabel(d, observed=observations(d)),
+        "apply_alignment": carry,
+    },
+    "mu": {
+        "relabel": lambda d: syn.relabel(d, method="parameters"),
+        "relabel_stephens": lambda d: syn.relabel(d, probabilities=membership(d)),
+        "membership": membership,
+        "draw_allocations": lambda d: azm.draw_allocations(d, membership(d), name="new"),
+        "representative": lambda d: azm.representative(d, "mu", "psi"),
+        "modes": lambda d: azm.modes(d, syn.components()),
+    },
+    "W": {
+        "align_loadings": lambda d: syn.align(d, method="weighted_procrustes"),
+        "summarize_loadings": lambda d: azm.summarize_loadings(syn.align(d), "W"),
+        "representative_medoid": lambda d: azm.representative(d, FACTORS, rule="medoid"),
+        "factor_log_likelihood": factor_likelihood,
+    },
+    "psi": {
+        "select_mode": lambda d: azm.select_mode(azm.modes(d, "psi"), 0),
+        "mode_intervals": lambda d: azm.mode_intervals(azm.representative(d, "psi"), "psi"),
+    },
+    None: {
+        "suggest_roles": lambda d: sorted(
+            sorted(role.variables(unscrambled())) for role in azm.suggest_roles(d)
+        ),
+        "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
+    },
+}
+CALLS = {name: call for calls in NEEDING.values() for name, call in calls.items()}
+
+
+def marks(plot, **options):
+    """A plot as the values that it shows, by panel and kind of mark."""
+
+    def call(result):
+        found = {}
+        for panel, ax in enumerate(np.ravel(plot(result, **options))):
+            shown = {
+                "cells": [image.get_array() for image in ax.images],
+                "lines": [line.get_ydata() for line in ax.lines],
+                "points": [points.get_offsets() for points in ax.collections],
+                "widths": [box.get_width() for box in ax.patches if isinstance(box, Rectangle)],
+            }
+            for kind, values in shown.items():
+                if values:
+                    found[panel, kind] = np.concatenate([np.ravel(value) for value in values])
+        ax.figure.set_layout_engine("none")  # which takes most of a drawing's time
+        plt.close(ax.figure)
+        return found | {"figure": ax.figure}
 
     return call
 
 
-CALLS = {
-    "summarize": summarize,
-    "suggest_roles": lambda d: sorted(
-        sorted(r.variables(posterior())) for r in azm.suggest_roles(d)
-    ),
-    "diagnose": lambda d: azm.diagnose(summarize(d))[["r_hat_raw", "r_hat", "ess_bulk"]],
-    "similarity": lambda d: azm.similarity(d, "z"),
-    "partition": lambda d: azm.partition(d, "z", loss="binder"),
-    "expected_loss": lambda d: azm.expected_loss(d, "z", np.arange(draws_of(d).sizes["obs"]) % 2),
-    "credible_ball": lambda d: azm.credible_ball(d, "z"),
-    "subpartition": lambda d: azm.subpartition(d, "z", prob=0.5),
-    "relabel": lambda d: syn.relabel(d, method="parameters"),
-    "relabel_stephens": lambda d: syn.relabel(d, probabilities=membership(d)),
-    "relabel_ecr": lambda d: syn.relabel(d, method="ecr"),
-    "relabel_data": lambda d: syn.relabel(d, observed=np.arange(draws_of(d).sizes["obs"]) % 3),
-    "align_loadings": lambda d: syn.align(d, method="weighted_procrustes"),
-    "summarize_loadings": lambda d: azm.summarize_loadings(syn.align(d), "W"),
-    "apply_alignment": carry,
-    "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
-    "membership": membership,
-    "draw_allocations": lambda d: azm.draw_allocations(d, membership(d), name="new"),
-    "representative": lambda d: azm.representative(d, "mu", "psi"),
-    "representative_medoid": lambda d: azm.representative(d, FACTORS, rule="medoid"),
-    "representative_partition": lambda d: azm.representative(
-        d, azm.Allocation("z"), rule="best_partition"
-    ),
-    "modes": lambda d: azm.modes(d, syn.components()),
-    "select_mode": lambda d: azm.select_mode(azm.modes(d, "psi"), 0),
-    "mode_intervals": lambda d: azm.mode_intervals(azm.representative(d, "psi"), "psi"),
-    "factor_log_likelihood": factor_likelihood,
-} | {name: drawn(getattr(azm, name)) for name in azm.__all__ if name.startswith("plot_")}
+# Each of these takes what `summarize` returns.
+READERS = {
+    "diagnose": lambda result: azm.diagnose(result)[["r_hat_raw", "r_hat", "ess_bulk"]],
+    "plot_aligned_trace": marks(azm.plot_aligned_trace, var_names=["mu", "W"], max_rows=2),
+    "plot_credible_ball": marks(azm.plot_credible_ball),
+    "plot_loadings": marks(azm.plot_loadings),
+    "plot_modes": marks(azm.plot_modes),
+    "plot_psm": marks(azm.plot_psm),
+}
 
 
 def numbers(result):
     """What a call found, as plain arrays by name, with dims in alphabetical order."""
     if isinstance(result, xr.DataArray):
-        return {"": result.transpose(*sorted(result.dims)).values}
+        return {"": result.variable.transpose(*sorted(result.dims)).values}
     if isinstance(result, xr.Dataset):
         return {name: numbers(variable)[""] for name, variable in result.items()}
     if isinstance(result, pd.DataFrame):
         return {"": result.sort_index().to_numpy(float)}
-    if isinstance(result, int | list):
+    if isinstance(result, list):
         return {"": np.array(str(result))}
+    if isinstance(result, dict):
+        return {key: values for key, values in result.items() if key != "figure"}
     made = [name for name in syn.groups(result) if not name.startswith("warmup")]
     if len(made) > 1:
         made.remove("posterior")

@@ -1,37 +1,30 @@
-"""Ordinary variations give the clean answer; bad input gets an error, never a crash."""
+"""Ordinary variations give the clean answer, extreme input the right one, bad input an error."""
 
 import inspect
 import re
-import tempfile
+from functools import cache
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
-from tests.robustness.calls import CALLS, numbers, posterior
+from tests.robustness.answers import ANSWERS, PICTURES
+from tests.robustness.calls import CALLS, NEEDING, READERS, numbers, scrambled, unscrambled
 
 pytestmark = pytest.mark.filterwarnings("ignore::arviz_multimodal.MultimodalWarning")
-every_call = pytest.mark.parametrize("name", CALLS)
 
 
-def seeded(examples):
-    return settings(
-        max_examples=examples,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-    )
+def test_every_public_function_is_called():
+    functions = {name for name in azm.__all__ if inspect.isfunction(getattr(azm, name))}
+    assert functions - {*CALLS, *READERS} == {"load_example", "register", "summarizers"}
 
 
-def each_array(change):
-    return lambda draws: draws.map(lambda variable: variable.copy(data=change(variable.values)))
+def each_array(draws, change):
+    return draws.map(lambda variable: variable.copy(data=change(variable.values)))
 
 
 def read_only(values):
@@ -49,93 +42,123 @@ def odd_coords(draws):
     )
 
 
+def strided_with_warm_up(draws, folder):
+    draws = odd_coords(each_array(draws, lambda v: np.repeat(v, 2, axis=-1)[..., ::2]))
+    return syn.container(posterior=draws, warmup_posterior=draws.isel(draw=[0]) * 0)
+
+
+def narrow_fortran_samples_last(draws, folder):
+    draws = draws.transpose(..., "draw", "chain")
+    return each_array(draws, lambda v: v.astype("f4" if v.dtype.kind == "f" else "i1", order="F"))
+
+
+def big_endian_reordered_stacked(draws, folder):
+    draws = each_array(draws, lambda v: v.astype(v.dtype.newbyteorder(">")))
+    draws = odd_coords(draws).transpose("chain", "draw", "factor", "person", "item", ...)
+    return az.extract(syn.container(posterior=draws))
+
+
 def lazily_opened(draws, folder):
-    draws.to_netcdf(f"{folder}/fit.nc", engine="h5netcdf")
-    return xr.open_dataset(f"{folder}/fit.nc", engine="h5netcdf")
+    odd_coords(draws).to_netcdf(folder / "fit.nc", engine="h5netcdf")
+    return xr.open_dataset(folder / "fit.nc", engine="h5netcdf")
 
 
-LAYOUTS = {
-    "narrow": each_array(lambda v: v.astype("f4" if v.dtype.kind == "f" else "i1")),
-    "big_endian": each_array(lambda v: v.astype(v.dtype.newbyteorder(">"))),
-    "strided": each_array(lambda v: np.repeat(v, 2, axis=-1)[..., ::2]),
-    "fortran": each_array(np.asfortranarray),
-    "read_only": each_array(read_only),
-    "samples_last": lambda draws: draws.transpose(..., "draw", "chain"),
-    "dims_reversed": lambda draws: draws.transpose(
-        "chain", "draw", "factor", "person", "item", ...
-    ),
-    "odd_coords": odd_coords,
-}
-CONTAINERS = {
-    "dataset": lambda draws, folder: draws,
-    "stacked": lambda draws, folder: az.extract(syn.container(posterior=draws)),
-    "file": lazily_opened,
-    "warm_up": lambda draws, folder: syn.container(
-        posterior=draws, warmup_posterior=draws.isel(draw=[0]) * 0
-    ),
-}
+VARIATIONS = [
+    strided_with_warm_up,
+    narrow_fortran_samples_last,
+    big_endian_reordered_stacked,
+    lazily_opened,
+]
 
 
-def test_every_public_function_is_called():
-    functions = {name for name in azm.__all__ if inspect.isfunction(getattr(azm, name))}
-    assert functions - CALLS.keys() == {"load_example", "register", "summarizers"}
+def runner(data):
+    """Run any call on the data by its name, once. The readers share one summary."""
+
+    @cache
+    def run(name):
+        return READERS[name](run("summarize")) if name in READERS else CALLS[name](data)
+
+    return run
 
 
-def assert_clean_answer(name, clean, layouts, container):
-    varied = clean
-    for layout in layouts:
-        varied = LAYOUTS[layout](varied)
-    with tempfile.TemporaryDirectory() as folder:
-        found = numbers(CALLS[name](CONTAINERS[container](varied, folder)))
-    expected = numbers(CALLS[name](clean))
-    assert found.keys() == expected.keys()
+@pytest.fixture(scope="module")
+def posterior():
+    """Read-only, so a call that wrote to its input would fail."""
+    return each_array(scrambled(unscrambled()), read_only)
+
+
+@pytest.fixture(scope="module")
+def clean(posterior):
+    return runner(posterior)
+
+
+@pytest.fixture(scope="module", params=VARIATIONS)
+def varied(request, posterior, tmp_path_factory):
+    return runner(request.param(posterior, tmp_path_factory.mktemp("fit")))
+
+
+@pytest.mark.parametrize("name", [*CALLS, *READERS])
+def test_ordinary_variations_give_the_clean_answer(clean, varied, name):
+    found, expected = numbers(varied(name)), numbers(clean(name))
+    assert found.keys() == expected.keys() != set()
     for key, values in expected.items():
-        # An exemplar is an item's own label, and an embedding is fixed only up to reflections.
-        if values.dtype.kind in "biuf" and not re.search("exemplar|embedding", str(key)):
+        # An exemplar is an item's own label, and an embedding depends on the order of entries.
+        if re.search("exemplar|embedding|plot_modes.*points", f"{name} {key}"):
+            assert found[key].shape == values.shape
+        elif values.dtype.kind in "biuf":
             tolerance = 0.02 if name == "diagnose" else 1e-4  # ranks react to rounding
             np.testing.assert_allclose(found[key], values, tolerance, 1e-4, err_msg=str(key))
-        elif not key:
-            assert found[key] == values
+        else:
+            np.testing.assert_array_equal(found[key], values, err_msg=str(key))
 
 
-@every_call
-def test_ordinary_variations_give_the_clean_answer(name):
-    @seeded(2 if name.startswith("plot") else 6)
-    @given(
-        st.integers(0, 100),
-        st.lists(st.sampled_from(sorted(LAYOUTS)), min_size=3, unique=True),
-        st.sampled_from(sorted(CONTAINERS)),
-    )
-    def check(seed, layouts, container):
-        assert_clean_answer(name, posterior(seed), layouts, container)
-
-    check()
+def agreeing(*shape):
+    """Unscrambled draws that all hold one partition."""
+    truth = unscrambled(*shape)
+    truth["z"][...] = np.arange(truth.sizes["obs"]) % truth.sizes["k"]
+    return truth
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_summarize_with_each_variation(layout, container):
-    assert_clean_answer("summarize", posterior(), [layout], container)
+SHAPES = {  # chains, draws, components or factors, items
+    "one_of_each": (1, 1, 1, 1),
+    "one_draw": (1, 1, 2, 9),
+    "one_item": (2, 3, 2, 1),
+    "one_chain_and_component": (1, 12, 1, 2),
+}
 
 
-@every_call
-def test_one_chain_draw_item_component_or_factor(name):
-    @seeded(3 if name.startswith("plot") else 10)
-    @given(*(st.sampled_from(sizes) for sizes in ([1, 2], [1, 3, 12], [1, 2], [1, 2, 9])))
-    def check(chains, draws, size, items):
-        if name == "relabel_data" and items == 1:
-            items = 2  # one observation has no spread to standardise by
-        data = posterior(0, chains, draws, size, items)
-        found = numbers(CALLS[name](data))
-        for variable in ("mu", "sigma", "w"):
-            if ("posterior_aligned", variable) in found:
-                aligned = found["posterior_aligned", variable]
-                np.testing.assert_array_equal(np.sort(aligned), np.sort(data[variable]))
-
-    check()
+@pytest.fixture(scope="module", params=SHAPES)
+def tiny(request):
+    truth = agreeing(*SHAPES[request.param])
+    raw = scrambled(truth)
+    return runner(raw), raw, truth
 
 
-def poisoned(value):
+@pytest.mark.parametrize("name", ANSWERS)
+def test_one_chain_draw_item_component_or_factor(tiny, name):
+    run, raw, truth = tiny
+    if name == "relabel_data" and raw.sizes["obs"] == 1:
+        with pytest.raises(ValueError, match="observed data is constant"):
+            run(name)
+    else:
+        ANSWERS[name](run(name), raw, truth)
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_the_smallest_results_are_plotted(tiny, name):
+    run, raw, _ = tiny
+    PICTURES[name](run(name), run("summarize"))
+    if raw.z.size == 1:  # where every axis has no extent
+        run(name)["figure"].draw_without_rendering()
+
+
+def test_few_draws_suggest_no_role_and_have_no_r_hat(tiny):
+    run, raw, _ = tiny
+    assert run("suggest_roles") == []
+    assert np.isnan(run("diagnose").loc["mu", "r_hat"]) == (raw.sizes["draw"] < 4)
+
+
+def once(value):
     def change(variable):
         values = variable.values.astype(float)
         values.flat[values.size // 2] = value
@@ -145,68 +168,72 @@ def poisoned(value):
 
 
 FAULTS = {
-    "nan": poisoned(np.nan),
-    "infinite": poisoned(-np.inf),
-    "padded": lambda variable: variable.where((variable.chain == 0) | (variable.draw < 20)),
-    "no_draws": lambda variable: variable.isel(chain=0, draw=0, drop=True),
-}
-# The variable that each call cannot do without; `z` unless it is named here.
-NEEDS = {
-    "mu": "relabel membership draw_allocations representative modes relabel_stephens",
-    "W": "align_loadings summarize_loadings representative_medoid factor_log_likelihood",
-    "psi": "select_mode mode_intervals",
+    "is NaN or infinite in 1 of 48 draws": once(np.nan),
+    "is NaN or infinite in 1 of 48 draws, first at chain α/1": once(-np.inf),
+    r".*padded with NaN.*slice\(20\)": lambda x: x.where((x.chain == 0) | (x.draw < 20)),
+    "has no draws": lambda x: x.isel(chain=0, draw=0, drop=True),
 }
 
 
-@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"suggest_roles", "stack_components"}))
-def test_bad_values_are_refused_by_name(name):
-    needed = next((variable for variable, names in NEEDS.items() if name in names.split()), "z")
-
-    @seeded(8)
-    @given(st.sampled_from(sorted(FAULTS)), st.sampled_from(["samples_last", "odd_coords"]))
-    def check(fault, layout):
-        data = posterior()
-        data = LAYOUTS[layout](data.assign({needed: FAULTS[fault](data[needed])}))
-        with pytest.raises(ValueError, match=f"'{needed}'"):
-            CALLS[name](data)
-
-    if needed != "mu":
-        check()
-    else:  # a parameter without draws is a constant, which is no fault
-        for fault in FAULTS.keys() - {"no_draws"}:
-            with pytest.raises(ValueError, match="'mu'"):
-                CALLS[name](posterior().assign(mu=lambda d, fault=fault: FAULTS[fault](d.mu)))
+@pytest.mark.parametrize(
+    ("needed", "name"), [(needed, name) for needed in NEEDING if needed for name in NEEDING[needed]]
+)
+def test_bad_values_are_refused_by_name(posterior, needed, name):
+    for cause, fault in FAULTS.items():
+        if (needed, cause) == ("mu", "has no draws"):
+            continue  # a parameter without draws is a constant, which is no fault
+        data = odd_coords(posterior.assign({needed: fault(posterior[needed])}))
+        with pytest.raises(ValueError, match=f"'{needed}' {cause}"):
+            CALLS[name](data.transpose(..., "draw", "chain"))
 
 
-@every_call
-def test_no_draws_are_refused(name):
+@pytest.mark.parametrize("name", CALLS)
+def test_no_draws_are_refused(posterior, name):
     with pytest.raises(ValueError, match="no draws"):
-        CALLS[name](posterior().isel(draw=[]))
+        CALLS[name](posterior.isel(draw=[]))
 
 
-@every_call
-def test_wild_values_never_crash_or_hang(name):
-    @seeded(1 if name.startswith("plot") else 6)
-    @given(
-        st.sampled_from(["z", "mu", "w", "W", "psi"]),
-        st.sampled_from([0, -1, 0.5, 3, 2**31, 2.0**62, 1e-300, 1e100]),
-        st.booleans(),
-    )
-    def check(variable, value, everywhere):
-        data = posterior()
-        data[variable] = (
-            data[variable] * 0.0 + value if everywhere else poisoned(value)(data[variable])
-        )
-        try:
-            found = numbers(CALLS[name](data))
-        except ValueError as error:
-            assert str(error).endswith("."), error  # ours are sentences; NumPy's are not
-        else:
-            kept = [
-                v
-                for key, v in found.items()
-                if key and key[0] in ("posterior_aligned", "partition")
-            ]
-            assert all(not np.isinf(values).any() for values in kept if values.dtype.kind == "f")
+RELABELLING_Z = ["summarize", "relabel_ecr", "relabel_data", "apply_alignment"]
+WEIGHING = ["relabel_stephens", "membership", "draw_allocations"]
+READING = {**NEEDING, "w": WEIGHING, "psi": [*NEEDING["psi"], "factor_log_likelihood"]}
 
-    check()
+# The variable, its change, the calls that must refuse it and why. The others must be right.
+WILD = {
+    "label -1": ("z", once(-1), RELABELLING_Z, "out of range"),
+    "label 3 of 3": ("z", once(3), RELABELLING_Z, "out of range"),
+    "label 2**31": ("z", once(2**31), RELABELLING_Z, "out of range"),
+    "label 2**62": ("z", once(2**62), RELABELLING_Z, "out of range"),
+    "label 1e100": ("z", once(1e100), NEEDING["z"], "as large as|out of range"),
+    "label 0.5": ("z", once(0.5), NEEDING["z"], "'z' has fractional values"),
+    "label 1e-300": ("z", once(1e-300), NEEDING["z"], "'z' has fractional values"),
+    "one huge mean": ("mu", once(1e100), [], ""),
+    "equal means": ("mu", lambda mu: mu * 0, [], ""),
+    "a negative weight": ("w", once(-1), WEIGHING, "'w' .*negative"),
+    "no weight": ("w", lambda w: w * 0, WEIGHING, "'w' does not sum to one"),
+    "huge weights": ("w", lambda w: w * 1e100, WEIGHING, "'w' does not sum to one"),
+    "zero loadings": ("W", lambda w: w * 0, [], ""),
+    "tiny loadings": ("W", lambda w: w * 1e-100, [], ""),
+    "huge loadings": ("W", lambda w: w * 1e100, [], ""),
+    "no noise": ("psi", lambda psi: psi * 0, ["factor_log_likelihood"], "not always positive"),
+    "negative noise": ("psi", once(-1), ["factor_log_likelihood"], "not always positive"),
+    "huge noise": ("psi", lambda psi: psi * 1e100, [], ""),
+}
+WILD_CALLS = [(case, name) for case in WILD for name in READING[WILD[case][0]] if name in ANSWERS]
+WILD_CALLS.remove(("equal means", "relabel_stephens"))  # memberships then identify no component
+
+
+@pytest.fixture(scope="module")
+def agreed():
+    truth = agreeing()
+    return scrambled(truth), truth
+
+
+@pytest.mark.parametrize(("case", "name"), WILD_CALLS)
+def test_wild_values_get_the_right_answer_or_the_right_refusal(agreed, case, name):
+    variable, change, refusing, cause = WILD[case]
+    raw, truth = (draws.assign({variable: change(draws[variable])}) for draws in agreed)
+    if name in refusing:
+        with pytest.raises(ValueError, match=cause):
+            CALLS[name](raw)
+    else:
+        ANSWERS[name](CALLS[name](raw), raw, truth)
