@@ -1,12 +1,49 @@
-"""What the tests and the docstring examples share."""
+"""What the tests and the docstring examples share, and the order in which they run."""
+
+import gc
+from functools import cache
 
 import matplotlib
 import numpy as np
 import pytest
 
 import arviz_multimodal as azm
+from arviz_multimodal import examples
 
 matplotlib.use("Agg")
+
+# These folders compile few kernels of partitions/. Later tests use the whole package.
+APART_FROM_PARTITIONS = tuple(
+    f"tests/{folder}/" for folder in ("symmetry", "alignment", "mixtures", "factors", "model")
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Start the two workers on different kernels, so that each finds the other's in the cache.
+
+    Work stealing gives the first half of the list to one worker and the second to the other.
+    """
+    if hasattr(config, "workerinput"):
+        first = [item for item in items if item.nodeid.startswith("tests/partitions/")]
+        rest = [item for item in items if not item.nodeid.startswith("tests/partitions/")]
+        rest.sort(key=lambda item: not item.nodeid.startswith(APART_FROM_PARTITIONS))
+        second_half = len(items) - len(items) // 2
+        items[:] = first + rest[second_half:] + rest[:second_half]
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking every imported library, again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _read_each_example_once():
+    read = cache(examples.load_tree)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(examples, "load_tree", lambda path: read(path).copy(deep=True))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,13 @@
 import os
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
-import arviz as az
 import pytest
+
+from arviz_multimodal.data.files import as_native, load_tree
+
+collect_ignore = ["live"]  # slow, so they run only when named: pytest tests/live
 
 
 @pytest.fixture(scope="session")
@@ -16,5 +21,6 @@ def reference():
 
 @pytest.fixture(scope="session")
 def fit(reference):
-    """Open a reference fit by its letter, in the installed ArviZ's own container."""
-    return lambda letter: az.from_netcdf(next(reference.glob(f"fits/{letter}_*.nc")))
+    """A copy of a reference fit, by its letter, in the installed ArviZ's own container."""
+    read = cache(lambda letter: as_native(load_tree(next(reference.glob(f"fits/{letter}_*.nc")))))
+    return lambda letter: deepcopy(read(letter))

@@ -1,4 +1,5 @@
 import arviz as az
+import matplotlib.pyplot as plt
 import pytest
 import xarray as xr
 
@@ -12,6 +13,17 @@ MIXTURE = ["--components", "k", "k_to", "--allocation", "z"]
 def saved(tmp_path):
     syn.container(posterior=syn.switched(syn.mixture()[0])).to_netcdf(tmp_path / "fit.nc")
     return tmp_path / "fit.nc"
+
+
+@pytest.fixture(autouse=True)
+def thumbnails(monkeypatch):
+    """Pictures are saved small and without a layout, as no test here looks at them."""
+
+    def save(path, **options):
+        plt.gcf().set_layout_engine("none")
+        plt.gcf().savefig(path, dpi=20)
+
+    monkeypatch.setattr(plt, "savefig", save)
 
 
 def test_the_example_is_summarised_saved_and_drawn(tmp_path, capsys):
@@ -28,8 +40,14 @@ def test_the_example_is_summarised_saved_and_drawn(tmp_path, capsys):
 
 def test_a_factor_model(tmp_path):
     role = ["--loadings", "W", "--factor-dims", "factor", "--symmetry", "rotation", "--linked", "F"]
-    main(["--example", "wine", *role, "-o", str(tmp_path / "out.nc"), "--plots", str(tmp_path)])
-    assert syn.worst_rhat(syn.aligned(az.from_netcdf(tmp_path / "out.nc"))) < 1.05
+    truth = syn.factors(size=2, items=4).isel(person=[0])
+    syn.container(posterior=syn.turned(truth, "rotation")[["W", "F"]]).to_netcdf(
+        tmp_path / "fit.nc"
+    )
+    outputs = ["-o", str(tmp_path / "out.nc"), "--plots", str(tmp_path)]
+    main([str(tmp_path / "fit.nc"), *role, *outputs])
+    aligned = syn.aligned(az.from_netcdf(tmp_path / "out.nc"))
+    xr.testing.assert_allclose(aligned, truth[["W", "F"]], atol=0.15)
     assert (tmp_path / "loadings.png").exists()
 
 

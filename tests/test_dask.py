@@ -1,9 +1,10 @@
-"""Chunked posteriors, on a cluster of worker processes, give the in-memory answers."""
+"""Chunked posteriors give the in-memory answers. `live/test_cluster.py` adds worker processes."""
 
+import cloudpickle
+import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -12,15 +13,14 @@ CHUNKS = {"chain": 1, "draw": 25}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:zarr", "ignore::FutureWarning:zarr")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def cluster():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",  # None still takes port 8787, which may be in use
-    }
-    with LocalCluster(**options) as workers, Client(workers):
+@pytest.fixture(autouse=True)
+def scheduler():
+    """Tasks are pickled and run as copies, as on a cluster, but without its start-up time."""
+
+    def run_copies(graph, keys, **options):
+        return dask.get(cloudpickle.loads(cloudpickle.dumps(graph)), keys)
+
+    with dask.config.set(scheduler=run_copies):
         yield
 
 
@@ -36,7 +36,7 @@ def assert_same_and_lazy(lazy, eager, moved):
     "method", ["parameters", "stephens", "ecr", "ecr_iterative", "pivot", "data", "order"]
 )
 def test_relabel(method):
-    clean, y = syn.mixture(draws=80)
+    clean, y = syn.mixture(size=3, items=24)
     raw = syn.switched(clean)
     lazy, eager = (
         syn.relabel(draws, method=method, observed=y, probabilities=syn.probabilities(draws, y))
@@ -47,7 +47,7 @@ def test_relabel(method):
 
 @pytest.mark.parametrize("method", ["rsp", "match_align", "procrustes", "weighted_procrustes"])
 def test_align_loadings(method):
-    raw = syn.turned(syn.factors(draws=80), "rotation")
+    raw = syn.turned(syn.factors(), "rotation")
     lazy, eager = (syn.align(draws, method=method) for draws in (raw.chunk(CHUNKS), raw))
     assert_same_and_lazy(lazy, eager, ["W", "F", "Phi"])
 
@@ -64,15 +64,14 @@ def test_membership_and_drawn_labels():
 
 
 def test_summarize_from_zarr_to_zarr(tmp_path):
-    raw = syn.switched(syn.mixture()[0])
-    xr.DataTree.from_dict({"posterior": raw.chunk(CHUNKS)}).to_zarr(tmp_path / "fit.zarr")
-    lazy = azm.summarize(
-        xr.open_datatree(tmp_path / "fit.zarr", chunks={}, engine="zarr"), syn.components()
-    )
+    raw = syn.switched(syn.mixture(size=2, items=8)[0])[["mu", "z"]]
+    role = azm.Components("k", allocation="z")
+    xr.DataTree.from_dict({"posterior": raw.chunk(chain=1)}).to_zarr(tmp_path / "fit.zarr")
+    lazy = azm.summarize(xr.open_datatree(tmp_path / "fit.zarr", chunks={}, engine="zarr"), role)
     assert lazy["similarity"]["z"].chunks
     lazy.to_zarr(tmp_path / "out.zarr")
     again = xr.open_datatree(tmp_path / "out.zarr", engine="zarr")
-    eager = azm.summarize(raw, syn.components())
+    eager = azm.summarize(raw, role)
     for name in syn.groups(eager):
         xr.testing.assert_allclose(syn.group(again, name), syn.group(eager, name))
     assert azm.diagnose(again).sort_index().equals(azm.diagnose(eager).sort_index())

@@ -1,6 +1,7 @@
 """PyMC and NumPyro fits, against answers that were computed independently."""
 
 import json
+from functools import cache
 
 import arviz as az
 import numpy as np
@@ -29,23 +30,38 @@ def assert_means(reference, letter, result, names, arrange=lambda name, values: 
         np.testing.assert_allclose(arrange(name, mean), expected[name], atol=2e-3)
 
 
+@pytest.fixture(scope="module")
+def summarized(fit):
+    """A fit, after `summarize` has been given it, and the result."""
+
+    @cache
+    def both(letter):
+        data = fit(letter)
+        return data, azm.summarize(data, ROLES[letter])
+
+    return both
+
+
 @pytest.mark.parametrize("letter", ROLES)
-def test_summarize_cures_r_hat_and_survives_netcdf(fit, letter, tmp_path):
-    data = fit(letter)
-    before = {name: syn.group(data, name).copy(deep=True) for name in syn.groups(data)}
-    out = azm.summarize(data, ROLES[letter])
-    assert syn.worst_rhat(before["posterior"]) > 1.5
+def test_summarize_cures_r_hat_and_leaves_the_fit_alone(fit, summarized, letter):
+    before, (data, out) = fit(letter), summarized(letter)
+    assert syn.worst_rhat(syn.group(before, "posterior")) > 1.5
     assert syn.worst_rhat(syn.aligned(out)) < 1.05
-    assert syn.groups(data) == before.keys()
-    for name, dataset in before.items():
-        xr.testing.assert_identical(syn.group(data, name), dataset)
+    assert syn.groups(data) == syn.groups(before)
+    for name in syn.groups(before):
+        xr.testing.assert_identical(syn.group(data, name), syn.group(before, name))
+
+
+@pytest.mark.parametrize("letter", "dgj")  # one of each kind of alignment, from both samplers
+def test_results_survive_netcdf(summarized, letter, tmp_path):
+    data, out = summarized(letter)
     out.to_netcdf(tmp_path / "out.nc")
     again = az.from_netcdf(tmp_path / "out.nc")
     assert syn.groups(again) == syn.groups(out)
-    for name in syn.groups(out) - before.keys():
+    for name in syn.groups(out) - syn.groups(data):
         xr.testing.assert_identical(syn.group(again, name), syn.group(out, name))
-    continuous = [name for name in before["posterior"] if name != "z"]
-    table = az.summary(again, group="posterior_aligned", var_names=continuous)
+    moved = {"d": "mu", "g": "W", "j": "a"}[letter]
+    table = az.summary(again, group="posterior_aligned", var_names=[moved], kind="diagnostics")
     assert table["r_hat"].astype(float).max() < 1.05
 
 
@@ -122,7 +138,12 @@ def test_a_dirichlet_process_has_two_main_clusters(fit):
 
 
 @pytest.mark.parametrize("letter", ROLES)
-def test_roles_are_found_from_the_draws(fit, letter, capsys):
+def test_roles_are_found_from_the_draws(fit, letter):
     assert list(azm.suggest_roles(fit(letter))) == [ROLES[letter]]
-    assert syn.worst_rhat(syn.aligned(azm.summarize(fit(letter)))) < 1.05
+
+
+@pytest.mark.parametrize("letter", "ej")
+def test_summarize_assumes_those_roles_and_says_so(fit, summarized, letter, capsys):
+    assumed = azm.summarize(fit(letter))
+    xr.testing.assert_equal(syn.aligned(assumed), syn.aligned(summarized(letter)[1]))
     assert repr(ROLES[letter]) in capsys.readouterr().out

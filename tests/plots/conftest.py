@@ -36,6 +36,7 @@ def ticks():
     """The texts along an axis, as they are drawn."""
 
     def texts(axis):
+        axis.axes.figure.set_layout_engine("none")  # which takes most of a drawing's time
         axis.axes.figure.draw_without_rendering()
         return [label.get_text() for label in axis.get_ticklabels()]
 

@@ -75,18 +75,22 @@ def crowded():
     return summarized(40, 200, AWKWARD)
 
 
+@pytest.fixture(scope="module")
+def reopened(small, tmp_path_factory):
+    """The small result from a file: as ArviZ opens it, and in Dask chunks."""
+    path = tmp_path_factory.mktemp("saved") / "out.nc"
+    small.to_netcdf(path)
+    with xr.open_datatree(path, chunks={}) as tree:
+        yield az.from_netcdf(path), tree.chunk(chain=1)
+
+
 @pytest.mark.parametrize("plot", PLOTS)
-def test_reloaded_and_lazy_results_give_the_same_picture(small, plot, tmp_path, monkeypatch):
+def test_reloaded_and_lazy_results_give_the_same_picture(small, reopened, plot, monkeypatch):
     monkeypatch.setattr(plt, "show", lambda: pytest.fail("show was called"))
-    small.to_netcdf(tmp_path / "out.nc")
     expected = pixels(PLOTS[plot](small))
     assert expected.std() > 0
-    np.testing.assert_array_equal(
-        pixels(PLOTS[plot](az.from_netcdf(tmp_path / "out.nc"))), expected
-    )
-    with xr.open_datatree(tmp_path / "out.nc", chunks={}) as tree:
-        lazy = tree.chunk(chain=1, draw=10)
-        np.testing.assert_array_equal(pixels(PLOTS[plot](lazy)), expected)
+    for result in reopened:
+        np.testing.assert_array_equal(pixels(PLOTS[plot](result)), expected)
 
 
 @pytest.mark.parametrize("plot", PLOTS)
@@ -130,7 +134,8 @@ def test_a_cluster_has_its_components_colour_in_every_plot(galaxies):
 def test_components_are_named_however_labels_are_spelled(galaxies, as_tree, ticks, spelling):
     draws = as_tree(galaxies)["posterior"].to_dataset()
     draws["z"] = draws["z"].dims, np.take(spelling, draws["z"].values)
-    out = azm.partition(azm.relabel(draws, "component", allocation="z"), "z")
+    out = azm.relabel(draws.thin(draw=10), "component", allocation="z")
+    out = azm.partition(out, "z", method="draws")
     assert ticks(azm.plot_psm(out).child_axes[-1].xaxis) == ["0 (B)", "1 (A)", "2 (C)"]
 
 

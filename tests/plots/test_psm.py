@@ -16,17 +16,25 @@ def row_names(ax):
     return [name_at(row) for row in range(len(ax.images[0].get_array()))]
 
 
+@pytest.fixture(scope="module")
+def estimate(noisy_labels):
+    return azm.partition(noisy_labels)
+
+
 @pytest.mark.parametrize("using", [["similarity", "partition"], ["partition"], ["similarity"]])
 @pytest.mark.parametrize("max_items", [30, 12])
-def test_every_cell_is_the_similarity_of_the_items_that_label_it(noisy_labels, using, max_items):
-    out = azm.summarize(noisy_labels, azm.Allocation("z"), using=using)
+def test_every_cell_is_the_similarity_of_the_items_that_label_it(
+    noisy_labels, estimate, using, max_items
+):
+    out = estimate if "partition" in using else noisy_labels
+    out = azm.similarity(out) if "similarity" in using else out
     ax = azm.plot_psm(out, max_items=max_items)
     names = row_names(ax)
     assert len({*names}) == max_items
     np.testing.assert_allclose(ax.images[0].get_array(), similarity_of(noisy_labels, names))
     assert ax.images[0].get_clim() == (0, 1)
     assert ("12 of 30 items" in ax.get_title()) == (max_items == 12)
-    clusters = azm.partition(noisy_labels)["partition"]["z"].sel(obs=names).values
+    clusters = estimate["partition"]["z"].sel(obs=names).values
     assert np.count_nonzero(np.diff(clusters)) == 2
     assert len(ax.patches) == (3 if "partition" in using else 0)
 
@@ -46,8 +54,10 @@ def test_outlines_enclose_the_clusters_and_name_their_components(galaxies, ticks
     assert ax.images[0].colorbar.ax.get_ylabel() == "probability of sharing a cluster"
 
 
-def test_items_selected_by_coords_or_from_the_result_keep_their_cells(noisy_labels, as_tree):
-    out = azm.similarity(azm.partition(noisy_labels))
+def test_items_selected_by_coords_or_from_the_result_keep_their_cells(
+    noisy_labels, estimate, as_tree
+):
+    out = azm.similarity(estimate)
     chosen = ["i20", "i3", "i11", "i7"]
     selected = as_tree(out).map_over_datasets(lambda d: d.sel(obs=chosen) if "obs" in d.dims else d)
     for ax in (azm.plot_psm(out, coords={"obs": chosen}), azm.plot_psm(selected)):
@@ -62,8 +72,8 @@ def test_a_matrix_of_other_draws_is_not_used(noisy_labels):
     np.testing.assert_allclose(ax.images[0].get_array(), similarity_of(noisy_labels, row_names(ax)))
 
 
-def test_named_partitions_are_told_apart(noisy_labels):
-    out = azm.partition(azm.partition(noisy_labels), "z", max_clusters=2, name="coarse")
+def test_named_partitions_are_told_apart(estimate):
+    out = azm.partition(estimate, "z", max_clusters=2, name="coarse")
     assert [len(azm.plot_psm(out, name).patches) for name in (None, "z", "coarse")] == [3, 3, 2]
     with pytest.raises(ValueError, match=r"'fine'.*'z', 'coarse'"):
         azm.plot_psm(out, "fine")
