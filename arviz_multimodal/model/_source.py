@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.model._support import Point, Shape, SupportLike
 
@@ -19,6 +21,9 @@ class FreeVariable:
     shape: Shape
     # Each axis's name and labels in the model, where it has them.
     dims: Mapping[str, tuple[object, ...] | None] = field(default_factory=dict)
+    is_flat: bool = False  # its prior is improper
+    is_cut: bool = False  # a transform confines it, and its prior was not normalised for that
+    is_mapped: bool = True  # `support` has as many dimensions as the set that it lies in
 
 
 class Source(ABC):
@@ -36,3 +41,7 @@ class Source(ABC):
 
     def deterministics(self, point: Point) -> Point:
         return {}
+
+    def sample_prior(self, n_draws: int, rng: np.random.Generator) -> Point:
+        """Draws of the variables that are `is_cut`, from their prior before it was cut."""
+        raise NotImplementedError

@@ -32,6 +32,7 @@ class Support:
     """The real numbers, and the base of every other support."""
 
     n_axes = 0  # the trailing axes that it ties together
+    has_equality = False  # such as a sum of one, which stored values meet only up to round-off
 
     def contains(self, values: Array) -> Array:
         """By entry, whether values lie in the set or on its edge."""
@@ -78,7 +79,7 @@ class Interval(Support):
 class Simplex(Support):
     """The density is over all entries but the last."""
 
-    n_axes = 1
+    n_axes, has_equality = 1, True
 
     def contains(self, values: Array) -> Array:
         return (values >= 0) & (np.abs(values.sum(axis=-1, keepdims=True) - 1) < ROUND_OFF)
@@ -91,34 +92,37 @@ class Simplex(Support):
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         padded = np.concatenate([free, np.zeros((*free.shape[:-1], 1))], axis=-1)
-        logs = special.log_softmax(padded, axis=-1)
+        logs = padded - np.logaddexp.reduce(padded, axis=-1, keepdims=True)
         return np.exp(logs), logs
 
 
 class Ordered(Support):
-    """Rising entries, of which the first lies in another support."""
+    """Entries of another support that rise, or with a ``direction`` of -1 fall."""
 
     n_axes = 1
 
-    def __init__(self, first: Support) -> None:
-        self.first = first
+    def __init__(self, entries: Support, direction: int = 1) -> None:
+        self.entries, self.direction = entries, direction
 
     def contains(self, values: Array) -> Array:
-        rises = np.diff(values, axis=-1) >= 0
-        return np.concatenate([self.first.contains(values[..., :1]), rises], axis=-1)
+        rising = self.direction * self.entries.unconstrain(values)
+        in_order = (rising[..., 1:] >= rising[..., :-1]).all(axis=-1, keepdims=True)
+        return self.entries.contains(values) & in_order
 
     def unconstrain(self, values: Array) -> Array:
-        steps = np.log(np.diff(values, axis=-1))
-        return np.concatenate([self.first.unconstrain(values[..., :1]), steps], axis=-1)
+        rising = self.direction * self.entries.unconstrain(values)
+        return np.concatenate([rising[..., :1], np.log(np.diff(rising, axis=-1))], axis=-1)
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        first, slope = self.first.constrain(free[..., :1])
-        steps = np.concatenate([first, np.exp(free[..., 1:])], axis=-1)
-        return steps.cumsum(axis=-1), row_sums(slope) + row_sums(free[..., 1:])
+        rising = np.concatenate([free[..., :1], np.exp(free[..., 1:])], axis=-1).cumsum(axis=-1)
+        values, terms = self.entries.constrain(self.direction * rising)
+        return values, row_sums(terms) + row_sums(free[..., 1:])
 
 
 class ZeroSum(Support):
     """Entries that sum to zero along each trailing axis. The density is over that subspace."""
+
+    has_equality = True
 
     def __init__(self, n_axes: int) -> None:
         self.n_axes, self.axes = n_axes, range(-n_axes, 0)
@@ -187,7 +191,7 @@ class Cholesky(Support):
 class CholeskyCorrelation(Cholesky):
     """Its rows have unit length. The density is over the entries below the diagonal."""
 
-    offset = -1
+    offset, has_equality = -1, True
 
     def contains(self, values: Array) -> Array:
         lengths = (values**2).sum(axis=-1, keepdims=True)
@@ -206,7 +210,7 @@ class CholeskyCorrelation(Cholesky):
 class Gram(Support):
     """A Cholesky factor times its transpose. The density is over the same triangle."""
 
-    n_axes = 2
+    n_axes, has_equality = 2, True
 
     def __init__(self, factor: Cholesky) -> None:
         self.factor = factor
@@ -281,6 +285,18 @@ def contains(support: SupportLike, values: Array) -> Array:
         return np.ones(len(values), bool)
     with np.errstate(all="ignore"):
         return _in_every_entry(as_support(support).contains(values))
+
+
+def without_round_off(given: SupportLike, values: Array) -> Array:
+    """Values that meet the support's equalities in float64, as libraries demand of them."""
+    support = as_support(given)
+    if not support.has_equality:
+        return values
+    values = values.astype(float)
+    exact = support.constrain(support.unconstrain(values))[0]
+    near = contains(support, values) & _in_every_entry(np.isfinite(exact))
+    values[near] = exact[near]
+    return values
 
 
 class Coordinates:

@@ -12,12 +12,25 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sampled, n_samples
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model._source import FreeVariable, Source, Term
-from arviz_multimodal.model._support import Coordinates, Point, as_support, contains
+from arviz_multimodal.model._support import (
+    Coordinates,
+    Point,
+    as_support,
+    contains,
+    without_round_off,
+)
 from arviz_multimodal.model.definition import source_of
+from arviz_multimodal.model.stored_density import SamplerDensity, sampler_densities
 
 # A function's own arrays, such as rows by data by components, grow with the batch.
 BATCH_ROWS = 256
 CHECKED_DRAWS = 61  # unlike any usual size of a dim, so that a sum over the wrong axis shows
+
+# How far a stored log density may lie from the model's, as (absolute, relative), by its item size.
+ROUND_OFF = {4: (0.1, 1e-5), 8: (0.01, 1e-6)}
+STRAYS = 0.05  # of the draws may lie further: near a bound, a stored value loses the sampler's
+
+SAME_MODEL = "Pass the model that was fitted, with the data that it was fitted to."
 
 _BOUND: WeakKeyDictionary[Context, "Density"] = WeakKeyDictionary()
 
@@ -28,6 +41,7 @@ def density_of(context: Context) -> "Density | None":
         return None
     if context not in _BOUND:
         density = Density(source_of(context.model), context.draws, context.workers, context.coords)
+        check_stored_density(context, density)
         _BOUND[context] = density
     return _BOUND[context]
 
@@ -63,7 +77,7 @@ class Density:
                 f"{listing(stored)}. Pass the model that was fitted, and keep all its free "
                 "variables when you sample."
             )
-        self.free = tuple(variables)
+        self.variables, self.free = variables, tuple(variables)
         self.support = {name: variable.support for name, variable in variables.items()}
         self.has_likelihood = "likelihood" in source.terms
         self.is_complete = source.terms != {"prior"}
@@ -135,7 +149,12 @@ class Density:
         # In this thread alone: neither a user's function nor PyTensor's need be thread-safe.
         for block in self._workers.progress(blocks(len(rows), BATCH_ROWS), "Evaluating the model"):
             with np.errstate(all="ignore"):
-                result = function({name: values[rows[block]] for name, values in point.items()})
+                result = function(
+                    {
+                        n: without_round_off(self.support[n], x[rows[block]])
+                        for n, x in point.items()
+                    }
+                )
             yield result
 
     def _check_inside(self, example: Point) -> None:
@@ -152,6 +171,45 @@ class Density:
                     "model that was fitted, with the draws as they were sampled. A simplex or an "
                     "order lies along the last dim, and a matrix along the last two."
                 )
+
+
+def check_stored_density(context: Context, density: Density) -> None:
+    """Refuse a model that is not the one which the sampler ran on."""
+    rows = spread_rows(context.draws)
+    point = density.point(context.draws, rows)
+    joint = density.log_joint(point)
+    if np.mean(~np.isfinite(joint)) > STRAYS:
+        raise ValueError(
+            f"The model's log density is NaN or infinite at {np.sum(~np.isfinite(joint))} of the "
+            f"{len(rows)} draws checked, so they were not sampled from it. {SAME_MODEL}"
+        )
+    # A sampler of discrete variables stores its log density partway through a sweep.
+    if "jacobian" not in density.source.terms or "discrete" in density.support.values():
+        return
+    for stored in sampler_densities(context):
+        values = stored.values[rows]
+        known = np.isfinite(values + joint)
+        if known.sum() < 3 or np.ptp(values[known]) == 0:
+            continue
+        expected = [joint + density.term("jacobian", point), joint]
+        gaps = [sign * values[known] - option[known] for option in expected for sign in (1, -1)]
+        if (gap := min(map(_spread, gaps))) > _tolerance(stored, point, joint[known]):
+            raise ValueError(
+                f"The model does not match the draws: its log density differs from {stored.source} "
+                f"by up to {gap:.3g} from draw to draw. It holds other data, or is another model. "
+                f"{SAME_MODEL} If it is the {stored.source} that is wrong, drop that."
+            )
+
+
+def _spread(gaps: Array) -> float:
+    """How far differences are from constant, but for strays."""
+    return float(np.quantile(np.abs(np.nan_to_num(gaps - np.nanmedian(gaps))), 1 - STRAYS))
+
+
+def _tolerance(stored: SamplerDensity, point: Point, joint: Array) -> float:
+    single = stored.is_single or any(values.dtype == np.float32 for values in point.values())
+    absolute, relative = ROUND_OFF[4 if single else 8]
+    return absolute + relative * float(np.abs(joint).max())
 
 
 def spread_rows(draws: xr.Dataset) -> Array:
@@ -181,7 +239,7 @@ def _model_axes(stored: xr.DataArray, variable: FreeVariable) -> tuple[int, ...]
     if shape != variable.shape:
         raise ValueError(
             f"{stored.name!r} has shape {shape} in the draws and {variable.shape} in the model. "
-            "Pass the model that was fitted, with the data that it was fitted to."
+            f"{SAME_MODEL}"
         )
     for dim, labels in variable.dims.items():
         found = tuple(stored.indexes.get(dim, ()))

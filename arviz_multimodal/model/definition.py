@@ -1,6 +1,8 @@
 """The model that a user passes as ``model=``."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 from arviz_multimodal.model._functions import Function, Functions
 from arviz_multimodal.model._source import Source, Term
@@ -49,12 +51,49 @@ class Model:
         self._source: Source = Functions(functions, support)
         self._origin = "plain functions"
 
+    @classmethod
+    def from_pymc(cls, model: Any) -> Self:
+        """The density of a PyMC model. Passing ``model=pm_model`` does this itself.
+
+        It follows ``pm.set_data``, so the model must hold the data that it was fitted to.
+        """
+        if not _is_pymc(model):
+            raise TypeError(f"from_pymc takes a pm.Model; got a {type(model).__name__}.")
+        from arviz_multimodal.model.pymc_source import PyMCSource
+
+        return cls._from(PyMCSource(model), "PyMC")
+
+    @classmethod
+    def from_numpyro(cls, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Self:
+        """The density of a NumPyro model, given the arguments that ``mcmc.run`` passed to it.
+
+        It is evaluated in float64. Discrete sites are summed over if they are marked for
+        enumeration or absent from the draws. Keep the result, so that it is compiled only once.
+        """
+        if not callable(fn):
+            raise TypeError(f"from_numpyro takes the model's function; got a {type(fn).__name__}.")
+        from arviz_multimodal.model.numpyro_source import NumPyroSource
+
+        return cls._from(NumPyroSource(fn, args, kwargs), "NumPyro")
+
+    @classmethod
+    def _from(cls, source: Source, origin: str) -> Self:
+        model = cls.__new__(cls)
+        model._source, model._origin = source, origin
+        return model
+
     def __repr__(self) -> str:
         return f"<Model from {self._origin}>"
 
 
+def _is_pymc(model: object) -> bool:
+    return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
+
+
 def source_of(model: object) -> Source:
     """The functions behind whatever was passed as ``model=``."""
+    if _is_pymc(model):
+        model = Model.from_pymc(model)
     if isinstance(model, Model):
         return model._source
     raise TypeError(
