@@ -35,9 +35,8 @@ def _statistic(name: str, values: Array, **options: Any) -> Array:
     )
     result = np.full(entries.shape[2], np.nan)
     if entries.shape[1] >= MIN_DRAWS:
-        varying = (entries != entries[:1, :1]).any(axis=(0, 1))
-        if varying.any():
-            dataset = arviz.convert_to_dataset(entries[..., varying])
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                result[varying] = getattr(arviz, name)(dataset, **options)["x"].values
+        # A plain matrix's axes mean the same in both generations, under any rcParams.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            for entry in np.flatnonzero((entries != entries[:1, :1]).any(axis=(0, 1))):
+                result[entry] = getattr(arviz, name)(entries[..., entry].copy(), **options)
     return result.reshape(values.shape[2:])

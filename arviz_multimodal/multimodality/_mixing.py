@@ -5,10 +5,11 @@ run, such as one mode's draws.
 """
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._convergence import ess
 
+UNSETTLED = -1  # the label of drift and of frozen chains
 MIN_INDICATOR_ESS = 50
 MIN_ENTRIES = 5
 
@@ -23,17 +24,12 @@ def centre_by_group(values: Array, group: Array) -> Array:
 
 
 def autocorrelation_time(series: Array) -> float:
-    """Draws per independent draw, at least 1, by Geyer's initial monotone sequence.
+    """Draws per independent draw, from 1 to their number, by ArviZ's effective sample size.
 
     Chains are laid end to end, so a difference between their means counts as slow mixing.
     """
-    length = len(series)
-    if length < 4 or np.ptp(series) == 0:
-        return float(max(length, 1))
-    size = next_fast_len(2 * length)
-    covariance = irfft(np.abs(rfft(series - series.mean(), size)) ** 2, size)[: length // 2 * 2]
-    pairs = (covariance / covariance[0]).reshape(-1, 2).sum(axis=1)
-    return float(max(2 * np.minimum.accumulate(pairs).clip(0).sum() - 1, 1))
+    size = float(ess(series[None], "mean"))
+    return max(len(series) / (size if size > 1 else 1), 1.0)
 
 
 def lag_one_time(values: Array, chain: Array) -> Array:
@@ -52,8 +48,14 @@ def standard_error(series: Array) -> float:
     return float(series.std() * np.sqrt(autocorrelation_time(series) / len(series)))
 
 
+def renumber(label: Array, order: Array) -> Array:
+    """Labels under which mode ``order[0]`` is 0, and so on. Unsettled draws stay so."""
+    return np.where(label == UNSETTLED, UNSETTLED, np.argsort(order)[label])
+
+
 def indicator_ess(label: Array) -> Array:
     """The effective sample size of each mode's indicator."""
+    label = label[label != UNSETTLED]
     times = [autocorrelation_time((label == mode) * 1.0) for mode in range(label.max() + 1)]
     return len(label) / np.array(times)
 
@@ -64,6 +66,7 @@ def chains_cross(label: Array, chain: Array) -> bool:
     One brief visit gives a rare mode's indicator a large effective sample size, so each mode must
     also have been entered several times.
     """
+    label, chain = label[label != UNSETTLED], chain[label != UNSETTLED]
     if len(np.unique(chain)) == len(chain):
         return False  # chains of one draw show where they started, no more
     entered = label[1:][(label[1:] != label[:-1]) & (chain[1:] == chain[:-1])]
