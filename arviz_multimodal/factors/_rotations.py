@@ -69,7 +69,7 @@ def _from_varimax(search: Search, loadings: Array) -> Array:
     if search.criterion == QUARTIMIN:
         loadings = _unit_scaled(loadings)
     start = varimax(loadings)
-    start *= _leading_signs(loadings @ start)
+    start *= leading_signs(loadings @ start)
     return start @ minimise(loadings @ start, search)
 
 
@@ -84,7 +84,7 @@ def _to_target(search: Search, loadings: Array) -> Array:
     axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), np.finfo(float).tiny)
     left, _, right = np.linalg.svd(axes)
     start = left @ right
-    start *= np.where(fixed, 1, _leading_signs(loadings @ start))
+    start *= np.where(fixed, 1, leading_signs(loadings @ start))
     return start @ minimise(loadings @ start, search)
 
 
@@ -110,7 +110,7 @@ def _unit_scaled(loadings: Array) -> Array:
     return loadings / np.where(largest > 0, largest, 1)
 
 
-def _leading_signs(loadings: Array) -> Array:
+def leading_signs(loadings: Array) -> Array:
     return np.where(loadings.max(axis=1) < -loadings.min(axis=1), -1, 1)[:, None]
 
 

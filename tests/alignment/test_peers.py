@@ -1,4 +1,7 @@
-"""Each method's own objective, beside that of the R packages."""
+"""Each method's own objective, beside that of the R packages.
+
+``benchmarks/alignment_peers.py`` makes the same comparisons on the large cases.
+"""
 
 import json
 
@@ -30,9 +33,7 @@ def divergence(p):
     return rel_entr(p, p.mean(axis=0)).sum()
 
 
-@pytest.mark.parametrize(
-    "name", ["mcmc_output", "generated_k4", "mix_k5", "mix_k15", "mix_overlap"]
-)
+@pytest.mark.parametrize("name", ["mcmc_output", "generated_k4", "mix_overlap"])
 def test_relabelling(reference, name):
     case, runs = load(reference, name)
     run = max(runs, key=lambda run: run["draws"])
@@ -75,9 +76,7 @@ def test_relabelling(reference, name):
             assert ours <= 1.001 * theirs[measure], peer
 
 
-@pytest.mark.parametrize(
-    "name", ["small_posterior_2chains", "holzinger_q4", "fa_p50_q5", "fa_p200_q10", "fa_overfit"]
-)
+@pytest.mark.parametrize("name", ["small_posterior_2chains", "holzinger_q4", "fa_p50_q5"])
 def test_loadings(reference, name):
     case, runs = load(reference, name)
     methods = {"rsp_exact": "rsp", "matchalign": "match_align"}
