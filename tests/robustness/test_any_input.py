@@ -195,7 +195,12 @@ def test_no_draws_are_refused(posterior, name):
 
 RELABELLING_Z = ["summarize", "relabel_ecr", "relabel_data", "apply_alignment"]
 WEIGHING = ["relabel_stephens", "membership", "draw_allocations"]
-READING = {**NEEDING, "w": WEIGHING, "psi": [*NEEDING["psi"], "factor_log_likelihood"]}
+READING = NEEDING | {
+    # Without its mean, memberships do not identify a component, so no relabelling is the right one.
+    "mu": [name for name in NEEDING["mu"] if name != "relabel_stephens"],
+    "w": WEIGHING,
+    "psi": [*NEEDING["psi"], "factor_log_likelihood"],
+}
 
 # The variable, its change, the calls that must refuse it and why. The others must be right.
 WILD = {
@@ -219,7 +224,6 @@ WILD = {
     "huge noise": ("psi", lambda psi: psi * 1e100, [], ""),
 }
 WILD_CALLS = [(case, name) for case in WILD for name in READING[WILD[case][0]] if name in ANSWERS]
-WILD_CALLS.remove(("equal means", "relabel_stephens"))  # memberships then identify no component
 
 
 @pytest.fixture(scope="module")
