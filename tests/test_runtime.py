@@ -1,5 +1,7 @@
 """Importing, threads, progress and Ctrl-C."""
 
+import ctypes
+import importlib
 import os
 import signal
 import subprocess
@@ -10,53 +12,159 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import arviz_multimodal as azm
-from arviz_multimodal import _runtime as runtime
+from arviz_multimodal._runtime import simd
+from arviz_multimodal._runtime import workers as runtime
 from tests import synthetic as syn
 
 
-def python(code):
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+def python(code, **environment):
+    command, environment = [sys.executable, "-W", "error", "-c", code], os.environ | environment
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return done.stdout.splitlines()
 
 
-COUNT_KERNELS = """
-import sys
-from numba.core.dispatcher import Dispatcher
-kernels = [
-    kernel for name, module in list(sys.modules.items()) if name.startswith("arviz_multimodal")
-    for kernel in vars(module).values() if isinstance(kernel, Dispatcher)
-]
-print(sum(len(k.signatures) for k in kernels), sum(len(k.stats.cache_misses) for k in kernels))
-"""
-
-
-def test_importing_compiles_nothing_and_loads_neither_pyplot_nor_dask():
-    code = """
-import importlib.metadata, sys
+NEW_PROCESS = """
+import importlib.metadata, sys, threading, warnings
+from numba.core import event
+warnings.simplefilter("ignore", FutureWarning)
 if importlib.metadata.version("arviz").startswith("0."):
     import arviz  # it loads pyplot, and its class is needed for the accessor
 before = set(sys.modules)
-import arviz_multimodal
-print(len({"matplotlib.pyplot", "dask"} & (set(sys.modules) - before)))
+with event.install_recorder("numba:compile") as compiling:
+    import arviz_multimodal as azm
+    print(sorted({"matplotlib.pyplot", "dask"} & (set(sys.modules) - before)))
+    azm.summarize(azm.load_example("galaxies"), azm.Components("component", allocation="z"))
+print(len(compiling.buffer))
+print(threading.active_count())
 """
-    assert python(code + COUNT_KERNELS) == ["0", "0", "0"]
 
 
-def test_a_later_process_reuses_the_compiled_kernels():
-    code = """
+def test_a_later_process_loads_little_compiles_nothing_and_leaves_no_thread():
+    azm.summarize(azm.load_example("galaxies"), azm.Components("component", allocation="z"))
+    assert python(NEW_PROCESS) == ["[]", "0", "1"]
+
+
+EVERY_KERNEL = """
+import warnings
+import numpy as np
+warnings.simplefilter("ignore", FutureWarning)
 import arviz_multimodal as azm
-azm.summarize(azm.load_example("galaxies"), azm.Components("component", allocation="z"))
+
+rng = np.random.default_rng(0)
+z = np.where(rng.random((6, 12)) < 0.1, 3, np.arange(12) // 4)
+turns = np.linalg.qr(rng.normal(size=(1, 4, 2, 2)))[0]
+W = (np.eye(2).repeat([3, 2], axis=0) + rng.normal(0, 0.05, (1, 4, 5, 2))) @ turns
+answers = [
+    *(azm.partition(z, loss=loss)["partition"]["x_item_loss"] for loss in ("vi", "nvi", "vi_lb")),
+    azm.similarity(z)["similarity"]["x"],
+    azm.subpartition(z[:, 2:6], prob=0.8)["subpartition"]["x_curve"],
+    azm.align_loadings({"W": W}, "W", "W_dim_1", symmetry="rotation")["posterior_aligned"]["W"],
+]
+answers = np.concatenate([answer.values.ravel() for answer in answers]).tolist()
 """
-    python(code)
-    loaded, compiled = map(int, python(code + COUNT_KERNELS))
-    assert (loaded > 0, compiled) == (True, 0)
 
 
-def test_threads_change_no_answer_and_leave_blas_as_it_was():
+def test_the_answers_are_the_same_with_the_jit_off():
+    here = {}
+    exec(EVERY_KERNEL, here)
+    (line,) = python(EVERY_KERNEL + "print(*answers)", NUMBA_DISABLE_JIT="1")
+    np.testing.assert_allclose(np.array(line.split(), float), here["answers"], atol=1e-9)
+
+
+@pytest.fixture
+def import_anew(tmp_path, monkeypatch):
+    """Write modules, and import the last as a new process would."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write_and_import(**sources):
+        for name, source in sources.items():
+            path = tmp_path / f"{name}.py"
+            if not path.exists() or path.read_text() != source:
+                path.write_text(source)
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return importlib.import_module(name)
+
+    return write_and_import
+
+
+CALLEE = """
+from arviz_multimodal._runtime import subroutine
+@subroutine
+def base():
+    return {}
+"""
+CALLER = """
+from arviz_multimodal._runtime import kernel
+from some_callee import base
+from some_settings import OFFSET
+@kernel
+def answer():
+    return base() + OFFSET
+"""
+
+
+def test_a_kernel_is_compiled_again_only_if_what_it_uses_has_changed(import_anew):
+    def run(base, settings):
+        sources = {"some_callee": CALLEE.format(base), "some_settings": settings}
+        answer = import_anew(**sources, some_caller=CALLER).answer
+        return answer(), len(answer.stats.cache_misses)
+
+    assert run(1, "OFFSET = 0") == (1, 1)
+    assert run(1, "OFFSET = 0\nOTHER = 5") == (1, 0)
+    assert run(20, "OFFSET = 0") == (20, 1)
+    assert run(20, "OFFSET = 300") == (320, 1)
+
+
+USES_VECTORS = """
+import numpy as np
+from arviz_multimodal._runtime import simd
+@simd.bare_kernel
+def use(values, bits):
+    simd.prefetch_entry(bits, 0)
+    marks = simd.mark_differences(simd.zeros_like(bits), simd.load(bits, 0), np.uint64(5))
+    simd.store(bits, 0, simd.add_bit_counts(simd.load(bits, 0), marks))
+    return simd.total(simd.load(values, 1) * simd.repeat(2.0))
+"""
+
+
+def test_plain_vectors_serve_when_the_private_api_moves(import_anew, monkeypatch):
+    assert simd.has_fast_vectors()  # or this release of numba has broken them
+    monkeypatch.setattr(simd.llvm_vectors, "prefetch_entry", lambda *_: None)
+    monkeypatch.setattr(simd, "cache_name", lambda _: "not_cached")
+    assert not simd.has_fast_vectors.__wrapped__()
+    monkeypatch.setattr(simd, "has_fast_vectors", lambda: False)
+    bits = np.arange(16, dtype=np.uint64)
+    assert import_anew(uses_vectors=USES_VECTORS).use(np.arange(32.0), bits) == 2 * sum(
+        range(16, 32)
+    )
+    assert bits.tolist() == [n + (n ^ 5).bit_count() for n in range(16)]
+
+
+def test_each_thread_of_the_pool_holds_openmp_to_one_thread():
+    try:
+        openmp = ctypes.CDLL("libgomp.so.1")
+    except OSError:
+        pytest.skip("GNU OpenMP is not installed")
+    runtime._thread_pools.cache_clear()
+    before = openmp.omp_get_max_threads()
+    assert runtime.Workers(2).map(lambda _: openmp.omp_get_max_threads(), range(4)) == [1] * 4
+    assert openmp.omp_get_max_threads() == before
+
+
+def test_brief_work_stays_in_the_calling_thread():
+    def threads(nanoseconds):
+        return runtime.Workers().for_work(nanoseconds).map(lambda _: threading.get_ident(), [0])
+
+    assert threads(1e3) == [threading.get_ident()] != threads(1e9)
+
+
+def test_threads_change_no_answer():
     draws = xr.merge(
         [syn.switched(syn.mixture(draws=900)[0]), syn.turned(syn.factors(draws=900), "rotation")]
     )
@@ -65,12 +173,24 @@ def test_threads_change_no_answer_and_leave_blas_as_it_was():
     def summarize(n_jobs):
         return azm.summarize(draws, syn.components(), loadings, n_jobs=n_jobs)
 
-    expected, before = summarize(1), threadpool_info()
-    with ThreadPoolExecutor(3) as pool:
-        for out in pool.map(summarize, [1, 2, 5]):
+    expected = summarize(1)
+    with ThreadPoolExecutor(2) as pool:
+        for out in pool.map(summarize, [2, 5]):
             for name in syn.groups(expected):
                 xr.testing.assert_identical(syn.group(out, name), syn.group(expected, name))
-    assert threadpool_info() == before
+
+
+def test_calls_that_overlap_hold_blas_to_one_thread_and_leave_it_as_it_was():
+    def blas_threads(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    runtime._thread_pools.cache_clear()
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first, second = (runtime.Workers(1).stream(blas_threads, [0, 1]) for _ in range(2))
+        assert next(first) == next(second) == {1}
+        list(first), list(second)
+        assert blas_threads() == before
 
 
 def test_progress_shows_only_for_long_work_that_allows_it(capsys, monkeypatch):
@@ -131,13 +251,3 @@ def test_ctrl_c_reaches_a_thread_that_was_still_starting(monkeypatch):
     returned.set()
     started[0].join()
     assert stopped == [True]
-
-
-def test_no_thread_outlives_a_call():
-    code = """
-import threading
-import arviz_multimodal as azm
-azm.similarity([[0, 0, 1], [0, 1, 1]])
-print(threading.active_count())
-"""
-    assert python(code) == ["1"]

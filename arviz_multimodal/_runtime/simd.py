@@ -1,184 +1,156 @@
 """Short vectors for kernels, where LLVM finds no vector form of a loop by itself.
 
-These are LLVM's portable vector types, which it splits to suit the processor. They live in
-registers, so a loop that sums into one never writes to memory. The functions exist only inside
-kernels, where vectors of floats also take ``+``, ``-`` and ``*``.
+Each function here is written plainly, on arrays of `LANES` numbers. That form serves when the JIT
+is off, or when a release of numba breaks `llvm_vectors`; otherwise kernels get its twin from there.
+Vectors of floats also take ``+``, ``-`` and ``*``.
 """
 
-import operator
+import functools
+import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, njit, types
-from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import overload
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.kernels import (
+    CONFIG,
+    Array,
+    Function,
+    cache_name,
+    compiled,
+    note_compiled,
+    subroutine,
+)
+
+try:
+    from arviz_multimodal._runtime import llvm_vectors
+
+    note_compiled(llvm_vectors.__name__)
+except Exception:  # whatever a change to a private API may raise
+    llvm_vectors = None  # type: ignore[assignment]
 
 LANES = 16
 CACHE_LINE = 64
 PREFETCHED_CODES = 1024
 
-intrinsic: Any = extending.intrinsic  # its own annotations describe the builder, not the call
 
-# For compiled code that allocates nothing, and so can do without reference counts. Those would
-# cost more than the work on one item, and make threads that share the draws wait on each other.
-_BARE: Any = {"error_model": "numpy", "_nrt": False}
-bare_kernel: Any = njit(cache=True, nogil=True, **_BARE)
-subroutine: Any = extending.register_jitable(**_BARE)
+def bare_kernel(function: Function) -> Any:
+    """A kernel that allocates nothing, and so can do without reference counts.
+
+    Those would cost more than the work on one item, and make threads that share the draws wait on
+    each other. Plain vectors do allocate, so the choice waits for the first call. Other kernels
+    cannot call it.
+    """
+    name = cache_name(function)
+
+    @functools.cache
+    def chosen() -> Function:
+        if has_fast_vectors():
+            return compiled(function, name, _nrt=False)
+        return compiled(function, f"{name}_plain")
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return chosen()(*arguments)
+
+    return call
 
 
-class Vector(types.Type):
-    """`LANES` numbers of one type."""
+@functools.cache
+def has_fast_vectors() -> bool:
+    """Whether the fast twins compile, and give the right answers."""
+    if CONFIG.DISABLE_JIT or llvm_vectors is None:
+        return False
+    bits = np.full(LANES, 6, np.uint64)
+    try:
+        trial = compiled(_use_every_twin, cache_name(_use_every_twin), _nrt=False)
+        total = trial(np.ones(LANES), bits)
+    except Exception:  # as above
+        return False
+    return total == 2 * LANES and bool((bits == 8).all())
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+
+def _use_every_twin(ones: Array, bits: Array) -> float:
+    llvm_vectors.prefetch_entry(bits, 0)
+    sixes = llvm_vectors.load(bits, 0)
+    fives = llvm_vectors.mark_differences(llvm_vectors.zeros_like(bits), sixes, np.uint64(3))
+    llvm_vectors.store(bits, 0, llvm_vectors.add_bit_counts(sixes, fives))
+    one = llvm_vectors.load(ones, 0)
+    return llvm_vectors.total(llvm_vectors.repeat(2.0) * one + one - one)
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+def _twinned(plain: Function) -> Function:
+    """In kernels, stand for the function of the same name in `llvm_vectors`."""
+
+    @overload(plain, strict=False)  # strict forbids annotations
+    def choose(*arguments: Any) -> Any:
+        if not has_fast_vectors():
+            return plain
+        fast = getattr(llvm_vectors, plain.__name__)
+        return lambda *arguments: fast(*arguments)
+
+    return plain
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros whose vectors never straddle a cache line. Untouched pages take no memory."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(n_bytes + CACHE_LINE, np.uint8)
     start = -buffer.ctypes.data % CACHE_LINE
     return buffer[start : start + n_bytes].view(dtype).reshape(shape)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    record = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck:
-        n_vectors = builder.udiv(record.nitems, record.nitems.type(LANES))
-        cgutils.do_boundscheck(context, builder, index, n_vectors)
-    vector_type = context.get_value_type(Vector(array_type.dtype))
-    return builder.gep(builder.bitcast(record.data, vector_type.as_pointer()), [index])
-
-
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
+@_twinned
+def load(array: Array, index: Any) -> Any:
     """Vector number ``index`` of a contiguous array."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=1)
-
-    return Vector(array.dtype)(array, types.intp), build
+    start = LANES * np.int64(index)
+    return array.reshape(-1)[start : start + LANES].copy()
 
 
-@intrinsic
-def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+@_twinned
+def store(array: Array, index: Any, vector: Any) -> None:
     """Write vector number ``index`` of a contiguous array."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=1)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, Vector(array.dtype)), build
+    entries, start = array.reshape(-1), LANES * np.int64(index)
+    for lane in range(LANES):
+        entries[start + lane] = vector[lane]
 
 
-@intrinsic
-def zeros_like(typing: Any, array: Any) -> Any:
+@_twinned
+def zeros_like(array: Array) -> Any:
     """A vector of zeros of the array's type."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return ir.Constant(context.get_value_type(signature.return_type), None)
-
-    return Vector(array.dtype)(array), build
+    return np.zeros(LANES, array.dtype)
 
 
-def _repeated(builder: Any, number: Any) -> Any:
-    zero = ir.IntType(32)(0)
-    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, zero)
-    return builder.shuffle_vector(first, first, ir.VectorType(zero.type, LANES)(None))
-
-
-@intrinsic
-def repeat(typing: Any, number: Any) -> Any:
+@_twinned
+def repeat(number: Any) -> Any:
     """A vector with this number in every lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeated(builder, arguments[0])
-
-    return Vector(number)(number), build
+    return np.full(LANES, number)
 
 
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of a vector of floats, taken by halves."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, index = arguments[0], ir.IntType(32)
-        while size := sums.type.count // 2:
-            halves = (ir.VectorType(index, size)(list(range(i, i + size))) for i in (0, size))
-            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
-        return builder.extract_element(sums, index(0))
-
-    return vector.dtype(vector), build
+@_twinned
+def total(vector: Any) -> Any:
+    """The sum of a vector of floats."""
+    return vector.sum()
 
 
-def _define_arithmetic(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=["contract"])
-
-        return left(left, left), build
-
-    @extending.overload(operation, jit_options=_BARE, strict=False)  # strict forbids annotations
-    def for_vectors(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and isinstance(left.dtype, types.Float) and left == right:
-            return lambda left, right: apply(left, right)
-        return None
+@_twinned
+def mark_differences(marks: Any, vector: Any, word: Any) -> Any:
+    return marks | (vector ^ word)
 
 
-_define_arithmetic(operator.add, "fadd")
-_define_arithmetic(operator.sub, "fsub")
-_define_arithmetic(operator.mul, "fmul")
-
-
-@intrinsic
-def mark_differences(typing: Any, marks: Any, vector: Any, word: Any) -> Any:
-    """``marks | (vector ^ word)``."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        marks, vector, word = arguments
-        return builder.or_(marks, builder.xor(vector, _repeated(builder, word)))
-
-    return marks(marks, marks, marks.dtype), build
-
-
-@intrinsic
-def add_bit_counts(typing: Any, totals: Any, vector: Any) -> Any:
+@_twinned
+def add_bit_counts(totals: Any, vector: Any) -> Any:
     """``totals`` plus the number of set bits in each lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        totals, vector = arguments
-        name = f"llvm.ctpop.v{LANES}i{vector.type.element.width}"
-        function_type = ir.FunctionType(vector.type, [vector.type])
-        count = cgutils.get_or_insert_function(builder.module, function_type, name)
-        return builder.add(totals, builder.call(count, [vector]))
-
-    return totals(totals, totals), build
+    totals, one = totals.copy(), np.ones_like(vector)
+    while vector.any():
+        totals += vector & one
+        vector = vector >> one
+    return totals
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        function_type = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
-        read, keep, data_cache = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, read, keep, data_cache])
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp), build
+@_twinned
+def prefetch_entry(array: Array, index: int) -> None:
+    """Start loading an entry of a contiguous array."""
 
 
 @subroutine
@@ -186,4 +158,4 @@ def prefetch(codes: Array, item: int, first: int, count: int) -> None:
     """Start loading some of an item's codes, as the processor cannot guess which item is next."""
     start = item * codes.shape[1] + first
     for index in range(start, start + min(count, PREFETCHED_CODES), CACHE_LINE):
-        _prefetch(codes, index)
+        prefetch_entry(codes, index)

@@ -8,8 +8,8 @@ then its column of the rotation so far. Each part is padded with zeros to whole 
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, simd
-from arviz_multimodal._runtime.simd import LANES, bare_kernel, subroutine
+from arviz_multimodal._runtime import Array, simd, subroutine
+from arviz_multimodal._runtime.simd import LANES, bare_kernel
 
 ANGLE_TOLERANCE = 1e-6
 MAX_SWEEPS = 1000

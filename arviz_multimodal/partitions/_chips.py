@@ -7,9 +7,8 @@ item, and keeps adding the item and cluster under which it holds in most draws.
 from dataclasses import dataclass
 
 import numpy as np
-from numba.extending import register_jitable
 
-from arviz_multimodal._runtime import Array, Workers, blocks, kernel
+from arviz_multimodal._runtime import Array, Workers, blocks, kernel, subroutine
 from arviz_multimodal.partitions._packed_draws import Partitions, by_falling_size, check_stop
 
 UNASSIGNED = -1
@@ -57,7 +56,7 @@ def largest_subpartition(
     return Subpartition(best, best_score[1], curve)
 
 
-@register_jitable
+@subroutine
 def _favourite(votes: Array, item: int, n_clusters: int) -> int:
     best = 0
     for slot in range(1, n_clusters + 1):
@@ -66,7 +65,7 @@ def _favourite(votes: Array, item: int, n_clusters: int) -> int:
     return best
 
 
-@register_jitable
+@subroutine
 def _add(
     by_draw: Array, item: int, slot: int, new: int, slots: Array, live: Array, votes: Array
 ) -> None:

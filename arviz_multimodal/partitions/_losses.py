@@ -11,9 +11,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, subroutine
 from arviz_multimodal.errors import check_choice
 from arviz_multimodal.partitions._packed_draws import Partitions
 
@@ -87,7 +86,7 @@ class Objective:
         return np.where(excess > 1e-13 * joint_sums, excess, 0.0) / scale
 
 
-@register_jitable
+@subroutine
 def cost_and_scale(
     kind: int, a: float, draw: Any, estimate: Any, joint: Any, n_items: float, whole: float
 ) -> tuple[Any, Any]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, simd
-from arviz_multimodal._runtime.simd import LANES, bare_kernel, subroutine
+from arviz_multimodal._runtime import Array, simd, subroutine
+from arviz_multimodal._runtime.simd import LANES, bare_kernel
 from arviz_multimodal.partitions._losses import Objective
 from arviz_multimodal.partitions._packed_draws import Partitions
 from arviz_multimodal.partitions._search.table import (

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, kernel
-from arviz_multimodal._runtime.simd import subroutine
+from arviz_multimodal._runtime import Array, kernel, subroutine
 from arviz_multimodal.partitions._losses import Objective
 from arviz_multimodal.partitions._search.table import (
     ALONE,

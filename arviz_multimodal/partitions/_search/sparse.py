@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, summing_kernel
-from arviz_multimodal._runtime.simd import bare_kernel, subroutine
+from arviz_multimodal._runtime import Array, subroutine, summing_kernel
+from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.partitions._losses import BINDER, VI, Objective, cost_and_scale
 from arviz_multimodal.partitions._packed_draws import starts_of
 from arviz_multimodal.partitions._search.table import (

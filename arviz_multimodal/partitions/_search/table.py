@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
-from arviz_multimodal._runtime.simd import subroutine
+from arviz_multimodal._runtime import Array, subroutine
 from arviz_multimodal.partitions._losses import Objective
 from arviz_multimodal.partitions._packed_draws import check_stop
 
