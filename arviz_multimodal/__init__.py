@@ -1,14 +1,15 @@
 """Summaries of multimodal posteriors: partitions, mixture components and factor loadings."""
 
 from arviz_multimodal import accessor
+from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.carrying import apply_alignment
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.ledger import PACKAGE_VERSION as __version__
+from arviz_multimodal.data.steps import PACKAGE_VERSION as __version__
 from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
 from arviz_multimodal.factors.aligning import align_loadings
 from arviz_multimodal.factors.loading_intervals import summarize_loadings
-from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (joins two results)
+from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
 from arviz_multimodal.mixtures.classification import membership
 from arviz_multimodal.mixtures.relabelling import relabel
 from arviz_multimodal.mixtures.sampling import draw_allocations
@@ -36,8 +37,10 @@ from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
 from arviz_multimodal.suggestion.suggesting import suggest_roles
 from arviz_multimodal.summary import summarize
+from arviz_multimodal.symmetry import Symmetry, Transform
 
 __all__ = [
+    "Action",
     "Allocation",
     "Components",
     "Context",
@@ -45,7 +48,9 @@ __all__ = [
     "Model",
     "MultimodalWarning",
     "Role",
+    "Symmetry",
     "TooLargeError",
+    "Transform",
     "__version__",
     "align_loadings",
     "apply_alignment",

@@ -1,20 +1,22 @@
 """The command line: a thin shell over `summarize`."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import xarray as xr
 
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import read
 from arviz_multimodal.data.files import load_tree, save_tree
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.examples import EXAMPLES
-from arviz_multimodal.roles import SYMMETRIES
+from arviz_multimodal.roles import BUILT_IN
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,41 +35,9 @@ def make_parser() -> Parser:
     parser.add_argument("-o", "--output", type=Path, help="netCDF file for the fit and its results")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="folder for PNG plots")
     parser.add_argument("--seed", type=int, help="for the searches; fixed by default")
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    mixtures = parser.add_argument_group("mixtures and partitions")
-    mixtures.add_argument("--components", metavar="DIM", help="names of the axis", **several)
-    mixtures.add_argument("--allocation", metavar="VAR", help="cluster or component labels")
-    mixtures.add_argument("--exclude", metavar="VAR", help="cannot be permuted", **several)
-    mixtures.add_argument("--base", type=int, choices=(0, 1), help="the first label, if unclear")
-    factors = parser.add_argument_group("factor models")
-    factors.add_argument("--loadings", metavar="VAR")
-    factors.add_argument("--factor-dims", metavar="DIM", help="omit if there is no axis", **several)
-    factors.add_argument("--symmetry", choices=SYMMETRIES, help="required with --loadings")
-    factors.add_argument("--linked", metavar="VAR", help="such as scores", **several)
-    factors.add_argument("--unsigned", metavar="VAR", help="such as factor scales", **several)
+    for kind in BUILT_IN:
+        kind.add_flags(parser)
     return parser
-
-
-def make_roles(args: argparse.Namespace) -> list[azm.Role]:
-    roles: list[azm.Role] = []
-    if args.components:
-        roles.append(
-            azm.Components(args.components, allocation=args.allocation, exclude=args.exclude)
-        )
-    elif args.exclude or args.base is not None:
-        raise ValueError("--exclude and --base need --components.")
-    elif args.allocation:
-        roles.append(azm.Allocation(args.allocation))
-    if args.loadings:
-        if not args.symmetry:
-            raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
-        if not args.factor_dims and args.symmetry != "sign":
-            raise ValueError(f"--symmetry {args.symmetry} needs --factor-dims.")
-        lists = {"linked": args.linked, "unsigned": args.unsigned}
-        roles.append(azm.Loadings(args.loadings, args.factor_dims, symmetry=args.symmetry, **lists))
-    elif args.factor_dims or args.symmetry or args.linked or args.unsigned:
-        raise ValueError("--factor-dims, --symmetry, --linked and --unsigned need --loadings.")
-    return roles
 
 
 def load(path: Path) -> xr.DataTree:
@@ -112,7 +82,7 @@ def save_plots(result: xr.DataTree, folder: Path) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    roles = make_roles(args)
+    roles = [role for kind in BUILT_IN for role in kind.from_flags(args)]
     if args.output and (args.output.is_dir() or not args.output.resolve().parent.is_dir()):
         raise ValueError(f"Cannot write {args.output}: name a file in a folder that exists.")
     options = {} if args.base is None else {"relabel": {"base": args.base}}
@@ -120,15 +90,18 @@ def run(args: argparse.Namespace) -> None:
     if not fit.children:  # a bare Dataset
         fit = xr.DataTree.from_dict({"posterior": fit.to_dataset()})
     result = azm.summarize(fit, *roles, options=options, random_seed=args.seed)
+    if args.output:  # first, so that nothing after it can cost the result
+        save_tree(result, args.output)
     print_summary(result)
     if args.plots:
         save_plots(result, args.plots)
     if args.output:
-        save_tree(result, args.output)
         print(f"Wrote {args.output}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a variable's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = make_parser()
     args = parser.parse_args(argv)
     with warnings.catch_warnings(record=True) as caught:

@@ -1,9 +1,9 @@
 """One call's state: the draws, earlier results and settings that summarizers work from."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import Any, ClassVar, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import xarray as xr
@@ -19,10 +19,11 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Ledger, Step, recorded, storable
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step, recorded, storable
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
-from arviz_multimodal.roles import Allocation, Role, axis_of, describe
+from arviz_multimodal.role import Role, actions_of, complete, is_opaque, only_partitions
 
 DEFAULT_SEED = 0
 
@@ -55,9 +56,6 @@ class Context:
         Threads and progress: ``workers.map(function, items, "label")``.
     """
 
-    # Run at the end of every call, for variables that join the results of two summarizers.
-    finishers: ClassVar[list[Callable[["Context"], None]]] = []
-
     def __init__(
         self, data: Data, settings: Settings, *, bare: bool = False, model: Any = None
     ) -> None:
@@ -84,6 +82,7 @@ class Context:
         self.roles: tuple[Role, ...] = ()
         self._running: list[Step] = []
         self._made_here: set[str] = set()
+        self._summarised: list[Role] = []
 
     def rng(self) -> np.random.Generator:
         """A new generator from the seed, so that no step depends on those run before it."""
@@ -116,12 +115,23 @@ class Context:
         step = self.ledger.steps.get(wanted.key)
         if step is None or (step.role, step.source) != (wanted.role, wanted.source):
             return None
+        if not self.ledger.is_current(step):
+            return None
         # Arrays and functions are only described in the record, so two could look alike there.
         opaque = any(callable(value) or getattr(value, "ndim", 0) for value in options.values())
         if opaque or any(step.options.get(name) != value for name, value in wanted.options.items()):
             return None
         self.depend_on([step])
         return self.ledger.outputs(step)
+
+    def stored_names(self, role: Role, summarizer: str) -> list[str]:
+        """The names under which a summarizer has results for this role's variables and draws."""
+        wanted = (list(role.variables(self.draws)), self.source)
+        return [s.name for s in self.ledger.find(summarizer) if (s.subjects, s.source) == wanted]
+
+    def settle(self, **options: Any) -> None:
+        """Record the values that the running summarizer chose for options that were left open."""
+        self._running[-1].options |= recorded(options)
 
     def depend_on(self, steps: Iterable[Step]) -> None:
         """Have the running step's results dropped when any of these is replaced."""
@@ -139,10 +149,10 @@ class Context:
     def unclaimed(self, draws: xr.Dataset) -> xr.Dataset:
         """Without the variables that other roles, of this call or an earlier one, account for."""
         step = self._running[-1]
-        others = [other for other in self.ledger.alignments() if not {*other.axis} & {*step.axis}]
+        others = [o for o in self.ledger.alignments(self.group) if not {*o.axis} & {*step.axis}]
         claimed = {name for other in others for name in other.subjects}
         for role in self.roles:
-            if not isinstance(role, Allocation):
+            if not only_partitions(role, self.draws):
                 claimed |= {*role.variables(self.draws)}
         return draws.drop_vars(claimed - {*step.subjects}, errors="ignore")
 
@@ -159,6 +169,8 @@ class Context:
         step = self._step(role, summarizer, _with_defaults(summarizer, function, options))
         if step.key in self._made_here and self.ledger.steps.get(step.key, step).role != step.role:
             raise _rivals_error(self.ledger.steps[step.key], step)
+        self.roles = self.roles or tuple(complete(role).members())
+        self.ledger.make_way(step)
         self.ledger.drop([step.key])
         step.needs = sorted(self.ledger.protected)
         self._running.append(step)
@@ -166,11 +178,17 @@ class Context:
             outputs = self._annotated(step, function(self, role, **options))
         finally:
             self._running.pop()
+        # A result that holds whole draws is outdated by a change to any variable.
+        whole = self.aligned_group in outputs or not step.axis
+        if outputs:
+            names = map(str, self.draws) if whole else step.subjects
+            step.fingerprints = self.ledger.fingerprints(step, names)
         if self.aligned_group in outputs:
             self._add_alignment(step, outputs)
         elif outputs:
             self.ledger.add(step, outputs)
         self._made_here.add(step.key)
+        self._summarised.append(complete(role))
         self.depend_on([step])
         return outputs
 
@@ -180,8 +198,8 @@ class Context:
         return self.result()
 
     def result(self) -> Data:
-        for finish in self.finishers:
-            finish(self)
+        for role in {id(role): role for role in self._summarised}.values():
+            role.finish(self)
         return self._container.rebuild(self.ledger.groups)
 
     def draws_to_edit(self) -> xr.Dataset:
@@ -214,11 +232,14 @@ class Context:
         }
 
     def _step(self, role: Role, summarizer: str, options: Mapping[str, Any]) -> Step:
-        subjects, axis = list(role.variables(self.draws)), axis_of(role, self.draws)
+        draws, role = self.draws, complete(role)
+        subjects, axis = role.variables(draws), role.axis(draws)
         name = options.get("name") or next(iter(axis), "")
-        return Step(
-            summarizer, name, describe(role), recorded(options), self.source, subjects, axis
-        )
+        step = Step(summarizer, name, role.record(), recorded(options), self.source, subjects, axis)
+        step.actions = recorded([action.record(draws) for _, action in actions_of(role, draws)])
+        step.partitions = role.partitions(draws)
+        step.scope = self.ledger.scope_for(step)
+        return step
 
     def _annotated(self, step: Step, outputs: Mapping[str, xr.Dataset]) -> Outputs:
         if not isinstance(outputs, Mapping) or not all(
@@ -242,6 +263,8 @@ class Context:
         """Lay aligned variables over the raw draws, beside those of other alignments."""
         moved = {*outputs[self.aligned_group].data_vars}
         for other in self.ledger.alignments():
+            if self.ledger.is_foreign(other):
+                continue
             if {*other.axis} & {*step.axis} and other.key not in self._made_here:
                 self.ledger.drop([other.key])
             elif {*other.axis} & {*step.axis} or moved & {*other.writes[other.aligned_group]}:
@@ -253,9 +276,13 @@ class Context:
                 )
         self.ledger.add(step, outputs)
         aligned = self.ledger.groups[self.aligned_group]
-        omitted = {name for other in self.ledger.alignments() for name in other.omits}
+        steps = self.ledger.alignments(self.group)
+        written = {name for other in steps for name in other.writes[self.aligned_group]}
+        # Raw draws of a role that has not aligned them would pass for aligned ones.
+        opaque = [role for role in self.roles if is_opaque(role, self.draws)]
+        omitted = {name for role in opaque for name in role.variables(self.draws)} - written
+        omitted |= {name for other in steps for name in other.omits}
         kept = [name for name in {**self.draws, **aligned} if name not in omitted]
-        written = {name for s in self.ledger.alignments() for name in s.writes[self.aligned_group]}
         raw = self.draws[[name for name in kept if name not in written]].drop_encoding()
         self.ledger.groups[self.aligned_group] = aligned.assign(raw.data_vars)[kept]
 
@@ -265,6 +292,8 @@ class _WatchedGroups(Mapping[str, xr.Dataset]):
         self._context, self._ledger = context, context.ledger
 
     def __getitem__(self, group: str) -> xr.Dataset:
+        own = f"{self._ledger.origin}_{group}"
+        group = own if any(step.scope for step in self._ledger.writers(own)) else group
         self._context.depend_on(self._ledger.writers(group))
         return self._ledger.groups[group]
 

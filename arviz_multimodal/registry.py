@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import xarray as xr
 
+from arviz_multimodal.role import Role
+
 Summarizer = Callable[..., Mapping[str, xr.Dataset]]
 Registered = TypeVar("Registered", bound=Summarizer)
 
@@ -56,8 +58,8 @@ def summarizers() -> dict[str, list[str]]:
     Returns
     -------
     dict
-        Their names, by the name of the role type. Those under ``"Joint"`` run once, over all
-        the roles of a call.
+        Their names, by the name of the role type. Those under ``"Role"`` serve any role, and those
+        under ``"Joint"`` run once, over all the roles of a call.
 
     Examples
     --------
@@ -69,6 +71,6 @@ def summarizers() -> dict[str, list[str]]:
 
 def summarizers_for(role: object) -> dict[str, Summarizer]:
     found: dict[str, Summarizer] = {}
-    for role_type in reversed(type(role).__mro__):
+    for role_type in (Role, *reversed(type(role).__mro__)):
         found |= _REGISTRY.get(role_type, {})
     return found

@@ -10,16 +10,9 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.registry import summarizers_for
-from arviz_multimodal.roles import Allocation, Components, Joint, Loadings, Role, describe
+from arviz_multimodal.role import complete, is_opaque, only_partitions
+from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 from arviz_multimodal.suggestion.suggesting import suggestions
-
-# In the order that lets each reuse those before it. Installing an extension never adds to these.
-DEFAULTS: dict[type, tuple[str, ...]] = {
-    Components: ("relabel",),
-    Loadings: ("align_loadings",),
-    Allocation: ("similarity", "partition", "credible_ball"),
-    Joint: ("modes", "representative"),
-}
 
 
 def summarize(
@@ -37,6 +30,7 @@ def summarize(
         The fit. It is not changed.
     *roles : Allocation, Components, Loadings or any Role
         What is symmetric in the model. With none, those of `suggest_roles` are used and printed.
+        If it finds none, the modes and a representative are those of the draws as they are.
     using : list of str, optional
         The summarizers to run, in place of the defaults. `summarizers` lists them.
     options : dict of dict, optional
@@ -62,15 +56,12 @@ def summarize(
                 f"{role!r} is not a role. Pass, as separate arguments, such roles as "
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
-    bare = bool(roles) and all(isinstance(role, Allocation) for role in roles)
-    context = Context(data, settings, bare=bare)
+    context = Context(data, settings, bare=takes_bare_labels(roles))
     context.roles = roles = roles or _assumed_roles(context)
-    plan = _plan(roles, None if using is None else as_names(using))
+    plan = _plan(roles, context.draws, None if using is None else as_names(using))
     options = options or {}
     for name in options:
         check_choice("summarizer in options", name, [n for _, names in plan for n in names])
-    for role, _ in plan:
-        role.variables(context.draws)  # so that a mistake in the last role costs no waiting
     for role, names in plan:
         for name in names:
             try:
@@ -79,26 +70,31 @@ def summarize(
                 if using is not None:
                     raise
                 warn(f"Carrying on without {name}. {error}")
-        if using is None and not isinstance(role, tuple(DEFAULTS)):
-            _align_new_role(context, role)
+        if using is None and role is not plan[-1][0] and is_opaque(role, context.draws):
+            _align_opaque_role(context, role)
     return context.result()
 
 
 def _assumed_roles(context: Context) -> tuple[Role, ...]:
     found = suggestions(context)
-    if found.questions or not found:
+    if found.questions:
         raise ValueError(f"summarize needs to be given roles here.\n{found!r}")
-    print(f"No roles were given, so these are assumed:\n{found.evidence()}")
+    assumed = "these are" if found else "no symmetry is"
+    print(f"No roles were given, so {assumed} assumed:\n{found.evidence()}")
     return tuple(found)
 
 
-def _plan(roles: tuple[Role, ...], using: tuple[str, ...] | None) -> list[tuple[Role, list[str]]]:
-    """Each role with its summarizers, in the order to run them."""
-    given = [role for i, role in enumerate(roles) if describe(role) not in map(describe, roles[:i])]
-    implied = [
-        Allocation(r.allocation) for r in given if isinstance(r, Components) and r.allocation
-    ]
-    parts = [*given, *(role for role in implied if role not in given), Joint(tuple(given))]
+def _plan(
+    roles: tuple[Role, ...], draws: xr.Dataset, using: tuple[str, ...] | None
+) -> list[tuple[Role, list[str]]]:
+    """Each role with its summarizers, in the order to run them. The last is all roles at once."""
+    # Reading the variables here also means that a mistake in the last role costs no waiting.
+    records = [(complete(role).record(), role.variables(draws)) for role in roles]
+    given = [role for i, role in enumerate(roles) if records[i] not in records[:i]]
+    joint = Joint(tuple(given))
+    stated = [name for r in given if only_partitions(r, draws) for name in r.variables(draws)]
+    implied = [Allocation(name) for name in joint.partitions(draws) if name not in stated]
+    parts = [*given, *implied, joint]
     for name in using or ():
         known = [name for part in parts for name in summarizers_for(part)]
         if name not in known:
@@ -108,15 +104,15 @@ def _plan(roles: tuple[Role, ...], using: tuple[str, ...] | None) -> list[tuple[
     plan = []
     for role in parts:
         known = list(summarizers_for(role))
-        defaults = next((names for kind, names in DEFAULTS.items() if isinstance(role, kind)), None)
+        defaults = complete(role).defaults
         wanted = using if using is not None else defaults or known
         ordered = dict.fromkeys([*(defaults or ()), *wanted])
         plan.append((role, [name for name in ordered if name in wanted and name in known]))
     return plan
 
 
-def _align_new_role(context: Context, role: Role) -> None:
-    """Put a new role's comparable draws among the aligned ones, unless its summarizers did."""
+def _align_opaque_role(context: Context, role: Role) -> None:
+    """Put its comparable draws among the aligned ones, unless its summarizers did."""
 
     def comparable(context: Context, role: Role) -> dict[str, xr.Dataset]:
         found, raw = role.comparable(context), context.draws
@@ -126,5 +122,5 @@ def _align_new_role(context: Context, role: Role) -> None:
         return {context.aligned_group: xr.Dataset(aligned)}
 
     others = [step for step in context.ledger.alignments() if step.summarizer != "comparable"]
-    if describe(role) not in [step.role for step in others]:
+    if complete(role).record() not in [step.role for step in others]:
         context.record(role, "comparable", comparable, {})

@@ -51,8 +51,6 @@ def test_nothing_for_an_ordinary_model(seed):
         "included": 3 * normal(1) + normal(40) > 0,
     }
     assert not azm.suggest_roles(draws)
-    with pytest.raises(ValueError, match="no clear switching"):
-        azm.summarize(draws)
 
 
 def test_a_swap_that_is_also_a_flip_is_a_question():

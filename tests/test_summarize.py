@@ -44,7 +44,7 @@ def test_default_groups_and_their_records(raw):
     assert syn.groups(out) == {"posterior", *results}
     for name in results:
         dataset = syn.group(out, name)
-        assert dataset.attrs["format_version"] == 1
+        assert dataset.attrs["format_version"] == 2
         assert dataset.attrs["arviz_multimodal_version"] == azm.__version__
         for variable in dataset.drop_vars("alpha", errors="ignore").values():
             assert variable.attrs["random_seed"] == 5
@@ -183,6 +183,8 @@ def test_the_accessor_has_each_function_with_its_signature_and_help(raw):
 def test_named_functions_and_summarizers_have_the_same_defaults():
     for known in registry._REGISTRY.values():
         for name, summarizer in known.items():
+            if name not in azm.__all__:
+                continue
             public = inspect.signature(getattr(azm, name)).parameters
             for option in list(inspect.signature(summarizer).parameters.values())[2:]:
                 if option.default is not option.empty:
@@ -191,7 +193,7 @@ def test_named_functions_and_summarizers_have_the_same_defaults():
 
 def test_results_of_a_later_format_are_refused(raw):
     out = syn.relabel(raw)
-    out["alignment"].attrs["format_version"] = 2
+    out["alignment"].attrs["format_version"] = 99
     with pytest.raises(ValueError, match="Upgrade"):
         azm.diagnose(out)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array, kernel, summing_kernel
-from arviz_multimodal.symmetry._transform import Transform
+from arviz_multimodal.symmetry import PERMUTATION, Symmetry, Transform
 
 
 class Cost:
@@ -17,7 +17,7 @@ class Cost:
     blocks of them, here or on a Dask worker.
     """
 
-    def __init__(self, symmetry: str = "permutation") -> None:
+    def __init__(self, symmetry: Symmetry = PERMUTATION) -> None:
         self.symmetry = symmetry
 
     def features(self, *block: Array) -> Any:
@@ -41,13 +41,24 @@ class Cost:
 
     def total(self, features: Any, transform: Transform) -> Array:
         """The sum of the aligned tables."""
-        if transform.rotation is not None:
-            return (features @ transform.matrix()).sum(0)
+        if not transform.keeps_values:
+            return transform.move(features, [2]).sum(0)
         columns = _columns(features)
         total = np.zeros(columns.shape[1:])
-        permutation, sign = (np.array(part, order="C") for part in transform.arrays)
-        _add_aligned(columns, permutation, sign, total)
+        permutation = np.array(transform.permutation, np.int64, order="C")
+        _add_aligned(columns, permutation, np.array(transform.sign, np.int8, order="C"), total)
         return total.T
+
+
+class ScaledDistance(Cost):
+    """Squared distance, with each feature divided by its own (feature, 1) unit."""
+
+    def __init__(self, symmetry: Symmetry, units: Array) -> None:
+        super().__init__(symmetry)
+        self.units = units
+
+    def features(self, *block: Array) -> Array:
+        return super().features(block[0] if (self.units == 1).all() else block[0] / self.units)
 
 
 def _columns(tables: Array) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import entries_per_draw, scan, spaced_rows, take_rows
 from arviz_multimodal.alignment._cost import Cost
-from arviz_multimodal.symmetry._assignment import match
 from arviz_multimodal.symmetry._transform import Transform
 
 MAX_SWEEPS = 200
@@ -70,7 +69,7 @@ class Problem:
 
     def draw(self, position: int) -> Array:
         """One draw as a reference."""
-        return self.rows(np.array([position])).mean(Transform.permuting(np.arange(self.size)[None]))
+        return self.rows(np.array([position])).mean(Transform.identity(1, self.size))
 
     def sweep(self, reference: Array, invariant: Array | None = None) -> Alignment:
         """Match every draw to a fixed reference."""
@@ -128,8 +127,8 @@ class Problem:
 
 def _match_block(cost: Cost, weights: Array, first: bool, *block: Array) -> tuple:
     features = cost.features(*block)
-    with np.errstate(over="ignore", invalid="ignore"):  # `match` reports an overflow
-        found = match(cost.scores(features, weights), cost.symmetry)
+    with np.errstate(over="ignore", invalid="ignore"):  # `best_match` reports an overflow
+        found = cost.symmetry.best_match(cost.scores(features, weights))
     return cost.total(features, found.transform), found, cost.invariant(features) if first else None
 
 

@@ -1,10 +1,14 @@
 """`apply_alignment`: a stored alignment, carried to another group with the same draws."""
 
+from dataclasses import replace
+from functools import partial
+
 import xarray as xr
 
-from arviz_multimodal.alignment.label_spelling import read_coding
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.following import moved_variables
 from arviz_multimodal.alignment.omissions import warn_of_omissions
-from arviz_multimodal.alignment.variables import moved, read_transform, recoded
+from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import (
@@ -12,13 +16,16 @@ from arviz_multimodal.data.draws import (
     Names,
     as_names,
     get_variable,
-    is_sampled,
+    select,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Step, is_result
+from arviz_multimodal.data.label_spelling import read_spelling
+from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.roles import Components, Joint, Loadings, restore, variables_along
+from arviz_multimodal.role import variables_along
+from arviz_multimodal.roles import Joint
 
+ARGUMENTS = {"labels": "allocation", "along": "linked", "unsigned": "unsigned"}  # by way
 DENSITY_GROUPS = ("log_prior", "log_likelihood")
 
 
@@ -60,11 +67,15 @@ def apply_alignment(
     ('chain', 'draw', 'component')
     """
     opened = Context(result, {"group": group})
+    opened.ledger.refuse_replaced()
     steps = opened.ledger.alignments()
-    if not steps or not all(restore(step.role) and opened.ledger.outputs(step) for step in steps):
+    source = steps[0].source["group"] if steps else None
+    if not steps or len(stored_alignments(opened.ledger, source)) < len(
+        opened.ledger.alignments(source)
+    ):
         raise ValueError(
-            "There is no stored transform to apply. Pass the whole result of relabel or "
-            "align_loadings; a role of your own stores none."
+            "There is no stored transform to apply. Pass the whole result of relabel, "
+            "align_loadings or summarize; a role with no action stores none."
         )
     if group == steps[0].source["group"] or is_result(opened.ledger.groups[group]):
         raise ValueError(
@@ -72,7 +83,12 @@ def apply_alignment(
         )
     if group.startswith(("prior", "warmup")) and not steps[0].source["group"].startswith(group[:5]):
         raise ValueError(f"{group!r} holds other draws than those aligned. Align it on its own.")
-    settings = Settings(group=steps[0].source["group"], n_jobs=n_jobs, progressbar=progressbar)
+    settings = Settings(
+        group=source,
+        sample_dims=steps[0].source["sample_dims"],
+        n_jobs=n_jobs,
+        progressbar=progressbar,
+    )
     context = Context(result, settings)
     extra = {"allocation": allocation, "linked": linked, "unsigned": unsigned}
     options = {"name": group} | {option: as_names(names) for option, names in extra.items()}
@@ -81,62 +97,100 @@ def apply_alignment(
 
 
 def _apply_alignment(context: Context, role: Joint, *, name: str, **extra: tuple) -> Outputs:
-    steps, alignment = context.ledger.alignments(), context.groups["alignment"]
-    draws = with_sample_dims(context.groups[name], steps[0].source["sample_dims"])
-    whole = with_sample_dims(context.groups[context.group], steps[0].source["sample_dims"])
-    if not all(draws.indexes[dim].equals(whole.indexes[dim]) for dim in SAMPLE_DIMS):
+    alignments = stored_alignments(context.ledger, context.group)
+    context.depend_on(stored.step for stored in alignments)
+    draws = with_sample_dims(context.groups[name], context.sample_dims)
+    if not all(draws.indexes[dim].equals(context.draws.indexes[dim]) for dim in SAMPLE_DIMS):
         raise ValueError(
             f"{name!r} has other chains or draws than {context.group!r}. A transform belongs to "
             "one draw, so the two must match exactly."
         )
-    draws = draws.sel({dim: alignment[dim].values for dim in SAMPLE_DIMS})
-    for option, names in extra.items():
-        kind = "Components" if option == "allocation" else "Loadings"
-        if names and [step.role["type"] for step in steps].count(kind) != 1:
-            raise ValueError(f"{option}= needs exactly one stored alignment of {kind}.")
-        for variable in names:
+    aligned_draws = {dim: alignments[0].group.indexes[dim] for dim in SAMPLE_DIMS}
+    draws = select(
+        draws, {d: i.values for d, i in aligned_draws.items() if not i.equals(draws.indexes[d])}
+    )
+    for way, argument in ARGUMENTS.items():
+        if extra[argument] and sum(_takes(stored, way) for stored in alignments) != 1:
+            kind = "Components" if way == "labels" else "Loadings"
+            raise ValueError(f"{argument}= needs exactly one stored alignment of {kind}.")
+        for variable in extra[argument]:
             get_variable(draws, variable)
-    for step in steps:
-        draws = _follow(context, step, draws, name in DENSITY_GROUPS, extra)
+    for stored in alignments:
+        further = {n: w for w, arg in ARGUMENTS.items() for n in extra[arg] if _takes(stored, w)}
+        draws = _in_stored_order(draws, context.draws, stored.action, name)
+        draws = _follow(context, stored, draws, further, name in DENSITY_GROUPS)
     return {f"{name}_aligned": draws.drop_attrs(deep=False)}
 
 
+def _takes(stored: StoredAlignment, way: str) -> bool:
+    """Whether further variables could follow this alignment in that way."""
+    if way == "labels":
+        return stored.action.reach(stored.group).only_permutes
+    return not stored.action.takes_all
+
+
+def _in_stored_order(draws: xr.Dataset, raw: xr.Dataset, action: Action, name: str) -> xr.Dataset:
+    """A transform moves positions, so the group's columns must stand as the raw draws' do."""
+    for dim in {*action.dims} & {*draws.dims} & {*raw.dims}:
+        own, wanted = draws.get_index(dim), raw.get_index(dim)
+        if len(own) != len(wanted):
+            raise ValueError(f"The group must have size {len(wanted)} along {dim!r}.")
+        if own.equals(wanted):
+            continue
+        if own.is_unique and {*own} == {*wanted}:
+            draws = draws.isel({dim: own.get_indexer(wanted)})
+        elif not any(list(index) == list(range(len(index))) for index in (own, wanted)):
+            raise ValueError(
+                f"Along {dim!r}, {name!r} has the labels {listing(own)}, but the draws that were "
+                f"aligned have {listing(wanted)}. Give it the same ones."
+            )
+    return draws
+
+
 def _follow(
-    context: Context, step: Step, draws: xr.Dataset, densities: bool, extra: dict[str, tuple]
+    context: Context,
+    stored: StoredAlignment,
+    draws: xr.Dataset,
+    further: dict[str, str],
+    densities: bool,
 ) -> xr.Dataset:
     """The group after one stored alignment."""
-    role, alignment, workers = restore(step.role), context.groups["alignment"], context.workers
-    if isinstance(role, Loadings):
-        dims, symmetry = role.factor_dims or (), role.symmetry if role.factor_dims else "flip"
-        signed = [role.var_name, *role.linked, *extra["linked"]]
-        plain, labels, excluded = [*role.unsigned, *extra["unsigned"]], [], []
-    else:
-        assert isinstance(role, Components)
-        dims, symmetry, signed, excluded = role.dims, "permutation", [], list(role.exclude)
-        plain, labels = variables_along(draws, dims), [role.allocation, *extra["allocation"]]
+    action, transform, workers = stored.action, stored.transform, context.workers
+    on_axis = variables_along(draws, action.dims)
+    named = {**action.follows, **further}
     if densities:
-        plain, signed, labels = variables_along(draws, dims), [], []
-    transform = read_transform(alignment, step.name, symmetry)
-    if any(draws.sizes.get(dim, transform.size) != transform.size for dim in dims):
-        raise ValueError(f"The group must have size {transform.size} along {listing(dims)}.")
-    ways = dict.fromkeys(plain if symmetry != "rotation" else (), transform.unsigned())
-    ways |= dict.fromkeys(signed, transform)
-    aligned = {
-        name: moved(draws[name], dims, way, workers)
-        for name, way in ways.items()
-        if name in draws and is_sampled(draws[name]) and (not dims or {*dims} & {*draws[name].dims})
+        named = {} if action.reach(stored.group).mixes else dict.fromkeys(on_axis, "unsigned")
+    elif action.takes_all:
+        named = dict.fromkeys(on_axis, "along") | named
+    follows = {
+        name: way
+        for name, way in named.items()
+        if name in draws and name not in action.excluded and action.can_follow(draws[name], way)
     }
-    for name in {*labels} & {*draws.data_vars}:
-        base = alignment[f"{step.name}_permutation"].attrs.get("base")
-        coding = read_coding(draws[name], alignment[step.name], base, workers)
-        aligned[str(name)] = recoded(draws[name], coding, transform, workers)
-    stuck = {*variables_along(draws, dims), *({*signed} & {*draws})} - {*aligned, *excluded}
-    if stuck:
+    spellings = {
+        name: read_spelling(draws[name], stored.group[action.name], stored.base, workers)
+        for name, way in follows.items()
+        if way == "labels"
+    }
+    if follows:
+        own = replace(action, follows=follows)
+        draws = draws.assign(moved_variables(own, draws, transform, spellings, workers))
+    expected = () if action.takes_all else {*named} & {*draws}
+    if stuck := {*on_axis, *expected} - {*follows, *action.excluded}:
         warn(
-            f"{listing(sorted(stuck))} cannot follow the alignment along {listing(dims)}, so it "
-            "is left out. If it is not a log density, list it in linked or unsigned."
+            f"{listing(sorted(stuck))} cannot follow the alignment along {listing(action.dims)}, "
+            "so it is left out. If it is not a log density, list it in linked or unsigned."
         )
-    draws = draws.assign(aligned).drop_vars([*stuck, *excluded], errors="ignore")
+    draws = draws.drop_vars([*stuck, *action.excluded], errors="ignore")
     if not densities:
-        warn_of_omissions(draws.drop_vars(list(aligned)), transform, symmetry, dims)
+        warn_of_omissions(
+            draws.drop_vars(list(follows)), action, transform, partial(_advice, action)
+        )
     return draws
+
+
+def _advice(action: Action, name: str, way: str, dims: tuple[str, ...]) -> str:
+    fixes = [f"rename {listing(dims)} to {action.name!r}"] if dims else []
+    if way == "labels" or not action.takes_all:
+        fixes.append(f"pass {ARGUMENTS[way]}={name!r}")
+    return " and ".join(fixes)

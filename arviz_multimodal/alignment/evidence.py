@@ -10,12 +10,14 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.data._convergence import ess
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_samples
-from arviz_multimodal.symmetry._transform import Transform
+from arviz_multimodal.symmetry import Reach, Transform
 
 SAMPLE_DRAWS = 1000
 SAMPLE_ENTRIES = 1 << 22
 STANDARD_ERRORS = 4.0
+ESS_ENTRIES = 5
 # Chains that mix slowly differ by chance, by a few parts in their effective sample size.
 CHANCE_FALL = 20.0  # over that size
 LARGE_FALL = 0.2  # which counts however slow they are
@@ -42,12 +44,17 @@ def is_numeric(variable: xr.DataArray) -> bool:
 
 
 def best_evidence(
-    variable: xr.DataArray, transform: Transform, symmetry: str, aligned_dims: Sequence[str] = ()
+    variable: xr.DataArray,
+    transform: Transform,
+    reach: Reach,
+    aligned_dims: Sequence[str] = (),
+    *,
+    has_axis: bool = True,
 ) -> Evidence | None:
     """The way of following that most reduces the variable's spread, or None if it has no way.
 
-    ``aligned_dims`` are those along which it has already been transformed. With a single factor
-    that has no axis, ``symmetry`` is "flip".
+    ``aligned_dims`` are those along which it has already been transformed. ``has_axis`` is
+    false for a single factor.
     """
     if not is_numeric(variable):
         return None
@@ -57,18 +64,20 @@ def best_evidence(
         for axis, dim in enumerate(dims, start=1)
         if variable.sizes[dim] == transform.size and dim not in aligned_dims
     ]
-    may_be_labels = symmetry == "permutation" and dims and not {*dims} & {*aligned_dims}
-    if not (axes or symmetry == "flip" or (may_be_labels and _whole(flatten(variable), 1))):
+    may_be_labels = reach.only_permutes and dims and not {*dims} & {*aligned_dims}
+    if not (axes or not has_axis or (may_be_labels and _whole(flatten(variable), 1))):
         return None
     rows = sample_rows(variable)
     values, transform = np.asarray(flatten(variable)[rows], float), transform.rows(rows)
     if not np.isfinite(values).all():
         return None
     found = []
-    for way, chosen, after in _ways(values, axes, transform, symmetry):
+    for way, chosen, after in _ways(values, axes if has_axis else None, transform, reach):
         names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))
-        least_fall = min(LARGE_FALL, CHANCE_FALL / _effective_size(after))
-        change = _change(deviations(values), deviations(after), least_fall)
+        spreads = deviations(values), deviations(after)
+        change = _change(*spreads, LARGE_FALL)
+        if not change[1] and _change(*spreads, CHANCE_FALL / len(values))[1]:
+            change = _change(*spreads, CHANCE_FALL / _effective_size(after))
         found.append(Evidence(str(variable.name), way, names, *change))
     if may_be_labels and (codes := _as_codes(values, transform.size)):
         before = disagreements(codes[0], transform.size)
@@ -80,18 +89,18 @@ def best_evidence(
 
 
 def _ways(
-    values: Array, axes: list[int], transform: Transform, symmetry: str
+    values: Array, axes: list[int] | None, transform: Transform, reach: Reach
 ) -> Iterator[tuple[str, Sequence[int], Array]]:
     has_sign = bool((values < 0).any())
-    if symmetry == "flip":
+    if axes is None:
         if has_sign:
             yield "along", (), transform.move(values, ())
         return
     for count in range(1, min(len(axes), 3) + 1):
         for chosen in combinations(axes, count):
-            if symmetry == "permutation" or has_sign or count > 1:
+            if reach.only_permutes or has_sign or count > 1:
                 yield "along", chosen, transform.move(values, chosen)
-            elif symmetry == "signed_permutation":
+            elif reach.permutes and not reach.mixes:
                 yield "unsigned", chosen, transform.unsigned().move(values, chosen)
 
 
@@ -122,10 +131,11 @@ def disagreements(codes: Array, size: int) -> Array:
 
 
 def _effective_size(values: Array) -> float:
-    """From the lag-one autocorrelation, pooled over entries."""
-    spread = ((values - values.mean(axis=0)) ** 2).sum()
-    step = (np.diff(values, axis=0) ** 2).sum() / (2 * spread) if spread > 0 else 1.0
-    return max(1.0, len(values) * min(step, 1) / (2 - min(step, 1)))
+    """ArviZ's, of the draws laid end to end, along the entries that vary most."""
+    flat = values.reshape(len(values), -1)
+    widest = np.argsort(-flat.var(axis=0), kind="stable")[:ESS_ENTRIES]
+    sizes = ess(flat[None, :, widest], "mean")
+    return float(min(np.nanmedian(sizes), len(flat))) if np.isfinite(sizes).any() else len(flat)
 
 
 def _change(before: Array, after: Array, least_fall: float) -> tuple[float, bool]:

@@ -1,119 +1,145 @@
 """Which step wrote which result variable, so that calls chain and nothing stale survives."""
 
-import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.data.containers import Data, group_names, read
-from arviz_multimodal.data.draws import with_sample_dims
+from arviz_multimodal.data.draws import is_sampled, with_sample_dims
+from arviz_multimodal.data.fingerprints import Fingerprint, fingerprint
+from arviz_multimodal.data.steps import Step, read_steps, stamped
 from arviz_multimodal.errors import listing
-
-FORMAT_VERSION = 1
-PACKAGE_VERSION = version("arviz_multimodal")
-LARGEST_RECORDED_ARRAY = 100
-
-
-@dataclass
-class Step:
-    """One run of one summarizer. It is stored as JSON in each group that it wrote to."""
-
-    summarizer: str
-    name: str
-    role: dict[str, Any]
-    options: dict[str, Any]
-    source: dict[str, Any]  # group, sample_dims, coords and shape of the draws
-    subjects: list[str]
-    axis: list[str]
-    needs: list[str] = field(default_factory=list)
-    omits: list[str] = field(default_factory=list)
-    overlooked: dict[str, str] = field(default_factory=dict)  # variables that follow, with the fix
-    writes: dict[str, list[str]] = field(default_factory=dict)
-
-    @property
-    def key(self) -> str:
-        return f"{self.summarizer}:{self.name}"
-
-    @property
-    def aligned_group(self) -> str:
-        return f"{self.source['group']}_aligned"
-
-    @property
-    def is_alignment(self) -> bool:
-        return self.aligned_group in self.writes
-
-
-def recorded(value: Any) -> Any:
-    """A value as JSON would return it. Large arrays and functions are only described."""
-
-    def describe(item: Any) -> Any:
-        if hasattr(item, "shape"):
-            small = np.prod(item.shape) <= LARGEST_RECORDED_ARRAY
-            return np.asarray(item).tolist() if small else f"array of shape {item.shape}"
-        if isinstance(item, Mapping):
-            return dict(item)
-        if callable(item):
-            return getattr(item, "__name__", type(item).__name__)
-        return str(item)
-
-    return json.loads(json.dumps(value, default=describe, skipkeys=True))
-
-
-def storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    """Attrs as strings and numbers, which both netCDF and Zarr return unchanged."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, bool):
-            return int(value)
-        return value if isinstance(value, str | Real) else json.dumps(recorded(value))
-
-    return {str(name): convert(value) for name, value in attrs.items()}
-
-
-def is_result(dataset: xr.Dataset) -> bool:
-    return "arviz_multimodal_version" in dataset.attrs
 
 
 class Ledger:
-    """A working copy of all groups, with the steps that made the result groups."""
+    """A working copy of all groups, with the steps that made the result groups.
+
+    Results whose draws were since replaced are dropped, and ``replaced`` names those variables.
+    """
 
     def __init__(self, groups: Mapping[str, xr.Dataset], source_group: str = "") -> None:
         self.groups = dict(groups)
-        self.steps: dict[str, Step] = {}
-        for name, dataset in self.groups.items():
-            if is_result(dataset) and dataset.attrs["format_version"] > FORMAT_VERSION:
-                raise ValueError(
-                    f"Group {name!r} was written by arviz_multimodal "
-                    f"{dataset.attrs['arviz_multimodal_version']}. Upgrade to read it."
-                )
-            if is_result(dataset):
-                steps = (Step(**record) for record in json.loads(dataset.attrs["steps"]))
-                # A result group passed under another name is plain draws.
-                self.steps |= {step.key: step for step in steps if name in step.writes}
+        self.steps = {
+            step.key: step for name, dataset in groups.items() for step in read_steps(name, dataset)
+        }
+        self.origin = self._origin(source_group)
+        self.protected: set[str] = set()
+        self._fingerprints: dict[tuple[str, str], Fingerprint | None] = {}
+        stale = {key: self._replaced(step) for key, step in self.steps.items()}
+        self.replaced = sorted({name for names in stale.values() for name in names})
+        self.drop(key for key, names in stale.items() if names)
         self.protected = {step.key for step in self.writers(source_group)}
 
     def writers(self, group: str) -> list[Step]:
         return [step for step in self.steps.values() if group in step.writes]
 
-    def find(self, summarizer: str) -> list[Step]:
-        return [step for step in self.steps.values() if step.summarizer == summarizer]
+    def visible(self) -> list[Step]:
+        """The steps on the draws in hand, then those on others that have the plain names."""
+        own = [step for step in self.steps.values() if not self.is_foreign(step)]
+        return own + [s for s in self.steps.values() if not s.scope and self.is_foreign(s)]
 
-    def alignments(self) -> list[Step]:
-        return [step for step in self.steps.values() if step.is_alignment]
+    def find(self, summarizer: str) -> list[Step]:
+        return [step for step in self.visible() if step.summarizer == summarizer]
+
+    def alignments(self, group: str | None = None) -> list[Step]:
+        """Those of one group of draws, or of any."""
+        steps = (step for step in self.visible() if step.is_alignment)
+        return [step for step in steps if group in (None, step.source["group"])]
 
     def outputs(self, step: Step) -> dict[str, xr.Dataset] | None:
-        """What a step wrote, or None if the user has since removed some of it."""
+        """What a step wrote, by plain name, or None if the user has since removed some of it."""
         if any({*names} - {*self.groups.get(group, ())} for group, names in step.writes.items()):
             return None
-        return {group: self.groups[group][names] for group, names in step.writes.items()}
+        return {
+            step.unscoped(group): self.groups[group][names] for group, names in step.writes.items()
+        }
+
+    def _origin(self, group: str) -> str:
+        """The user's own group from which a group's draws were made."""
+        makers = [step for step in self.writers(group) if step.source["group"] != group]
+        return self._origin(makers[0].source["group"]) if makers else group
+
+    def is_foreign(self, step: Step) -> bool:
+        """Whether a step worked on other draws than those in hand, such as the prior's."""
+        return self._origin(step.source["group"]) != self.origin
+
+    def fingerprints(self, step: Step, names: Iterable[str]) -> dict[str, list[int]]:
+        """Of these variables of a step's source, as they are now.
+
+        A variable that Dask holds is read only if it is a subject.
+        """
+        group, draws, found = step.source["group"], None, {}
+        for name in names:
+            variable = self.groups.get(group, xr.Dataset()).variables.get(name)
+            if variable is None or (variable.chunks and name not in step.subjects):
+                continue
+            if (group, name) not in self._fingerprints:
+                draws = draws or with_sample_dims(self.groups[group], step.source["sample_dims"])
+                has_draws = name in draws and is_sampled(draws[name]) and variable.size
+                self._fingerprints[group, name] = fingerprint(draws[name]) if has_draws else None
+            if mark := self._fingerprints[group, name]:
+                found[name] = list(mark)
+        return found
+
+    def _replaced(self, step: Step) -> list[str]:
+        """The variables that have the layout that the step saw, but other values."""
+        try:
+            now = self.fingerprints(step, step.fingerprints)
+        except ValueError:  # the group has lost its draws
+            return []
+        then = step.fingerprints
+        return [name for name in now if now[name][0] == then[name][0] and now[name] != then[name]]
+
+    def is_current(self, step: Step) -> bool:
+        """Whether the step's subjects still have the values that it saw, whatever their coords."""
+        now = self.fingerprints(step, {*step.subjects} & {*step.fingerprints})
+        return all(mark[1] == step.fingerprints[name][1] for name, mark in now.items())
+
+    def refuse_replaced(self) -> None:
+        """For a reader, which cannot make the results again."""
+        if self.replaced:
+            raise ValueError(
+                f"The draws of {listing(self.replaced)} were replaced after the results were made "
+                "from them. Make the results again."
+            )
+
+    def scope_for(self, step: Step) -> str:
+        """A prefix if results of other draws, such as the posterior's, are in the step's way."""
+        if self.origin == "posterior":
+            return ""
+        same = [s for s in self.steps.values() if _compete(s, step)]
+        taken = any(s.scope == self.origin or (not s.scope and self.is_foreign(s)) for s in same)
+        return self.origin if taken else ""
+
+    def make_way(self, step: Step) -> None:
+        """Move results of other draws that hold the step's names to groups with a prefix."""
+        for rival in [s for s in self.steps.values() if _compete(s, step)]:
+            if self.is_foreign(rival) and not (step.scope or rival.scope):
+                self._set_aside(self._origin(rival.source["group"]))
+
+    def _set_aside(self, origin: str) -> None:
+        steps = [
+            step
+            for step in self.steps.values()
+            if not step.scope and self._origin(step.source["group"]) == origin
+        ]
+        self.drop([step.key for step in steps if self.outputs(step) is None])
+        moving = [(step, self.outputs(step) or {}) for step in steps if step.key in self.steps]
+        keys = {step.key for step, _ in moving}
+        for step, outputs in moving:
+            del self.steps[step.key]
+            step.scope = origin
+            step.needs = [f"{origin}/{key}" if key in keys else key for key in step.needs]
+            for group in [group for group in outputs if step.scoped(group) != group]:
+                names = step.writes.pop(group)
+                self._remove(group, names)
+                self.groups[step.scoped(group)] = self._merged(step.scoped(group), outputs[group])
+                step.writes[step.scoped(group)] = names
+            self.steps[step.key] = step
+        for group in {group for step, _ in moving for group in step.writes}:
+            self._stamp(group)
 
     def raw_draws(self, step: Step) -> xr.Dataset:
         """The draws that a step worked on, as far as the user has kept them."""
@@ -152,6 +178,7 @@ class Ledger:
         self._stamp(group)
 
     def add(self, step: Step, outputs: Mapping[str, xr.Dataset]) -> None:
+        outputs = {step.scoped(group): dataset for group, dataset in outputs.items()}
         step.writes = {group: list(map(str, ds.data_vars)) for group, ds in outputs.items()}
         for group, dataset in outputs.items():
             self.groups[group] = self._merged(group, dataset)
@@ -185,16 +212,15 @@ class Ledger:
         self.groups[group] = stamped(self.groups[group], self.writers(group))
 
 
-def stamped(dataset: xr.Dataset, steps: Iterable[Step]) -> xr.Dataset:
-    """A result group, with the record of the steps that wrote it."""
-    return dataset.assign_attrs(
-        arviz_multimodal_version=PACKAGE_VERSION,
-        format_version=FORMAT_VERSION,
-        steps=json.dumps([asdict(step) for step in steps]),
-    )
+def _compete(first: Step, second: Step) -> bool:
+    """Whether the two would write the same names, or transforms of different draws."""
+    same = (first.summarizer, first.name) == (second.summarizer, second.name)
+    return same or bool(first.is_alignment and second.axis and second.actions)
 
 
 def steps_of(result: Data) -> list[Step]:
-    """The steps that made a result's groups, whichever group holds the draws."""
+    """The steps that made a result's plainly named groups, whichever group holds the draws."""
     any_group = next(iter(group_names(result)), None)
-    return list(Ledger(read(result, any_group).groups).steps.values())
+    ledger = Ledger(read(result, any_group).groups)
+    ledger.refuse_replaced()
+    return ledger.visible()

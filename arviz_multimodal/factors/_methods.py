@@ -8,32 +8,25 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import convert, scan
-from arviz_multimodal.alignment._cost import Cost
+from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import Alignment, Problem
 from arviz_multimodal.factors._varimax import varimax
-from arviz_multimodal.symmetry._transform import Transform
-
-
-class WeightedDistance(Cost):
-    """Squared distance with a weight for each item, over all rotations."""
-
-    def __init__(self, item_weights: Array) -> None:
-        super().__init__("rotation")
-        self.scale = np.sqrt(item_weights)[:, None]
-
-    def features(self, *block: Array) -> Array:
-        return super().features(block[0] * self.scale)
+from arviz_multimodal.symmetry import SIGNED_PERMUTATION, Symmetry, Transform
 
 
 @dataclass(frozen=True)
 class Factors:
+    """Loadings to align. Means are found in the items' (item, 1) ``units``."""
+
     loadings: Array
-    symmetry: str
+    units: Array
+    symmetry: Symmetry
     normalize: bool
     workers: Workers
     rng: np.random.Generator
 
-    def problem(self, cost: Cost) -> Problem:
+    def problem(self, units: Array | None = None) -> Problem:
+        cost = ScaledDistance(self.symmetry, self.units if units is None else units)
         return Problem(cost, [self.loadings], self.loadings.shape[2], self.workers)
 
     def each_draw(self, function: Callable[[Array], Array], label: str) -> Array:
@@ -43,13 +36,13 @@ class Factors:
 
     def match_columns(self, solve: Callable[[Problem], Alignment]) -> Alignment:
         """Match signs and columns, after varimax if and only if the symmetry allows it."""
-        if self.symmetry != "rotation":
-            return solve(self.problem(Cost(self.symmetry)))
-        rotation = self.each_draw(partial(varimax, normalize=self.normalize), "Varimax")
+        if not self.symmetry.reach(self.loadings.shape[2]).mixes:
+            return solve(self.problem())
+        rotation = self.each_draw(partial(_varimax, self.units, self.normalize), "Varimax")
         arrays, shape = [self.loadings, rotation], self.loadings.shape[:0:-1]
         columns = convert(_rotated_columns, arrays, shape, np.float64, self.workers)
-        rotated = replace(self, loadings=columns.swapaxes(1, 2))
-        found = solve(rotated.problem(Cost("signed_permutation")))
+        rotated = replace(self, loadings=columns.swapaxes(1, 2), symmetry=SIGNED_PERMUTATION)
+        found = solve(rotated.problem())
         return replace(found, transform=found.transform._replace(rotation=rotation))
 
     def to_varimax(self, found: Alignment) -> Alignment:
@@ -57,6 +50,10 @@ class Factors:
         turn = varimax(found.mean[None], self.normalize)[0]
         transform = found.transform._replace(rotation=found.transform.matrix() @ turn)
         return replace(found, transform=transform, mean=found.mean @ turn)
+
+
+def _varimax(units: Array, normalize: bool, loadings: Array) -> Array:
+    return varimax(loadings if (units == 1).all() else loadings / units, normalize)
 
 
 def _rotated_columns(loadings: Array, rotation: Array) -> Array:
@@ -70,7 +67,7 @@ def _rsp(factors: Factors) -> Alignment:
 
 def _match_align(factors: Factors) -> Alignment:
     """One pass against the draw of median spectral norm (Poworoznek, Ferrari and Dunson)."""
-    norms = factors.each_draw(_spectral_norms, "Choosing the pivot")
+    norms = factors.each_draw(partial(_spectral_norms, factors.units), "Choosing the pivot")
     pivot = int(np.argsort(norms, kind="stable")[(len(norms) - 1) // 2])
 
     def against_pivot(problem: Problem) -> Alignment:
@@ -81,12 +78,12 @@ def _match_align(factors: Factors) -> Alignment:
     return factors.match_columns(against_pivot)
 
 
-def _spectral_norms(loadings: Array) -> Array:
-    return np.linalg.svdvals(np.asarray(loadings, np.float64))[:, 0]
+def _spectral_norms(units: Array, loadings: Array) -> Array:
+    return np.linalg.svdvals(loadings / units)[:, 0]
 
 
 def _procrustes(factors: Factors) -> Alignment:
-    return factors.to_varimax(factors.problem(Cost("rotation")).solve(factors.rng))
+    return factors.to_varimax(factors.problem().solve(factors.rng))
 
 
 def _weighted_procrustes(factors: Factors) -> Alignment:
@@ -95,14 +92,14 @@ def _weighted_procrustes(factors: Factors) -> Alignment:
     The covariances are those after plain Procrustes. They are not updated, because a rotation
     can pin any one item down, and its weight would then grow without bound.
     """
-    plain = factors.problem(Cost("rotation")).solve(factors.rng)
+    plain = factors.problem().solve(factors.rng)
     mean, square = _item_moments(factors, plain.transform)
     variances = np.linalg.eigvalsh(square - mean[:, :, None] * mean[:, None])
     floor = 1e-8 * square.trace(axis1=1, axis2=2).mean() + np.finfo(float).tiny
     spread = np.exp(np.log(np.maximum(variances, floor)).mean(axis=1))
-    cost = WeightedDistance(np.median(spread) / spread)
-    found = factors.problem(cost).descend(mean * cost.scale)
-    return factors.to_varimax(replace(found, mean=found.mean / cost.scale))
+    units = np.sqrt(spread / np.median(spread))[:, None]
+    found = factors.problem(units).descend(mean / units)
+    return factors.to_varimax(replace(found, mean=found.mean * units / factors.units))
 
 
 def _item_moments(factors: Factors, transform: Transform) -> tuple[Array, Array]:

@@ -8,19 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment._units import item_units
+from arviz_multimodal.alignment.aligning import aligned_groups, as_table, check_draws
 from arviz_multimodal.alignment.evidence import sample_rows
-from arviz_multimodal.alignment.omissions import warn_of_omissions
-from arviz_multimodal.alignment.variables import (
-    axes_along,
-    check_whole_axis,
-    leave_out_unlisted,
-    moved,
-    report,
-    with_method,
-)
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import Names, check_finite, event_dims, flatten, per_draw
+from arviz_multimodal.data.draws import Names, flatten
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.factors._arrangement import anchor_positions, arrangement
 from arviz_multimodal.factors._methods import METHODS, Factors
@@ -99,10 +93,11 @@ def _align_loadings(
     normalize: bool = False,
     anchors: Mapping[Any, Any] | None = None,
 ) -> Outputs:
-    draws, dims, workers = context.draws, role.factor_dims or (), context.workers
-    _check(context, role, method, normalize)
+    draws, action = context.draws, role.action(context.draws)
+    dims, reach = action.dims, action.reach(draws)
+    _check(context, role, action, method, normalize)
     variable = draws[role.var_name]
-    item_dims, loadings = loading_matrix(variable, dims)
+    item_dims, loadings = as_table(variable, dims)
     items = item_index(variable, item_dims)
     if 1 < len(items) < loadings.shape[2]:
         warn(
@@ -110,37 +105,16 @@ def _align_loadings(
             f"Check that the factor axis is {listing(dims)} and not {listing(item_dims)}."
         )
     positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
-    symmetry = role.symmetry if dims else "sign"
-    found = METHODS[method](Factors(loadings, symmetry, normalize, workers, context.rng()))
-    found = found.then(*arrangement(found.mean, positions, items, permute=symmetry != "sign"))
-    transform = found.transform
+    units = item_units(loadings)
+    factors = Factors(loadings, units, action.symmetry, normalize, context.workers, context.rng())
+    found = METHODS[method](factors)
+    found = found.then(*arrangement(found.mean * units, positions, items, permute=reach.permutes))
     if dims and len(item_dims) > 1:
-        _check_one_matrix(variable, item_dims, loadings, transform)
-
-    aligned = {n: moved(draws[n], dims, transform, workers) for n in (role.var_name, *role.linked)}
-    aligned |= {n: moved(draws[n], dims, transform.unsigned(), workers) for n in role.unsigned}
-    leave_out_unlisted(context, dims, list(aligned))
-    others = draws[[n for n in draws if n not in aligned and not {*draws[n].dims} & {*dims}]]
-    if dims:  # a linked matrix may have a second factor axis under another name
-        others = others.assign({name: aligned[name] for name in role.linked})
-    kind = symmetry if dims else "flip"
-    context.note_overlooked(warn_of_omissions(context.unclaimed(others), transform, kind, dims))
-    parts = _transform_parts(transform, draws, dims, matched="procrustes" not in method)
-    alignment = report(found, dims[0] if dims else role.var_name, draws, **parts)
-    return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)
-
-
-def loading_matrix(variable: xr.DataArray, dims: tuple[str, ...]) -> tuple[list[str], Array]:
-    """The item dims, and the values as (sample, item, factor)."""
-    factor_dims = [dim for dim in event_dims(variable) if dim in dims]
-    if len(factor_dims) > 1:
-        raise ValueError(
-            f"{variable.name!r} has two factor axes, {listing(factor_dims)}. factor_dims must name "
-            "the factor axis alone, not the items."
-        )
-    item_dims = [dim for dim in event_dims(variable) if dim not in dims]
-    values = flatten(variable, [*item_dims, *factor_dims])
-    return item_dims, values.reshape(len(values), -1, values.shape[-1] if dims else 1)
+        _check_one_matrix(variable, item_dims, loadings, found.transform)
+    parts = action.symmetry.store(found.transform)
+    if "procrustes" in method:  # which matches no columns
+        parts = {"rotation": parts["rotation"]}
+    return aligned_groups(context, role, action, found, method, parts=parts)
 
 
 def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:
@@ -148,7 +122,7 @@ def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:
     return labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels).to_flat_index()
 
 
-def _check(context: Context, role: Loadings, method: str, normalize: bool) -> None:
+def _check(context: Context, role: Loadings, action: Action, method: str, normalize: bool) -> None:
     check_choice("method", method, METHODS)
     if role.symmetry != "rotation" and ("procrustes" in method or normalize):
         asked = "normalize=True" if normalize else f"method={method!r}"
@@ -156,16 +130,13 @@ def _check(context: Context, role: Loadings, method: str, normalize: bool) -> No
             f"{asked} is about rotating, which symmetry={role.symmetry!r} forbids. Leave it out, "
             "or declare symmetry='rotation' if the model has that."
         )
-    dims = role.factor_dims or ()
-    check_whole_axis(context, dims)
-    for name in role.variables(context.draws):
-        check_finite(context.draws[name])
+    check_draws(context, action)
     for name in (*role.linked, *role.unsigned):
-        _check_can_follow(context.draws[name], dims, signed=name in role.linked)
+        _check_can_follow(context.draws[name], action, signed=name in role.linked)
 
 
-def _check_can_follow(variable: xr.DataArray, dims: tuple[str, ...], *, signed: bool) -> None:
-    axes = axes_along(variable, dims)
+def _check_can_follow(variable: xr.DataArray, action: Action, *, signed: bool) -> None:
+    axes = action.axes(variable)
     values = np.asarray(flatten(variable)[sample_rows(variable)[::4]])
     if len(axes) == 2:
         matrices = np.moveaxis(values, axes, (-2, -1))
@@ -195,17 +166,3 @@ def _check_one_matrix(
             "factor analysers. Relabel any components first, then select one from the aligned "
             "draws and align that. If it is one matrix, stack those dims into one."
         )
-
-
-def _transform_parts(
-    transform: Transform, draws: xr.Dataset, dims: tuple[str, ...], *, matched: bool
-) -> dict[str, xr.DataArray]:
-    if not dims:
-        return {"sign": per_draw(transform.matrix()[:, 0, 0].round().astype(np.int8), draws)}
-    dim, second = dims[0], f"{dims[0]}_bis"
-    rotation = per_draw(transform.matrix(), draws, dim, second)
-    parts = {"rotation": rotation.assign_coords({second: draws[dim].values})}
-    if matched:
-        parts["permutation"] = per_draw(transform.permutation, draws, dim)
-        parts["sign"] = per_draw(transform.sign, draws, dim)
-    return parts

@@ -8,19 +8,20 @@ import xarray as xr
 from scipy.stats import rankdata
 
 from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import labelled
-from arviz_multimodal.errors import check_probability, listing, warn
-from arviz_multimodal.factors.aligning import loading_matrix
-from arviz_multimodal.roles import Loadings, restore
+from arviz_multimodal.data.probability import resolve_prob
+from arviz_multimodal.errors import listing, warn
 
 BLOCK_ENTRIES = 1 << 20
 MOST_COVARIANCE_ITEMS = 5000
 
 
 def summarize_loadings(
-    result: Data, var_name: str, *, prob: float = 0.95, **settings: Unpack[Settings]
+    result: Data, var_name: str, *, prob: float | None = 0.95, **settings: Unpack[Settings]
 ) -> xr.Dataset:
     """Summarise aligned loadings.
 
@@ -30,7 +31,8 @@ def summarize_loadings(
         From `align_loadings` or `summarize`.
     var_name : str
         The loadings, here ``W``.
-    prob : float, default 0.95
+    prob : float or None, default 0.95
+        None is ArviZ's ``stats.ci_prob``.
     **settings
         ``group``, ``n_jobs`` and ``progressbar``.
 
@@ -56,12 +58,12 @@ def summarize_loadings(
     >>> azm.summarize_loadings(out, "W", prob=0.8)["W_region"].dims
     ('feature', 'factor', 'W_bound')
     """
-    check_probability("prob", prob)
+    prob = resolve_prob(prob)
     context = Context(result, settings)
-    role, variable = _aligned_loadings(context, var_name)
-    item_dims, lazy = loading_matrix(variable, role.factor_dims or ())
+    action, variable = _aligned_loadings(context, var_name)
+    item_dims, lazy = as_table(variable, action.dims)
     values = np.asarray(lazy, np.float64)
-    factor_dims = [str(dim) for dim in variable.dims if dim in (role.factor_dims or ())]
+    factor_dims = [str(dim) for dim in variable.dims if dim in action.dims]
     bound = f"{var_name}_bound"
 
     def named(array: Array, *more: str) -> xr.DataArray:
@@ -97,12 +99,13 @@ def summarize_loadings(
     return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
 
 
-def _aligned_loadings(context: Context, var_name: str) -> tuple[Loadings, xr.DataArray]:
+def _aligned_loadings(context: Context, var_name: str) -> tuple[Action, xr.DataArray]:
+    context.ledger.refuse_replaced()
     steps = context.ledger.find("align_loadings")
     for step in steps:
-        role, outputs = restore(step.role), context.ledger.outputs(step)
-        if isinstance(role, Loadings) and outputs and var_name in (role.var_name, *role.linked):
-            return role, outputs[step.aligned_group][var_name]
+        action, outputs = Action.restore(step.actions[0]), context.ledger.outputs(step)
+        if outputs and action.follows.get(var_name, "unsigned") != "unsigned":
+            return action, outputs[step.aligned_group][var_name]
     raise ValueError(
         f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "
         f"align_loadings first. Aligned so far: {listing(step.subjects[0] for step in steps)}."

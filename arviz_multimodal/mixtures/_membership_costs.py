@@ -4,7 +4,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array, kernel
 from arviz_multimodal.alignment._cost import Cost
-from arviz_multimodal.alignment.label_spelling import Coding
+from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.symmetry._transform import Transform
 
 LEAST_PROBABILITY = 1e-6
@@ -36,12 +36,12 @@ class Mismatch(Cost):
     A draw's table has a row per item, with a one in its component's column. It is never formed.
     """
 
-    def __init__(self, coding: Coding) -> None:
+    def __init__(self, spelling: Spelling) -> None:
         super().__init__()
-        self.coding = coding
+        self.spelling = spelling
 
     def features(self, *block: Array) -> Array:
-        return self.coding.encode(block[0]).reshape(len(block[0]), -1)
+        return self.spelling.encode(block[0]).reshape(len(block[0]), -1)
 
     def invariant(self, features: Array) -> Array:
         return np.full(len(features), float(features.shape[1]))
@@ -70,9 +70,9 @@ class ProbabilityMismatch(Cost):
     allocations, each item's most probable component in the draw stands in for its label.
     """
 
-    def __init__(self, coding: Coding) -> None:
+    def __init__(self, spelling: Spelling) -> None:
         super().__init__()
-        self.labels, self.probabilities = Mismatch(coding), Cost()
+        self.labels, self.probabilities = Mismatch(spelling), Cost()
 
     def features(self, *block: Array) -> tuple[Array, Array]:
         probabilities, *labels = block
@@ -103,15 +103,15 @@ class DataDistance(Cost):
     A cluster's centre and scale are its mean and standard deviation, averaged over draws.
     """
 
-    def __init__(self, coding: Coding, observed: Array) -> None:
+    def __init__(self, spelling: Spelling, observed: Array) -> None:
         super().__init__()
         varying = observed[:, np.ptp(observed, axis=0) > 0]
-        self.labels = Mismatch(coding)
+        self.labels = Mismatch(spelling)
         self.data = (varying - varying.mean(axis=0)) / varying.std(axis=0)
 
     def features(self, *block: Array) -> Array:
         """Seven tables: count, sum, sum of squares, mean, scale, and whether those two exist."""
-        codes, size = self.labels.features(*block), len(self.labels.coding.names)
+        codes, size = self.labels.features(*block), len(self.labels.spelling.names)
         cells = (codes + size * np.arange(len(codes))[:, None]).ravel()
 
         def per_cluster(values: Array) -> Array:

@@ -12,9 +12,8 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import scan, spaced_rows, take_rows
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.alignment._loop import Alignment, Problem
-from arviz_multimodal.alignment.label_spelling import Coding
-from arviz_multimodal.alignment.variables import axes_along
 from arviz_multimodal.context import Context
+from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import event_dims, flatten, sample_position
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures._membership_costs import (
@@ -48,7 +47,7 @@ class Mixture:
     context: Context
     role: Components
     by: list[str]
-    coding: Coding | None
+    spelling: Spelling | None
     probabilities: str | xr.DataArray | None
     pivot: Pivot | None
     observed: str | xr.DataArray | Array | None
@@ -68,7 +67,9 @@ class Mixture:
             raise ValueError(
                 f"This method needs a numeric variable along {listing(self.role.dims)}."
             )
-        return [axes_along(self.context.draws[name], self.role.dims) for name in self.by]
+        draws = self.context.draws
+        action = self.role.action(draws)
+        return [action.axes(draws[name]) for name in self.by]
 
     def parameters(self) -> Problem:
         arrays = [flatten(self.context.draws[name]) for name in self.by]
@@ -82,13 +83,13 @@ class Mixture:
         parts = scan(partial(_first_coordinate, axes), [values[first]], self.context.workers)
         return np.concatenate(list(parts))
 
-    def allocation(self) -> tuple[Coding, xr.DataArray]:
-        if self.coding is None or self.role.allocation is None:
+    def allocation(self) -> tuple[Spelling, xr.DataArray]:
+        if self.spelling is None or self.role.allocation is None:
             raise ValueError(
                 "This method or pivot needs allocation=, the variable of component labels. For a "
                 "marginalised mixture, make one with membership and draw_allocations."
             )
-        return self.coding, self.context.draws[self.role.allocation]
+        return self.spelling, self.context.draws[self.role.allocation]
 
     def classification(self) -> Array:
         if self.probabilities is None:
@@ -110,12 +111,12 @@ class Mixture:
 
     def choose_method(self, by_given: bool) -> str:
         if self.pivot is not None:
-            return "pivot" if self.coding is None or by_given else "ecr"
+            return "pivot" if self.spelling is None or by_given else "ecr"
         if self.probabilities is not None:
             return "stephens"
         if self.observed is not None:
             return "data"
-        if self.coding is None or (self.by and (by_given or self._has_empty_components())):
+        if self.spelling is None or (self.by and (by_given or self._has_empty_components())):
             return "parameters"
         return "ecr_iterative"
 
@@ -142,19 +143,19 @@ def _stephens(mixture: Mixture) -> Solution:
 
 
 def _ecr(mixture: Mixture) -> Solution:
-    coding, labels = mixture.allocation()
-    return mixture.against_pivot(mixture.problem(Mismatch(coding), flatten(labels)))
+    spelling, labels = mixture.allocation()
+    return mixture.against_pivot(mixture.problem(Mismatch(spelling), flatten(labels)))
 
 
 def _ecr_iterative(mixture: Mixture) -> Solution:
     if mixture.probabilities is None:
-        coding, labels = mixture.allocation()
-        return mixture.solve(Mismatch(coding), flatten(labels)), None
+        spelling, labels = mixture.allocation()
+        return mixture.solve(Mismatch(spelling), flatten(labels)), None
     probabilities = mixture.classification()
-    if mixture.coding is None:
-        cost = ProbabilityMismatch(Coding(np.arange(mixture.size)))
+    if mixture.spelling is None:
+        cost = ProbabilityMismatch(Spelling(np.arange(mixture.size)))
         return mixture.solve(cost, probabilities), None
-    coding, labels = mixture.allocation()
+    spelling, labels = mixture.allocation()
     variable = get_probabilities(mixture.context, mixture.probabilities)
     items = [dim for dim in event_dims(variable) if dim not in mixture.role.dims]
     order = items if {*items} == {*event_dims(labels)} else None
@@ -164,7 +165,7 @@ def _ecr_iterative(mixture: Mixture) -> Solution:
             f"{labels.name!r} has sizes {dict(labels.sizes)} and the probabilities have "
             f"{dict(variable.sizes)}. Both must describe the same items."
         )
-    return mixture.solve(ProbabilityMismatch(coding), probabilities, values), None
+    return mixture.solve(ProbabilityMismatch(spelling), probabilities, values), None
 
 
 def _pivot(mixture: Mixture) -> Solution:
@@ -172,7 +173,7 @@ def _pivot(mixture: Mixture) -> Solution:
 
 
 def _data(mixture: Mixture) -> Solution:
-    coding, labels = mixture.allocation()
+    spelling, labels = mixture.allocation()
     if mixture.observed is None:
         raise ValueError("method='data' needs observed=, the data or its name in observed_data.")
     observed, items = get_observed(mixture.context, mixture.observed), event_dims(labels)
@@ -187,7 +188,7 @@ def _data(mixture: Mixture) -> Solution:
     data = observed.values.astype(float).reshape(int(np.prod(shape)), -1)
     if not np.ptp(data, axis=0).any():
         raise ValueError("The observed data is constant, so it cannot tell components apart.")
-    return mixture.solve(DataDistance(coding, data), flatten(labels)), None
+    return mixture.solve(DataDistance(spelling, data), flatten(labels)), None
 
 
 def _order(mixture: Mixture) -> Solution:

@@ -7,19 +7,11 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment._loop import Alignment
-from arviz_multimodal.alignment.label_spelling import read_coding
-from arviz_multimodal.alignment.omissions import warn_of_omissions
-from arviz_multimodal.alignment.variables import (
-    check_whole_axis,
-    leave_out_unlisted,
-    moved,
-    recoded,
-    report,
-    with_method,
-)
+from arviz_multimodal.alignment.aligning import aligned_groups, check_draws
+from arviz_multimodal.alignment.following import read_spellings
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import Names, as_names, check_finite, per_draw
+from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
 from arviz_multimodal.registry import register
@@ -117,38 +109,23 @@ def _relabel(
     base: int | None = None,
 ) -> Outputs:
     check_choice("method", method, ["auto", *METHODS])
-    check_whole_axis(context, role.dims)
-    draws, dim, workers = context.draws, role.dims[0], context.workers
+    draws, dim, action = context.draws, role.dims[0], role.action(context.draws)
+    check_draws(context, action)
     deciding = _deciding_variables(draws, role, as_names(by))
-    coding = None
-    if role.allocation is not None:
-        coding = read_coding(draws[role.allocation], draws[dim], base, workers)
-    mixture = Mixture(context, role, deciding, coding, probabilities, pivot, observed)
+    spellings = read_spellings(action, draws, context.workers, base)
+    spelling = spellings.get(role.allocation or "")
+    mixture = Mixture(context, role, deciding, spelling, probabilities, pivot, observed)
     method = mixture.choose_method(by is not None) if method == "auto" else method
     found, position = METHODS[method](mixture)
     found = found.then(_standard_order(found, mixture))
     _warn_if_doubtful(found, method, draws[dim])
 
-    transform = found.transform
-    aligned = {n: moved(draws[n], role.dims, transform, workers) for n in role.parameters(draws)}
-    permutation = per_draw(transform.permutation, draws, dim)
-    if coding and role.allocation:
-        aligned[role.allocation] = recoded(draws[role.allocation], coding, transform, workers)
-        permutation.attrs |= {} if coding.base is None else {"base": coding.base}
+    groups = aligned_groups(context, role, action, found, method, spellings=spellings)
     if position is not None:
         chain, draw = divmod(position, draws.sizes["draw"])
-        permutation.attrs["pivot"] = {
-            "chain": draws.chain.values[chain],
-            "draw": draws.draw.values[draw],
-        }
-    context.leave_out(role.exclude)
-    leave_out_unlisted(context, role.dims, [*aligned, *role.exclude])
-    others = draws.assign(aligned).drop_vars([*role.exclude, *as_names(role.allocation)])
-    context.note_overlooked(
-        warn_of_omissions(context.unclaimed(others), transform, "permutation", role.dims)
-    )
-    alignment = report(found, dim, draws, permutation=permutation)
-    return with_method({context.aligned_group: xr.Dataset(aligned), "alignment": alignment}, method)
+        where = {"chain": draws.chain.values[chain], "draw": draws.draw.values[draw]}
+        groups["alignment"][f"{dim}_permutation"].attrs["pivot"] = where
+    return groups
 
 
 def _deciding_variables(draws: xr.Dataset, role: Components, by: tuple[str, ...]) -> list[str]:
@@ -158,8 +135,6 @@ def _deciding_variables(draws: xr.Dataset, role: Components, by: tuple[str, ...]
             f"by names {listing(sorted(unknown))}, but the numeric variables along "
             f"{listing(role.dims)} are {listing(numeric)}."
         )
-    for name in numeric:
-        check_finite(draws[name])
     return list(by or numeric)
 
 

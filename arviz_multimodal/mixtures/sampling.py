@@ -11,7 +11,7 @@ from arviz_multimodal._runtime.passes import convert
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims, event_dims, flatten, per_draw
-from arviz_multimodal.data.ledger import is_result
+from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.inputs import SUM_TOLERANCE, get_probabilities, probability_values
 

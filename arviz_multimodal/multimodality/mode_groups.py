@@ -21,7 +21,7 @@ from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
 from arviz_multimodal.multimodality.weighing.scales import Scales, Weights, heaviest_first
 from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.registry import register
-from arviz_multimodal.roles import Allocation, Components, Joint, Role
+from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 
@@ -80,13 +80,9 @@ def modes(
     >>> out["modes"]["mass"].values.round(1)
     array([0.7, 0.3])
     """
-    context = Context(data, settings, bare=only_allocations(subjects))
+    context = Context(data, settings, bare=takes_bare_labels(subjects))
     options = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
     return context.run(Joint(subjects), "modes", n_modes=n_modes, **options)
-
-
-def only_allocations(subjects: tuple[Role | str, ...]) -> bool:
-    return bool(subjects) and all(isinstance(subject, Allocation) for subject in subjects)
 
 
 @register(Joint, "modes")
@@ -141,8 +137,10 @@ def _estimates(subjects: Subjects, label: Array) -> xr.Dataset:
         estimate = draw_at(subjects.draws, subjects.densest(rows))
         for name in subjects.partitions:
             best = _best_partition(subjects, name, rows).reshape(estimate[name].shape)
-            if any(isinstance(r, Components) and r.allocation == name for r in subjects.roles):
-                best = _in_labels_of(estimate[name].values, best)
+            for _, action in subjects.actions:
+                if name in action.following("labels"):
+                    known = subjects.context.draws[action.name].values
+                    best = _in_labels_of(estimate[name].values, best, known)
             estimate[name] = estimate[name].copy(data=best)
         estimates.append(estimate)
     first = estimates[0]
@@ -173,13 +171,17 @@ def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
     ]
 
 
-def _in_labels_of(draw: Array, partition: Array) -> Array:
+def _in_labels_of(draw: Array, partition: Array, coords: Array) -> Array:
     """Give each cluster the component that it overlaps most in a draw; any extra, a new label."""
     components, component = np.unique(draw, return_inverse=True)
     n_clusters = int(partition.max()) + 1
     overlap = np.zeros((n_clusters, max(n_clusters, len(components))))
     np.add.at(overlap, (partition.ravel(), component.ravel()), 1)
-    spare = np.setdiff1d(components.min() + np.arange(overlap.shape[1]), components)
-    return np.r_[components, spare][linear_sum_assignment(-overlap)[1]][partition].astype(
-        draw.dtype
-    )
+    numbers = np.arange(overlap.shape[1])
+    if is_text := draw.dtype.kind not in "biuf":
+        spare = [*coords, *(f"extra {number + 1}" for number in numbers)]
+    else:
+        spare = list(components.min() + numbers)
+    names = np.array([*components, *(name for name in spare if name not in {*components})])
+    found = names[linear_sum_assignment(-overlap)[1]][partition]
+    return found if is_text else found.astype(draw.dtype)

@@ -9,7 +9,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS
-from arviz_multimodal.data.ledger import Step, stamped
+from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.multimodality.stored import stored_context
 
 
@@ -58,7 +58,9 @@ def select_mode(result: Data, mode: int) -> Data:
 def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:
     """An alignment still holds for some of its draws, so it is recorded as being of those."""
     source = {"sample_dims": [], "coords": {}, "shape": [dataset.sizes[d] for d in SAMPLE_DIMS]}
-    return stamped(dataset, (replace(step, source=step.source | source) for step in steps))
+    return stamped(
+        dataset, (replace(step, source=step.source | source, fingerprints={}) for step in steps)
+    )
 
 
 def _follows_draws(group: str, source: str) -> bool:

@@ -7,7 +7,8 @@ import xarray as xr
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS
-from arviz_multimodal.data.ledger import Step, steps_of
+from arviz_multimodal.data.ledger import steps_of
+from arviz_multimodal.data.steps import Step
 
 
 def draw_at(draws: xr.Dataset, position: int) -> xr.Dataset:

@@ -1,12 +1,12 @@
 """The subjects of a call as plain arrays, with their symmetries removed."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.draws import check_finite, flatten, get_variable, is_sampled
@@ -22,7 +22,9 @@ from arviz_multimodal.multimodality.finding._search import (
 )
 from arviz_multimodal.multimodality.finding._valleys import MIN_PEAK
 from arviz_multimodal.partitions._particles import count_modes, partition_modes
-from arviz_multimodal.roles import Allocation, Components, Joint, Loadings
+from arviz_multimodal.role import actions_of, only_partitions
+from arviz_multimodal.roles import Joint
+from arviz_multimodal.symmetry import Transform
 
 
 def chain_of_draws(draws: xr.Dataset | xr.DataArray) -> Array:
@@ -46,13 +48,6 @@ def read_entries(variable: xr.DataArray) -> Array:
     return values.reshape(len(values), -1)
 
 
-def allocation_names(roles: Sequence[object]) -> list[str]:
-    """The variables that hold cluster labels, according to these roles."""
-    names = [role.var_name for role in roles if isinstance(role, Allocation)]
-    names += [role.allocation for role in roles if isinstance(role, Components) and role.allocation]
-    return list(dict.fromkeys(names))
-
-
 class Subjects:
     """Numbers in ``entries`` and cluster labels in ``partitions``, each (sample, entry) by name.
 
@@ -65,11 +60,11 @@ class Subjects:
             raise ValueError(f"Group {context.group!r} has no numeric variable with draws.")
         self.context = context
         self.particles: list[Array] | None = None  # by draw, once WASABI has run
-        self.roles = [subject for subject in joint.subjects if not isinstance(subject, str)]
+        self.roles, self.actions = joint.members(), actions_of(joint, context.draws)
         self.draws = joint.comparable(context)
         self.chain = chain_of_draws(context.draws)
         variables = {str(name): get_variable(self.draws, str(name)) for name in self.draws}
-        labelled = allocation_names(self.roles)
+        labelled = joint.partitions(context.draws)
         self.partitions = {n: read_labels(v) for n, v in variables.items() if n in labelled}
         self.entries = {n: read_entries(v) for n, v in variables.items() if n not in labelled}
 
@@ -121,20 +116,18 @@ class Subjects:
         rng, workers = self.context.rng(), self.context.workers
         return int(rows[densest_draw(points, self.chain[rows], rng, workers, discrete=discrete)])
 
-    def alignments(self) -> list[xr.Dataset]:
-        """The per-draw transforms of the built-in roles whose symmetry is discrete."""
-        found = []
-        for role in self.roles:
-            if isinstance(role, Components):
-                found.append(self.context.results(role, "relabel")["alignment"])
-            elif isinstance(role, Loadings) and role.symmetry != "rotation":
-                found.append(self.context.results(role, "align_loadings")["alignment"])
-        return found
+    def transforms(self) -> list[Transform]:
+        """Each draw's transform, for each role whose symmetry is finite."""
+        return [
+            read_transform(action, self.context.results(role, role.aligner)["alignment"])
+            for role, action in self.actions
+            if action.is_finite(self.context.draws)
+        ]
 
     @property
     def is_aligned(self) -> bool:
         """Whether some draws were moved, so that one mode may hold several of the sampler's."""
-        return any(not isinstance(role, Allocation) for role in self.roles)
+        return any(not only_partitions(role, self.context.draws) for role in self.roles)
 
 
 def _split_by(label: Array, other: Array) -> Array:

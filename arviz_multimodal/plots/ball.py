@@ -11,7 +11,8 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import select
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters, marker_of

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.plots.reading import labels_along
 
 # Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
@@ -79,8 +80,8 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
     components = group.get(f"{partition.name}_component")
     relabellings = [
         step
-        for step in ledger.find("relabel")
-        if step.role["allocation"] == partition.subjects[0] and ledger.outputs(step)
+        for step in ledger.alignments()
+        if partition.subjects[0] in step.partitions and ledger.outputs(step)
     ]
     if components is None or not relabellings:
         return plain

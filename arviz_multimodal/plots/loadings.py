@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims, with_sample_dims
-from arviz_multimodal.data.ledger import Step
-from arviz_multimodal.errors import check_choice, check_count, check_probability, listing
-from arviz_multimodal.factors.aligning import loading_matrix
+from arviz_multimodal.data.probability import resolve_prob
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.errors import check_choice, check_count, listing
 from arviz_multimodal.factors.loading_intervals import summarize_loadings
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
@@ -57,7 +58,7 @@ def plot_loadings(
     var_name: str | None = None,
     *,
     kind: str = "heatmap",
-    prob: float = 0.95,
+    prob: float | None = 0.95,
     simultaneous: bool = False,
     coords: Coords | None = None,
     max_items: int | None = None,
@@ -75,8 +76,8 @@ def plot_loadings(
         The loadings, or a linked variable such as the scores. By default, the first loadings.
     kind : {"heatmap", "forest"}
         A heatmap centred on zero, or a panel of intervals for each factor.
-    prob : float, default 0.95
-        The probability of each equal-tailed interval.
+    prob : float or None, default 0.95
+        The probability of each equal-tailed interval. None is ArviZ's ``stats.ci_prob``.
     simultaneous : bool, default False
         Use the region of `summarize_loadings`, which holds all loadings at once, selected or not.
     coords : dict, optional
@@ -106,7 +107,7 @@ def plot_loadings(
     3
     """
     check_choice("kind", kind, ("heatmap", "forest"))
-    check_probability("prob", prob)
+    prob = resolve_prob(prob)
     check_count("max_items", max_items)
     if ax is not None and axes is not None:
         raise ValueError("Pass ax for a heatmap or axes for a forest, not both.")
@@ -124,7 +125,11 @@ def _find(result: Data, var_name: str | None) -> tuple[Step, xr.DataArray]:
             "The result has no aligned loadings to plot. Pass all of what align_loadings returns, "
             "or summarize with a Loadings role."
         )
-    linking = [step for step in steps if var_name in step.role["linked"]]
+    linking = [
+        step
+        for step in steps
+        if var_name in step.subjects[1:] and step.actions[0]["follows"][var_name] != "unsigned"
+    ]
     step = linking[0] if linking else named_step(steps, var_name)
     aligned = with_sample_dims(ledger.groups[step.aligned_group])
     return step, aligned[var_name if linking else step.subjects[0]]
@@ -134,13 +139,13 @@ def _estimates(
     result: Data, var_name: str | None, prob: float, simultaneous: bool, coords: Coords | None
 ) -> Estimates:
     step, variable = _find(result, var_name)
-    name, dims = str(variable.name), tuple(step.role["factor_dims"] or ())
+    name, dims = str(variable.name), tuple(step.actions[0]["dims"])
     check_dims(variable, coords or {})
     if sampled := {*SAMPLE_DIMS} & {*(coords or {})}:
         raise ValueError(
             f"coords selects items and factors. Use result.sel for {listing(sampled)}."
         )
-    item_dims, draws = loading_matrix(variable, dims)
+    item_dims, draws = as_table(variable, dims)
     items = ItemGrid(variable, item_dims)
     factors = ItemGrid(variable, [dim for dim in event_dims(variable) if dim in dims])
     rows, columns = items.chosen(coords), factors.chosen(coords)

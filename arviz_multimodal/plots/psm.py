@@ -13,7 +13,8 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims
-from arviz_multimodal.data.ledger import Ledger, Step
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.partitions._arrays import similarity_matrix
 from arviz_multimodal.plots import canvas

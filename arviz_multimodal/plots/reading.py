@@ -9,7 +9,8 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, select
-from arviz_multimodal.data.ledger import Ledger, Step, steps_of
+from arviz_multimodal.data.ledger import Ledger, steps_of
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, warn
 
 Coords = Mapping[str, Any]
@@ -21,7 +22,11 @@ def open_result(result: Data) -> Ledger:
     if not sources:
         return Ledger({})
     ledger = Ledger(read(result, None if sources[0] == "posterior" else sources[0]).groups)
-    ledger.steps = {key: step for key, step in ledger.steps.items() if _is_whole(ledger, step)}
+    ledger.steps = {
+        key: step
+        for key, step in ledger.steps.items()
+        if not step.scope and _is_whole(ledger, step)
+    }
     return ledger
 
 

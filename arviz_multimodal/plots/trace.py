@@ -19,7 +19,7 @@ from arviz_multimodal.data.draws import (
     get_variable,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Step
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
@@ -107,7 +107,7 @@ def plot_aligned_trace(
 
 def _aligned_names(steps: list[Step]) -> tuple[str, ...]:
     names = [name for step in steps for name in step.writes[step.aligned_group]]
-    allocations = [step.role.get("allocation") for step in steps]
+    allocations = [name for step in steps for name in step.partitions]
     return tuple([name for name in names if name not in allocations] or names)
 
 

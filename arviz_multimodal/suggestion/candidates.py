@@ -11,33 +11,30 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Workers
 from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence, is_numeric
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
 from arviz_multimodal.errors import listing
-from arviz_multimodal.roles import Allocation, Components, Loadings, variables_along
+from arviz_multimodal.role import variables_along
+from arviz_multimodal.roles import Allocation, Role, role_for
 from arviz_multimodal.suggestion.switching import (
     DISCRETE,
     Switching,
     find_label_switching,
     find_switching,
 )
+from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, Symmetry
 
 SAMPLE_DRAWS = 400
 LONGEST_DIM = 1000
 MOST_COLUMNS = 50
 MOST_LABELS = 200
 UNDECIDED = (0.8, 1.15)  # shares of the spread that say neither that it follows nor that it stays
-DESCRIPTIONS = {
-    "permutation": "permutation",
-    "sign": "choice of signs",
-    "signed_permutation": "signed permutation",
-    "rotation": "rotation",
-}
 
 
 @dataclass
 class Candidate:
-    role: Allocation | Components | Loadings
+    role: Role
     lead: str
     switching: Switching
     explained: dict[str, float]  # each variable's remaining share of its spread
@@ -49,7 +46,7 @@ class Candidate:
 
     def evidence(self) -> str:
         shares = ", ".join(f"{name!r} {1 - share:.1%}" for name, share in self.explained.items())
-        kind = DESCRIPTIONS[self.switching.symmetry]
+        kind = self.switching.symmetry.name
         return f"One {kind} per draw, found from {self.lead!r}, removes this much spread: {shares}."
 
 
@@ -81,9 +78,7 @@ def _from_labels(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[Can
     codes = codes.reshape(len(labels), -1)
     if found := find_label_switching(codes, len(names), workers):
         explained = {name: found.remaining}
-        followers = [
-            e for e in _evidence(draws, name, found, "permutation") if e.follows and e.dims
-        ]
+        followers = [e for e in _evidence(draws, name, found) if e.follows and e.dims]
         if followers and names[0] in (0, 1) and np.ptp(names) == len(names) - 1:
             yield _components(draws, name, (), found)
         else:
@@ -99,29 +94,35 @@ def _from_parameter(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[
             continue
         values = flatten(variable, [dim]).astype(float)
         values = values.reshape(len(values), size, -1).mT
-        symmetries: tuple[str, ...] = ("permutation",)
+        symmetries: tuple[Symmetry, ...] = (PERMUTATION,)
         if has_sign and values.shape[1] >= max(size, 3):
-            symmetries = (*DISCRETE, "rotation")
+            symmetries = (*DISCRETE, ROTATION)
         if found := find_switching(values, symmetries, n_chains, workers):
-            build = _components if found.symmetry == "permutation" else _loadings
+            build = _components if found.symmetry.reach(size).only_permutes else _loadings
             yield build(draws, name, (dim,), found)
     values = flatten(variable).astype(float)
     column = values.reshape(len(values), -1, 1)
-    if has_sign and (found := find_switching(column, ("sign",), n_chains, workers)):
+    if has_sign and (found := find_switching(column, (SIGN,), n_chains, workers)):
         yield _loadings(draws, name, (), found)
 
 
-def _evidence(draws: xr.Dataset, lead: str, found: Switching, symmetry: str) -> list[Evidence]:
+def _evidence(
+    draws: xr.Dataset, lead: str, found: Switching, has_axis: bool = True
+) -> list[Evidence]:
     others = (variable for name, variable in draws.items() if name != lead)
-    return [e for e in (best_evidence(v, found.transform, symmetry) for v in others) if e]
+    reach = found.symmetry.reach(found.transform.size)
+    evidence = (best_evidence(v, found.transform, reach, has_axis=has_axis) for v in others)
+    return [e for e in evidence if e]
 
 
 def _components(draws: xr.Dataset, lead: str, dims: tuple[str, ...], found: Switching) -> Candidate:
-    evidence = _evidence(draws, "", found, "permutation")
+    evidence = _evidence(draws, "", found)
     followers = [e for e in evidence if e.follows]
     axis = list(dict.fromkeys([*dims, *(dim for e in followers for dim in e.dims)]))
     labels = [e.name for e in followers if e.way == "labels"]
-    role = Components(axis, allocation=next(iter(labels), None))
+    role = role_for(
+        Action(found.symmetry, tuple(axis), {lead: "along"} | {e.name: e.way for e in followers})
+    )
     doubts = [
         f"{name!r} holds labels too: recode it with a call of its own." for name in labels[1:]
     ]
@@ -131,20 +132,17 @@ def _components(draws: xr.Dataset, lead: str, dims: tuple[str, ...], found: Swit
 
 
 def _loadings(draws: xr.Dataset, lead: str, dims: tuple[str, ...], found: Switching) -> Candidate:
-    evidence = _evidence(draws, lead, found, found.symmetry if dims else "flip")
+    evidence = _evidence(draws, lead, found, bool(dims))
     followers = [e for e in evidence if e.follows]
     own = {*event_dims(draws[lead])} - {*dims}
     followers = [e for e in followers if not own & {*e.dims}]
-    role = Loadings(
-        lead,
-        [*dims, *(dim for e in followers for dim in e.dims)],
-        symmetry=found.symmetry,
-        linked=[e.name for e in followers if e.way == "along"],
-        unsigned=[e.name for e in followers if e.way == "unsigned"],
+    axis = (*dims, *(dim for e in followers for dim in e.dims))
+    role = role_for(
+        Action(found.symmetry, axis, {lead: "along"} | {e.name: e.way for e in followers})
     )
     explained = {lead: found.remaining} | {e.name: e.remaining for e in followers}
     doubts = _undecided(evidence, list(explained))
-    if role.linked and found.symmetry == "rotation":
+    if followers and not found.symmetry.is_finite(found.transform.size):
         doubts.append(f"{lead!r} is taken for the loadings, and so gets simple structure.")
     return Candidate(role, lead, found, explained, doubts)
 
@@ -167,8 +165,6 @@ def numbered_families(draws: xr.Dataset, workers: Workers) -> dict[str, list[str
     n_draws = math.prod(draws.sizes[dim] for dim in SAMPLE_DIMS)
     for names in named.values():
         columns = [flatten(draws[name]).astype(float).reshape(n_draws, -1) for name in names]
-        if find_switching(
-            np.stack(columns, axis=2), ("permutation",), draws.sizes["chain"], workers
-        ):
+        if find_switching(np.stack(columns, axis=2), (PERMUTATION,), draws.sizes["chain"], workers):
             return {stem: others for stem, others in named.items() if len(others) == len(names)}
     return {}

@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
-from arviz_multimodal.roles import Allocation, Components, Loadings, Role
+from arviz_multimodal.roles import Role
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     candidates,
@@ -100,7 +100,7 @@ def suggestions(context: Context) -> Suggestions:
         if len(readings) > 1:
             choices = (f"    azm.{found.role!r}: {found.evidence()}" for found in readings.values())
             questions.append("\n".join(["Which of these does the model have?", *choices]))
-        elif isinstance(rivals[0].role, Loadings):
+        elif _reading(rivals[0]) != "labels":
             whole = (
                 found for found in close if found.explained.keys() >= rivals[0].explained.keys()
             )
@@ -118,7 +118,5 @@ def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, flo
 
 def _reading(candidate: Candidate) -> object:
     """What a candidate says about the model, whichever variable it was found from."""
-    role = candidate.role
-    if isinstance(role, Allocation | Components):
-        return "labels"
-    return candidate.switching.transform.size
+    size = candidate.switching.transform.size
+    return "labels" if candidate.switching.symmetry.reach(size).only_permutes else size

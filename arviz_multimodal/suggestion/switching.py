@@ -14,12 +14,19 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.alignment._loop import Alignment, Problem
 from arviz_multimodal.alignment.evidence import deviations, disagreements
-from arviz_multimodal.alignment.label_spelling import Coding
+from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.mixtures._membership_costs import Mismatch
+from arviz_multimodal.symmetry import (
+    PERMUTATION,
+    ROTATION,
+    SIGN,
+    SIGNED_PERMUTATION,
+    Symmetry,
+    Transform,
+)
 from arviz_multimodal.symmetry._assignment import is_clear
-from arviz_multimodal.symmetry._transform import Transform
 
-DISCRETE = ("permutation", "sign", "signed_permutation")  # from the least assumed
+DISCRETE = (PERMUTATION, SIGN, SIGNED_PERMUTATION)  # from the least assumed
 MOST_ROWS = 300
 EXPLAINED = 0.4  # the greatest share of the spread that a symmetry may leave
 RARE = 0.02  # a share of draws that is too small to count as switching
@@ -29,13 +36,13 @@ SWEEPS = 8
 
 @dataclass(frozen=True)
 class Switching:
-    symmetry: str
+    symmetry: Symmetry
     transform: Transform
     remaining: float  # the spread after aligning, as a share of the spread before
 
 
 def find_switching(
-    values: Array, symmetries: tuple[str, ...], n_chains: int, workers: Workers
+    values: Array, symmetries: tuple[Symmetry, ...], n_chains: int, workers: Workers
 ) -> Switching | None:
     """The least symmetry that explains (sample, row, column) values, if one evidently does."""
     values = values[:, spaced_rows(values.shape[1], MOST_ROWS)]
@@ -49,12 +56,12 @@ def find_switching(
     aligned = {name: found.transform.move(values, [2]) for name, found in fits.items()}
     left = {name: float(deviations(moved).sum() / before) for name, moved in aligned.items()}
     best = min(left[name] for name in DISCRETE if name in left)
-    if "rotation" in left:
+    if ROTATION in left:
         # A free rotation also soaks up noise, one degree of freedom per pair of columns.
         noise_kept = 1 - (values.shape[2] - 1) / (2 * values.shape[1])
-        needed = left["rotation"] < min(EXPLAINED, 0.7 * noise_kept * best)
-        if needed and _really_rotates(values, fits["rotation"], left["rotation"], workers):
-            return Switching("rotation", fits["rotation"].transform, left["rotation"])
+        needed = left[ROTATION] < min(EXPLAINED, 0.7 * noise_kept * best)
+        if needed and _really_rotates(values, fits[ROTATION], left[ROTATION], workers):
+            return Switching(ROTATION, fits[ROTATION].transform, left[ROTATION])
     for name in DISCRETE:
         explains = left.get(name, np.inf) <= min(EXPLAINED, 1.5 * best + 1e-12)
         if explains and _really_switches(fits[name], aligned[name], n_chains):
@@ -65,7 +72,7 @@ def find_switching(
 def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching | None:
     """Whether (sample, item) labels from 0 agree far better once they are renamed."""
     before = disagreements(codes, size).sum()
-    found = _fit(Mismatch(Coding(np.arange(size))), codes, size, workers)
+    found = _fit(Mismatch(Spelling(np.arange(size))), codes, size, workers)
     after = disagreements(found.transform.recode(codes), size).sum()
     used = np.mean([len(np.unique(draw)) for draw in codes])
     largest = np.bincount(found.mean.argmax(axis=1)).max() / codes.shape[1]
@@ -73,7 +80,7 @@ def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching
     # label, it is no clustering: a common count or threshold has moved.
     grouped = used < codes.shape[1] / 5 and largest < 0.95
     if grouped and before > 0.05 * codes.size and after < 0.65 * before:
-        return Switching("permutation", found.transform, float(after / before))
+        return Switching(PERMUTATION, found.transform, float(after / before))
     return None
 
 
@@ -104,6 +111,6 @@ def _really_rotates(values: Array, found: Alignment, remaining: float, workers: 
     noise = np.sqrt(aligned.var(axis=0).sum() / values.shape[2])
     rng = np.random.default_rng(0)
     apart = np.stack([rng.permutation(row) for row in values.swapaxes(0, 1)], axis=1)
-    chance = _fit(Cost("rotation"), apart, values.shape[2], workers).transform.move(apart, [2])
+    chance = _fit(Cost(ROTATION), apart, values.shape[2], workers).transform.move(apart, [2])
     by_chance = deviations(chance).sum() / deviations(apart).sum()
     return bool(np.linalg.svdvals(found.mean)[1] > noise and remaining < 0.6 * by_chance)

@@ -9,51 +9,120 @@ from arviz_multimodal._runtime import Array
 
 
 class Transform(NamedTuple):
-    """``aligned[k] = sign[k] * (raw @ rotation)[permutation[k]]``, for each draw."""
+    """Elements of a `Symmetry`, one for each row of its arrays.
+
+    ``aligned[k] = scale[k] * sign[k] * (raw @ rotation)[permutation[k]] + shift[k]``
+
+    Examples
+    --------
+    >>> swap = azm.Transform.permuting(np.array([[1, 0, 2]]))
+    >>> swap.move(np.array([[10, 20, 30]]), [1])
+    array([[20, 10, 30]])
+    """
 
     permutation: Array  # (sample, column)
     sign: Array  # (sample, column)
     rotation: Array | None = None  # (sample, column, column)
+    scale: Array | None = None  # (sample, column)
+    shift: Array | None = None  # (sample, column)
 
     @classmethod
     def permuting(cls, permutation: Array) -> "Transform":
+        """From (sample, column) positions: where each aligned column comes from."""
         return cls(permutation, np.ones(permutation.shape, np.int8))
 
     @classmethod
-    def join(cls, parts: Sequence["Transform"]) -> "Transform":
-        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
+    def rotating(cls, matrices: Array) -> "Transform":
+        """From (sample, column, column) matrices, with ``aligned = raw @ matrix``."""
+        return cls.identity(*matrices.shape[:2])._replace(rotation=matrices)
+
+    @classmethod
+    def identity(cls, n_rows: int, size: int) -> "Transform":
+        return cls.permuting(np.tile(np.arange(size), (n_rows, 1)))
+
+    @classmethod
+    def join(cls, pieces: Sequence["Transform"]) -> "Transform":
+        """The rows of several transforms that have the same parts."""
+        parts = [piece.parts for piece in pieces]
+        return cls(**{name: np.concatenate([own[name] for own in parts]) for name in parts[0]})
 
     @property
-    def arrays(self) -> list[Array]:
-        return [array for array in self if array is not None]
+    def parts(self) -> dict[str, Array]:
+        return {name: array for name, array in self._asdict().items() if array is not None}
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.permutation)
 
     @property
     def size(self) -> int:
         return self.permutation.shape[1]
 
+    @property
+    def keeps_values(self) -> bool:
+        """Whether it only permutes and flips, so that whole numbers stay whole."""
+        return len(self.parts) == 2
+
     def rows(self, rows: Any) -> "Transform":
-        return Transform(*(array[rows] for array in self.arrays))
+        return Transform(**{name: array[rows] for name, array in self.parts.items()})
 
     def then(self, order: Array, sign: Array | int = 1) -> "Transform":
         """Follow every draw's transform with one and the same signed permutation."""
-        signs = (self.sign[:, order] * sign).astype(np.int8)
-        return Transform(self.permutation[:, order], signs, self.rotation)
+        return Transform(
+            self.permutation[:, order],
+            (self.sign[:, order] * sign).astype(np.int8),
+            self.rotation,
+            None if self.scale is None else self.scale[:, order],
+            None if self.shift is None else self.shift[:, order] * sign,
+        )
+
+    def compose(self, other: "Transform") -> "Transform":
+        """This, and then the other, row by row. A single row stands for all."""
+        n_rows = max(self.n_rows, other.n_rows)
+        first, second = (each.rows(np.arange(n_rows) % each.n_rows) for each in (self, other))
+        shift = second.shift if first.shift is None else second.move(first.shift, [1])
+        if second.rotation is not None:
+            return Transform.rotating(first.matrix() @ second.matrix())._replace(shift=shift)
+        reorder = second.unsigned().move
+        scale = second.scale
+        if first.scale is not None:
+            scale = reorder(first.scale, [1]) * (1 if scale is None else scale)
+        sign = (reorder(first.sign, [1]) * second.sign).astype(np.int8)
+        return Transform(reorder(first.permutation, [1]), sign, first.rotation, scale, shift)
+
+    def inverse(self) -> "Transform":
+        if self.rotation is not None:
+            undone = Transform.rotating(np.linalg.inv(self.matrix()))
+        else:
+            back = Transform.permuting(np.argsort(self.permutation, axis=1))
+            scale = None if self.scale is None else back.move(1 / self.scale, [1])
+            undone = back._replace(sign=back.move(self.sign, [1]), scale=scale)
+        if self.shift is None:
+            return undone
+        return undone._replace(shift=undone.move(-self.shift, [1]))
 
     def unsigned(self) -> "Transform":
+        """The permutation alone."""
         return Transform.permuting(self.permutation)
 
+    def dual(self) -> "Transform":
+        """The inverse transpose: what the other factor of an unchanged product takes."""
+        rotation = None if self.rotation is None else np.linalg.inv(self.rotation).mT
+        scale = None if self.scale is None else 1 / self.scale
+        return Transform(self.permutation, self.sign, rotation, scale)
+
     def matrix(self) -> Array:
-        """The whole transform, with ``aligned = raw @ matrix``."""
+        """All but the shift, with ``aligned = raw @ matrix + shift``."""
         shape = (*self.permutation.shape, self.size)
         start = (
             np.broadcast_to(np.eye(self.size), shape) if self.rotation is None else self.rotation
         )
-        return Transform(self.permutation, self.sign).move(start, [2])
+        return Transform(self.permutation, self.sign, scale=self.scale).move(start, [2])
 
     def move(self, values: Array, axes: Sequence[int]) -> Array:
         """Apply it along each of these axes of (sample, ...) values.
 
-        With no axes there is a single column, and only its sign acts.
+        With no axes there is a single column, which has no axis of its own.
         """
         if not axes:
             return self.move(values[:, None], [1])[:, 0]
@@ -62,13 +131,19 @@ class Transform(NamedTuple):
         return values
 
     def _move_along(self, values: Array, axis: int) -> Array:
+        by_column = self.permutation.shape + (1,) * (values.ndim - 2)
         if self.rotation is not None:
             last = np.moveaxis(values, axis, -1)
             turned = last.reshape(len(last), -1, self.size) @ self.matrix()
-            return np.moveaxis(turned.reshape(last.shape), -1, axis)
-        moved = np.moveaxis(values, axis, 1)[np.arange(len(values))[:, None], self.permutation]
-        if (self.sign < 0).any():
-            moved = moved * self.sign.reshape(self.sign.shape + (1,) * (values.ndim - 2))
+            moved = np.moveaxis(turned.reshape(last.shape), -1, 1)
+        else:
+            moved = np.moveaxis(values, axis, 1)[np.arange(len(values))[:, None], self.permutation]
+            if (self.sign < 0).any():
+                moved = moved * self.sign.reshape(by_column)
+            if self.scale is not None:
+                moved = moved * self.scale.reshape(by_column)
+        if self.shift is not None:
+            moved = moved + self.shift.reshape(by_column)
         return np.moveaxis(moved, 1, axis)
 
     def recode(self, codes: Array) -> Array:

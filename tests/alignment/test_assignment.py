@@ -5,7 +5,12 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from arviz_multimodal.alignment._cost import Cost
-from arviz_multimodal.symmetry._assignment import match
+from arviz_multimodal.roles.loadings import SYMMETRIES
+from arviz_multimodal.symmetry import PERMUTATION
+
+
+def match(tables, name):
+    return SYMMETRIES.get(name, PERMUTATION).best_match(tables)
 
 
 def score(table, order, sign):

@@ -17,9 +17,10 @@ from arviz_multimodal.multimodality.choosing._least_loss import (
     pair_budget,
     squared_distances,
 )
-from arviz_multimodal.multimodality.subjects import Subjects, allocation_names, read_entries
+from arviz_multimodal.multimodality.subjects import Subjects, read_entries
 from arviz_multimodal.partitions._arrays import best_draw
-from arviz_multimodal.roles import Allocation, Joint, Loadings
+from arviz_multimodal.role import actions_of, only_partitions
+from arviz_multimodal.roles import Joint
 
 LossLike = str | Callable[[Any, Any], float] | None
 
@@ -33,7 +34,8 @@ def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
     workers, size = context.workers, n_samples(context.draws)
     if (
         len(joint.subjects) == 1
-        and isinstance(joint.subjects[0], Allocation)
+        and only_partitions(joint, context.draws)
+        and not actions_of(joint, context.draws)
         and not callable(loss)
     ):
         return best_partition(context, joint, loss)
@@ -53,7 +55,7 @@ def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
 
 def best_partition(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
     """As `medoid`, for the draw whose clustering has the least expected loss."""
-    names = allocation_names(joint.subjects) or [s for s in joint.subjects if isinstance(s, str)]
+    names = joint.partitions(context.draws) or [s for s in joint.subjects if isinstance(s, str)]
     if len(names) != 1:
         raise ValueError(
             f"rule='best_partition' needs one allocation, but has {listing(names)}. "
@@ -102,16 +104,19 @@ def _called(subjects: Subjects, loss: Callable[[Any, Any], float]) -> PairLoss:
 def _loadings(context: Context, joint: Joint) -> Array:
     """Raw loadings as (sample, item, factor). The implied covariance needs no alignment."""
     subject = joint.subjects[0] if len(joint.subjects) == 1 else None
-    if not isinstance(subject, Loadings | str):
+    if isinstance(subject, str):
+        variable = context.draws[subject]
+        return loading_matrices(variable, _factor_dim(variable, subject))
+    actions = [action for _, action in actions_of(joint, context.draws)]
+    if subject is None or not actions or actions[0].takes_all:
         raise ValueError("A loss on the implied covariance needs one subject: the loadings.")
-    variable = context.draws[subject if isinstance(subject, str) else subject.var_name]
-    return loading_matrices(variable, _factor_dim(variable, subject))
+    variable = context.draws[actions[0].lead]
+    factor_dim = next((dim for dim in event_dims(variable) if dim in actions[0].dims), None)
+    return loading_matrices(variable, factor_dim)
 
 
-def _factor_dim(variable: xr.DataArray, subject: Loadings | str) -> str | None:
+def _factor_dim(variable: xr.DataArray, subject: str) -> str | None:
     dims = event_dims(variable)
-    if isinstance(subject, Loadings):
-        return next((dim for dim in dims if dim in (subject.factor_dims or ())), None)
     if len(dims) == 1:
         return None
     if len(dims) != 2 or variable.sizes[dims[0]] <= variable.sizes[dims[1]]:

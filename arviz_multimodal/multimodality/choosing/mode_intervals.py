@@ -15,11 +15,11 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Step
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_probability, warn
 from arviz_multimodal.multimodality.stored import stored_context
-from arviz_multimodal.multimodality.subjects import Subjects, allocation_names, read_entries
-from arviz_multimodal.roles import Joint, Loadings, restore
+from arviz_multimodal.multimodality.subjects import Subjects, read_entries
+from arviz_multimodal.roles import Joint
 
 TIGHT = 0.75  # of the widest prior standard deviation
 OFF_CENTRE = 0.1  # prior standard deviations, beyond Monte Carlo error
@@ -84,13 +84,12 @@ def _same_mode(context: Context, step: Step, var_name: str, position: int) -> Ar
 
     A role's modes alone would not do: each holds all the copies that its symmetry makes.
     """
-    roles = [restore(record) for record in step.role["subjects"] if not isinstance(record, str)]
-    if any(isinstance(role, Loadings) and role.symmetry == "rotation" for role in roles):
+    if not all(action["symmetry"]["finite"] for action in step.actions):
         warn(
             "Raw draws are free to rotate, so intervals of loadings or scores say little. "
             "Use summarize_loadings, or a symmetry that the priors leave, such as 'sign'."
         )
-    names = [name for name in step.subjects if name not in allocation_names(roles)]
+    names = [name for name in step.subjects if name not in step.partitions]
     subjects = Joint(tuple(names or [var_name]) if step.subjects else ())
     label = Subjects(context, subjects).find_modes()[0]
     rows = label == label[position]

@@ -11,7 +11,6 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.errors import check_choice, warn
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
-from arviz_multimodal.multimodality.mode_groups import only_allocations
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._copies import (
@@ -22,7 +21,7 @@ from arviz_multimodal.multimodality.weighing._copies import (
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
 from arviz_multimodal.multimodality.weighing.scales import Scales, heaviest_first
 from arviz_multimodal.registry import register
-from arviz_multimodal.roles import Joint, Role
+from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
 RULES = ("density", "medoid", "log_density", "best_partition")
 
@@ -80,7 +79,7 @@ def representative(
     >>> round(float(azm.representative({"x": x}, "x")["representative"]["x"]))
     10
     """
-    context = Context(data, settings, bare=only_allocations(subjects))
+    context = Context(data, settings, bare=takes_bare_labels(subjects))
     options = {"rule": rule, "loss": loss, "log_density": log_density}
     return context.run(Joint(subjects), "representative", **options)
 
@@ -141,7 +140,7 @@ def _densest(context: Context, role: Joint, given: LogDensityLike) -> tuple[int,
         )
     record = {"n_modes": label.max() + 1, "mode_share": share, "mode_mass": mass}
     if subjects.is_aligned:
-        orientation = orientations(subjects.alignments(), len(label))
+        orientation = orientations(subjects.transforms(), len(label))
         record["log_density"] = "none" if scales.density.values is None else scales.density.source
         if (density := scales.density.values) is not None:
             keep = densest_copies(density[rows], orientation[rows], subjects.chain[rows])

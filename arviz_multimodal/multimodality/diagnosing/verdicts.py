@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context
 from arviz_multimodal.data._convergence import ess, rhat
 from arviz_multimodal.data.allocations import read_labels
@@ -19,7 +20,6 @@ from arviz_multimodal.multimodality.finding._partition_points import sample_pair
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.stored import context_of
 from arviz_multimodal.multimodality.subjects import (
-    allocation_names,
     chain_of_draws,
     numeric_variables,
     read_entries,
@@ -30,7 +30,6 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensityLike,
     choose_log_density,
 )
-from arviz_multimodal.roles import restore
 
 R_HAT_LIMIT = 1.05
 ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
@@ -88,9 +87,7 @@ class _Diagnosis:
         steps = [s for s in context.ledger.steps.values() if s.source["group"] == context.group]
         self.alignments = [step for step in steps if step.is_alignment]
         self.aligned = context.sampled(context.aligned_group) if self.alignments else context.draws
-        records = [record for s in steps for record in s.role.get("subjects", [s.role])]
-        roles = [restore(record) for record in records if not isinstance(record, str)]
-        self.allocations = allocation_names(roles)
+        self.allocations = {name for step in steps for name in step.partitions}
 
     def row(self, name: str) -> tuple[float, float, float, str, str]:
         variable = self.context.draws[name]
@@ -168,15 +165,10 @@ class _Diagnosis:
 
     @cached_property
     def is_approximate(self) -> bool:
-        found = self.context.sampled("alignment") or xr.Dataset()
-        names = [
-            name
-            for step in self.alignments
-            if step.role.get("symmetry") != "rotation"
-            for name in step.writes.get("alignment", ())
-            if name in found
-        ]
-        orientation = orientations([found[names]], len(self.chain))
+        found = stored_alignments(self.context.ledger, self.context.group)
+        transforms = [stored.transform for stored in found if stored.is_finite]
+        n_samples = len(self.chain)
+        orientation = orientations([t for t in transforms if t.n_rows == n_samples], n_samples)
         density = np.asarray(self.density.values)
         return not all(
             densest_copies(density[rows], orientation[rows], self.chain[rows]).all()

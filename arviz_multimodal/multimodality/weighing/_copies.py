@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.multimodality._mixing import standard_error
+from arviz_multimodal.symmetry import Transform
 
 SIGNIFICANT = 4.0  # standard errors
 LEAST_GAP = 0.2  # in log density
@@ -15,15 +14,16 @@ COMMON = 0.2  # of some chain; rarer orientations are mostly mismatched draws fr
 MIN_GROUP = 20
 
 
-def orientations(alignments: Iterable[xr.Dataset], n_samples: int) -> Array:
+def orientations(transforms: Iterable[Transform], n_samples: int) -> Array:
     """As (sample, column): where each component or factor came from, and with which sign."""
-    columns = [
-        np.asarray(flatten(variable)).reshape(n_samples, -1)
-        for alignment in alignments
-        for name, variable in alignment.items()
-        if str(name).endswith(("_permutation", "_sign"))
-    ]
-    return np.concatenate([np.zeros((n_samples, 0), np.int8), *columns], axis=1)
+    columns = [np.zeros((n_samples, 0), np.int8)]
+    for transform in transforms:
+        if transform.rotation is None:
+            columns += [transform.permutation, transform.sign]
+        else:
+            matrices = transform.matrix().reshape(n_samples, -1).round(6) + 0.0
+            columns.append(np.unique(matrices, axis=0, return_inverse=True)[1].reshape(-1, 1))
+    return np.concatenate(columns, axis=1)
 
 
 def densest_copies(log_density: Array, orientation: Array, chain: Array) -> Array:

@@ -39,7 +39,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensityLike,
     choose_log_density,
 )
-from arviz_multimodal.roles import Allocation, Components, Loadings
+from arviz_multimodal.role import is_opaque
 
 # The draws cannot reveal such bounds, so no check can rule out their Jacobian.
 NO_INTERVALS = (
@@ -176,20 +176,19 @@ class Scales:
 def _keeps_volume(subjects: Subjects, name: str) -> bool:
     """Whether a variable was only permuted or flipped. What another role does is unknown."""
     draws = subjects.context.draws
-    return any(
-        isinstance(role, Components | Loadings) and name in role.variables(draws)
-        for role in subjects.roles
-    )
+    return any(name in a.follows and a.is_finite(draws) for _, a in subjects.actions)
 
 
 def _check_copies(subjects: Subjects, label: Array, log_density: Array) -> None:
     """An aligned mode stands for all its copies, which must be equally many and equally heavy."""
+    draws = subjects.context.draws
     for role in subjects.roles:
-        rotates = isinstance(role, Loadings) and role.symmetry == "rotation"
-        if rotates or not isinstance(role, Allocation | Components | Loadings):
-            raise Declined(f"the volume that {type(role).__name__}'s symmetry sweeps is not known")
+        action = role.action(draws)
+        if is_opaque(role, draws) or (action and not action.is_finite(draws)):
+            kind = role.record()["type"]
+            raise Declined(f"the volume that {kind}'s symmetry sweeps is not known")
     if subjects.is_aligned:
-        orientation = orientations(subjects.alignments(), len(label))
+        orientation = orientations(subjects.transforms(), len(label))
         for rows in (label == mode for mode in np.unique(label)):
             if not densest_copies(log_density[rows], orientation[rows], subjects.chain[rows]).all():
                 raise Declined("the symmetry is only approximate; name the variables, not the role")

@@ -1,54 +1,40 @@
-"""How an allocation variable spells each component."""
+"""Finding out from its draws how an allocation variable spells each component."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import scan
+from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import flatten, non_finite_error
 from arviz_multimodal.errors import listing
 
 
-@dataclass(frozen=True)
-class Coding:
-    """``names[k]`` is the label stored for the component at position ``k``."""
-
-    names: Array
-
-    @property
-    def base(self) -> int | None:
-        return int(self.names[0]) if self.names.dtype.kind in "biuf" else None
-
-    def encode(self, labels: Array) -> Array:
-        """Positions of the labelled components."""
-        if self.base is None:
-            codes = pd.Index(self.names).get_indexer(labels.ravel()).reshape(labels.shape)
-            return codes.astype(np.int32)
-        codes = np.array(labels, np.int32, order="C")
-        codes -= self.base
-        return codes
-
-
-def read_coding(
-    variable: xr.DataArray, components: xr.DataArray, base: int | None, workers: Workers
-) -> Coding:
+def read_spelling(
+    variable: xr.DataArray,
+    components: xr.DataArray,
+    base: int | None,
+    workers: Workers,
+    *,
+    usual_base: int | None = None,
+) -> Spelling:
     """Check that every label names a component, and find out whether they count from 0 or 1."""
     name, size = variable.name, components.size
     if base not in (None, 0, 1):
         raise ValueError(f"base is the first label, 0 or 1; got {base!r}.")
     if variable.dtype.kind not in "biuf":
-        coding = Coding(components.values.astype(object))
-        distinct = len({*coding.names}) == size
-        if not distinct or not all(scan(partial(_all_named, coding), [flatten(variable)], workers)):
+        spelling = Spelling(components.values.astype(object))
+        distinct = len({*spelling.names}) == size
+        if not distinct or not all(
+            scan(partial(_all_named, spelling), [flatten(variable)], workers)
+        ):
             raise ValueError(
                 f"{name!r} has labels that are not the coordinates of {components.name!r}: "
-                f"{listing(coding.names)}. Make the labels its coordinates, or use integers."
+                f"{listing(spelling.names)}. Make the labels its coordinates, or use integers."
             )
-        return coding
+        return spelling
     lows, highs, whole = np.array(list(scan(_extent, [flatten(variable)], workers))).T
     low, high = lows.min(), highs.max()
     if not np.isfinite([low, high]).all():
@@ -66,8 +52,8 @@ def read_coding(
             f"{found}, out of range for the {size} components along {components.name!r}: they "
             f"must run from {ranges}. Check dims, allocation and base."
         )
-    if variable.attrs.get("first_label") in bases:  # as draw_allocations records it
-        bases = [int(variable.attrs["first_label"])]
+    if (likely := variable.attrs.get("first_label", usual_base)) in bases:
+        bases = [int(likely)]  # draw_allocations records the attribute
     if len(bases) > 1:
         raise ValueError(
             f"{found}, which for {size} components could count from 0 or from 1. "
@@ -76,11 +62,11 @@ def read_coding(
     names = np.arange(size) + bases[0]
     if (names.astype(variable.dtype) != names).any():
         raise ValueError(f"{name!r} is {variable.dtype}, too narrow for {size} labels. Widen it.")
-    return Coding(names.astype(variable.dtype))
+    return Spelling(names.astype(variable.dtype))
 
 
-def _all_named(coding: Coding, labels: Array) -> bool:
-    return bool((coding.encode(labels) >= 0).all())
+def _all_named(spelling: Spelling, labels: Array) -> bool:
+    return bool((spelling.encode(labels) >= 0).all())
 
 
 def _extent(labels: Array) -> tuple[float, float, bool]:

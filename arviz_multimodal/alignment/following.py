@@ -1,0 +1,55 @@
+"""Moving labelled variables as an action says."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime.passes import convert
+from arviz_multimodal.action import Action, Follower
+from arviz_multimodal.data._spelling import Spelling
+from arviz_multimodal.data.draws import flatten, unflatten
+from arviz_multimodal.symmetry import Transform
+
+Spellings = Mapping[str, Spelling | None]
+
+
+def read_spellings(
+    action: Action, draws: xr.Dataset, workers: Workers, base: int | None = None
+) -> Spellings:
+    return {name: action.spelling(name, draws, workers, base) for name in action.follows}
+
+
+def moved_variables(
+    action: Action, draws: xr.Dataset, transform: Transform, spellings: Spellings, workers: Workers
+) -> dict[str, xr.DataArray]:
+    """Each of the action's variables after the transform. Those that are lazy stay so."""
+    moved = {}
+    for name, way in action.follows.items():
+        variable = draws[name]
+        own = transform.unsigned() if way in ("unsigned", "labels") else transform
+        moved[name] = _moved(variable, action.follower(variable, spellings.get(name)), own, workers)
+    return moved
+
+
+def _moved(
+    variable: xr.DataArray, follower: Follower, transform: Transform, workers: Workers
+) -> xr.DataArray:
+    values = flatten(variable)
+    dtype = values.dtype
+    if dtype.kind in "biu" and not transform.keeps_values:
+        dtype = np.dtype(np.float64)
+    elif dtype.kind in "bu" and (transform.sign < 0).any():
+        raise ValueError(f"{variable.name!r} is {dtype}, which has no sign. List it as unsigned.")
+    elif dtype.kind == "U":
+        dtype = np.dtype(object)  # a longer label may move in
+    task = partial(_move_block, follower, list(transform.parts))
+    arrays = [values, *transform.parts.values()]
+    result = convert(task, arrays, values.shape[1:], dtype, workers, f"Moving {variable.name}")
+    return unflatten(result.astype(str) if values.dtype.kind == "U" else result, variable)
+
+
+def _move_block(follower: Follower, names: list[str], values: Array, *parts: Array) -> Array:
+    return follower(Transform(**dict(zip(names, parts, strict=True))), values)

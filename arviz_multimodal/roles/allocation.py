@@ -1,0 +1,56 @@
+"""`Allocation`: cluster labels."""
+
+from dataclasses import dataclass
+
+import xarray as xr
+
+from arviz_multimodal.data.draws import get_variable
+from arviz_multimodal.role import (
+    Results,
+    Role,
+    as_code,
+    check_name,
+)
+
+
+@dataclass(frozen=True)
+class Allocation(Role):
+    """Cluster labels, of which only the partition counts.
+
+    Parameters
+    ----------
+    var_name : str
+        The variable. All its dims but the sample dims index items.
+
+    Examples
+    --------
+    >>> azm.Allocation("z")
+    Allocation('z')
+    """
+
+    var_name: str
+
+    defaults = ("similarity", "partition", "credible_ball")
+    reads_bare_labels = True
+
+    def __post_init__(self) -> None:
+        check_name(self.var_name)
+
+    def __repr__(self) -> str:
+        return as_code(self, self.var_name)
+
+    def variables(self, draws: xr.Dataset) -> list[str]:
+        get_variable(draws, self.var_name)
+        return [self.var_name]
+
+    def comparable(self, context: Results) -> xr.Dataset:
+        """The raw labels: partitions are compared by a loss that ignores them."""
+        return context.draws[self.variables(context.draws)]
+
+    def partitions(self, draws: xr.Dataset) -> list[str]:
+        return [self.var_name]
+
+    def finish(self, context: Results) -> None:
+        """A step of its own, so that redoing the partition or the labels leaves the other be."""
+        for name in context.stored_names(self, "partition"):
+            context.results(self, "cluster_components", name=name)

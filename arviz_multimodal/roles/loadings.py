@@ -1,0 +1,157 @@
+"""`Loadings`: factors that rotate, swap or flip."""
+
+import argparse
+from dataclasses import dataclass
+
+import xarray as xr
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.draws import Names, as_names, event_dims, get_variable
+from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.role import (
+    Role,
+    as_code,
+    check_axis,
+    check_name,
+)
+from arviz_multimodal.roles.flags import SEVERAL
+from arviz_multimodal.symmetry import ROTATION, SIGN, SIGNED_PERMUTATION
+
+SYMMETRIES = {"rotation": ROTATION, "signed_permutation": SIGNED_PERMUTATION, "sign": SIGN}
+
+
+@dataclass(frozen=True, init=False)
+class Loadings(Role):
+    """A loading matrix, whose factors may rotate, swap or flip between draws.
+
+    Parameters
+    ----------
+    var_name : str
+        The loadings.
+    factor_dims : str, list of str or None
+        The factor axis alone, by one name or several. None is a single factor with no axis, as
+        in item response and ideal-point models.
+    symmetry : {"rotation", "signed_permutation", "sign"}
+        What leaves the posterior unchanged. There is no default, because rotating destroys what
+        element-wise priors say.
+    linked : str or list of str, optional
+        Variables that take the same transform on each factor axis: scores, factor means and
+        factor correlations. Link a matrix, never its Cholesky factor.
+    unsigned : str or list of str, optional
+        Variables that are only permuted, such as factor scales. They cannot follow a rotation.
+
+    Examples
+    --------
+    >>> azm.Loadings("W", "factor", symmetry="rotation", linked="F")
+    Loadings('W', 'factor', symmetry='rotation', linked='F')
+    """
+
+    var_name: str
+    factor_dims: tuple[str, ...] | None
+    symmetry: str
+    linked: tuple[str, ...]
+    unsigned: tuple[str, ...]
+
+    aligner = "align_loadings"
+    defaults = (aligner,)
+
+    def __init__(
+        self,
+        var_name: str,
+        factor_dims: Names | None,
+        *,
+        symmetry: str,
+        linked: Names = (),
+        unsigned: Names = (),
+    ) -> None:
+        check_name(var_name)
+        check_choice("symmetry", symmetry, SYMMETRIES)
+        linked, unsigned = as_names(linked), as_names(unsigned)
+        if unsigned and symmetry == "rotation":
+            raise ValueError(
+                f"{listing(unsigned)} cannot follow a rotation, which mixes the factors. Multiply "
+                "the scales into the loadings, or use symmetry='signed_permutation'."
+            )
+        if len({var_name, *linked, *unsigned}) < 1 + len(linked) + len(unsigned):
+            raise ValueError("Name each variable once: as the loadings, linked or unsigned.")
+        vars(self).update(
+            var_name=var_name,
+            factor_dims=as_names(factor_dims) or None,
+            symmetry=symmetry,
+            linked=linked,
+            unsigned=unsigned,
+        )
+
+    def __repr__(self) -> str:
+        lists = {"linked": self.linked, "unsigned": self.unsigned}
+        return as_code(self, self.var_name, self.factor_dims, symmetry=self.symmetry, **lists)
+
+    def variables(self, draws: xr.Dataset) -> list[str]:
+        names = [self.var_name, *self.linked, *self.unsigned]
+        found = [get_variable(draws, name) for name in names]
+        if not event_dims(found[0]):
+            raise ValueError(
+                f"{self.var_name!r} is a scalar, not loadings. Name a variable with one entry "
+                "per item, and link the scalar if it changes sign with that."
+            )
+        if not self.factor_dims and self.symmetry != "sign" and len(event_dims(found[0])) > 1:
+            raise ValueError(
+                f"symmetry={self.symmetry!r} needs the factor axis of {self.var_name!r}: pass one "
+                f"of {listing(event_dims(found[0]))} as factor_dims. If it is a single factor, "
+                "its symmetry is 'sign'."
+            )
+        if self.factor_dims:
+            check_axis(draws, self.factor_dims)
+            for variable in found:
+                if not {*variable.dims} & {*self.factor_dims}:
+                    raise ValueError(
+                        f"{variable.name!r} has dims {listing(event_dims(variable))}, but the "
+                        f"factor axis is {listing(self.factor_dims)}. Add that variable's own "
+                        "name for the axis to factor_dims."
+                    )
+        return names
+
+    def action(self, draws: xr.Dataset) -> Action:
+        follows = {n: "unsigned" if n in self.unsigned else "along" for n in self.variables(draws)}
+        symmetry = SYMMETRIES[self.symmetry] if self.factor_dims else SIGN
+        return Action(symmetry, self.factor_dims or (), follows)
+
+    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
+        listed = f"list {name!r} in {'unsigned' if way == 'unsigned' else 'linked'}"
+        axis = [*(self.factor_dims or ()), *dims]
+        return f"{listed} and pass factor_dims={axis!r}" if dims else listed
+
+    @classmethod
+    def from_action(cls, action: Action) -> Role | None:
+        names = [name for name, symmetry in SYMMETRIES.items() if symmetry == action.symmetry]
+        if not names:
+            return None
+        lead, *linked = action.following("along")
+        unsigned = action.following("unsigned")
+        return cls(lead, action.dims, symmetry=names[0], linked=linked, unsigned=unsigned)
+
+    @classmethod
+    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group("factor models")
+        group.add_argument("--loadings", metavar="VAR")
+        group.add_argument(
+            "--factor-dims", metavar="DIM", help="omit if there is no axis", **SEVERAL
+        )
+        group.add_argument("--symmetry", choices=SYMMETRIES, help="required with --loadings")
+        group.add_argument("--linked", metavar="VAR", help="such as scores", **SEVERAL)
+        group.add_argument("--unsigned", metavar="VAR", help="such as factor scales", **SEVERAL)
+
+    @classmethod
+    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
+        if not flags.loadings:
+            if flags.factor_dims or flags.symmetry or flags.linked or flags.unsigned:
+                raise ValueError(
+                    "--factor-dims, --symmetry, --linked and --unsigned need --loadings."
+                )
+            return []
+        if not flags.symmetry:
+            raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
+        if not flags.factor_dims and flags.symmetry != "sign":
+            raise ValueError(f"--symmetry {flags.symmetry} needs --factor-dims.")
+        lists = {"linked": flags.linked, "unsigned": flags.unsigned}
+        return [cls(flags.loadings, flags.factor_dims, symmetry=flags.symmetry, **lists)]
