@@ -2,6 +2,7 @@
 
 import gc
 from functools import cache
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -16,6 +17,14 @@ matplotlib.use("Agg")
 APART_FROM_PARTITIONS = tuple(
     f"tests/{folder}/" for folder in ("symmetry", "alignment", "mixtures", "factors", "model")
 )
+
+
+def pytest_ignore_collect(collection_path):
+    """Import only the modules that have examples: some others need PyMC or NumPyro."""
+    in_package = collection_path.is_relative_to(Path(__file__).parent / "arviz_multimodal")
+    if in_package and collection_path.suffix == ".py":
+        return b">>> " not in collection_path.read_bytes() or None  # None leaves it to pytest
+    return None
 
 
 @pytest.hookimpl(trylast=True)
