@@ -117,6 +117,8 @@ def _apply_alignment(context: Context, role: Joint, *, name: str, **extra: tuple
             get_variable(draws, variable)
     for stored in alignments:
         further = {n: w for w, arg in ARGUMENTS.items() for n in extra[arg] if _takes(stored, w)}
+        if f"{stored.action.name}_correlation" in stored.group:  # oblique, so scores take the dual
+            further |= dict.fromkeys({*extra["linked"]} - {stored.action.lead}, "inverse")
         draws = _in_stored_order(draws, context.draws, stored.action, name)
         draws = _follow(context, stored, draws, further, name in DENSITY_GROUPS)
     return {f"{name}_aligned": draws.drop_attrs(deep=False)}

@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.errors import listing, warn
+from arviz_multimodal.factors._rotations import has_fixed_sign
 
 WEAK_ANCHOR = 0.2  # of the factor's largest loading
 
@@ -62,3 +63,18 @@ def arrangement(
             )
         leading[factor] = item
     return order, np.where(ordered[leading, np.arange(size)] < 0, -1, 1)
+
+
+def target_arrangement(
+    mean: Array, anchors: Mapping[int, int], items: pd.Index, target: Array
+) -> tuple[Array, Array]:
+    """The target's own order, and the usual signs where it leaves them free."""
+    order, signs = arrangement(mean, anchors, items, permute=False)
+    fixed = has_fixed_sign(target)
+    for factor, item in anchors.items():
+        if fixed[factor] and signs[factor] < 0:
+            raise ValueError(
+                f"The target makes {items[item]!r} load negatively on the factor that it anchors. "
+                "Leave out that anchor, or change the signs in the target's column."
+            )
+    return order, np.where(fixed, 1, signs)

@@ -10,8 +10,9 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import convert, scan
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import Alignment, Problem
-from arviz_multimodal.factors._varimax import varimax
-from arviz_multimodal.symmetry import SIGNED_PERMUTATION, Symmetry, Transform
+from arviz_multimodal.errors import warn
+from arviz_multimodal.factors._rotations import ROTATIONS, Rotation, has_fixed_sign, towards
+from arviz_multimodal.symmetry import SIGN, SIGNED_PERMUTATION, Symmetry, Transform
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Factors:
     loadings: Array
     units: Array
     symmetry: Symmetry
+    rotation: Rotation
     normalize: bool
     workers: Workers
     rng: np.random.Generator
@@ -29,31 +31,88 @@ class Factors:
         cost = ScaledDistance(self.symmetry, self.units if units is None else units)
         return Problem(cost, [self.loadings], self.loadings.shape[2], self.workers)
 
-    def each_draw(self, function: Callable[[Array], Array], label: str) -> Array:
+    def each_draw(self, function: Callable[[Array], Array], label: str, effort: int = 1) -> Array:
         n_items, size = self.loadings.shape[1:]
-        work = (n_items + 200) * size * size // 8
+        work = effort * (n_items + 200) * size * size // 8
         return np.concatenate(list(scan(function, [self.loadings], self.workers, label, work=work)))
 
+    def turned(self, matrices: Array) -> "Factors":
+        arrays, shape = [self.loadings, matrices], self.loadings.shape[:0:-1]
+        columns = convert(_rotated_columns, arrays, shape, np.float64, self.workers)
+        return replace(self, loadings=columns.swapaxes(1, 2))
+
+    @property
+    def rotation_units(self) -> Array:
+        """A rotation that the user chose is of the loadings as they are, as it is published."""
+        return self.units if self.rotation.name == "varimax" else np.ones_like(self.units)
+
     def match_columns(self, solve: Callable[[Problem], Alignment]) -> Alignment:
-        """Match signs and columns, after varimax if and only if the symmetry allows it."""
+        """Match signs and columns, after rotating if and only if the symmetry allows it."""
         if not self.symmetry.reach(self.loadings.shape[2]).mixes:
             return solve(self.problem())
-        rotation = self.each_draw(partial(_varimax, self.units, self.normalize), "Varimax")
-        arrays, shape = [self.loadings, rotation], self.loadings.shape[:0:-1]
-        columns = convert(_rotated_columns, arrays, shape, np.float64, self.workers)
-        rotated = replace(self, loadings=columns.swapaxes(1, 2), symmetry=SIGNED_PERMUTATION)
-        found = solve(rotated.problem())
-        return replace(found, transform=found.transform._replace(rotation=rotation))
+        rotate = partial(_rotate, self.rotation, self.rotation_units, self.normalize)
+        matrices = self.each_draw(rotate, "Rotating", self.rotation.effort)
+        if (failed := _failures(matrices, self.rotation.name)).any():
+            matrices[failed] = self.orthogonal(np.asarray(self.loadings[failed]))
+        target = self.rotation.target
+        symmetry = SIGNED_PERMUTATION if target is None else SIGN
+        found = solve(replace(self.turned(matrices), symmetry=symmetry).problem())
+        if target is not None:
+            found = _with_fixed_signs(found, has_fixed_sign(target))
+        return replace(found, transform=found.transform._replace(rotation=matrices))
 
-    def to_varimax(self, found: Alignment) -> Alignment:
-        """Turn all draws together, so that their mean has simple structure."""
-        turn = varimax(found.mean[None], self.normalize)[0]
-        transform = found.transform._replace(rotation=found.transform.matrix() @ turn)
+    def orthogonal(self, loadings: Array) -> Array:
+        """Rotations to fall back on, with the columns in the order of any target."""
+        target = self.rotation.target
+        simple = ROTATIONS["varimax"] if target is None else towards(target, oblique=False)
+        matrices = simple(loadings, self.normalize)
+        return np.where(np.isnan(matrices), np.eye(matrices.shape[1]), matrices)
+
+    def orient(self, found: Alignment, weighting: Array) -> Alignment:
+        """Turn all draws together, so that their mean has the chosen rotation.
+
+        One oblique matrix would give all draws the same correlations, as if those were known. So
+        each draw is then fitted to the rotated mean, with items divided by ``weighting`` as before.
+        """
+        mean = found.mean * (self.units / self.rotation_units)
+        turn = self.rotation(mean[None], self.normalize)[0]
+        if np.isnan(turn).any():
+            raise ValueError(
+                f"The mean loadings have no {self.rotation.name} rotation: the search does not "
+                "settle, or merges two factors. Fit fewer factors, or use varimax."
+            )
+        matrices = found.transform.matrix() @ turn
+        if self.rotation.oblique:
+            fit = towards(mean @ turn / weighting, oblique=True, starts=1)
+            own = self.each_draw(partial(_rotate, fit, weighting, False), "Rotating", fit.effort)
+            failed = _failures(own, self.rotation.name)
+            left, _, right = np.linalg.svd(matrices[failed])
+            own[failed], matrices = left @ right, own
+        transform = found.transform._replace(rotation=matrices)
         return replace(found, transform=transform, mean=found.mean @ turn)
 
 
-def _varimax(units: Array, normalize: bool, loadings: Array) -> Array:
-    return varimax(loadings if (units == 1).all() else loadings / units, normalize)
+def _rotate(rotation: Rotation, units: Array, normalize: bool, loadings: Array) -> Array:
+    return rotation(loadings if (units == 1).all() else loadings / units, normalize)
+
+
+def _failures(matrices: Array, name: str) -> Array:
+    failed = np.isnan(matrices).any(axis=(1, 2))
+    if failed.any():
+        warn(
+            f"In {failed.sum()} of {len(failed)} draws, the {name} rotation does not settle or "
+            "merges two factors. They keep an orthogonal rotation, with correlations of zero. "
+            "The model probably has more factors than the data support."
+        )
+    return failed
+
+
+def _with_fixed_signs(found: Alignment, fixed: Array) -> Alignment:
+    """Undo the flips of those columns whose sign the rotation has already decided."""
+    sign = found.transform.sign
+    usual = np.where(fixed & (sign.sum(axis=0) < 0), -1, 1)
+    transform = found.transform._replace(sign=np.where(fixed, 1, sign).astype(np.int8))
+    return replace(found, transform=transform, mean=found.mean * usual)
 
 
 def _rotated_columns(loadings: Array, rotation: Array) -> Array:
@@ -83,7 +142,7 @@ def _spectral_norms(units: Array, loadings: Array) -> Array:
 
 
 def _procrustes(factors: Factors) -> Alignment:
-    return factors.to_varimax(factors.problem().solve(factors.rng))
+    return factors.orient(factors.problem().solve(factors.rng), factors.units)
 
 
 def _weighted_procrustes(factors: Factors) -> Alignment:
@@ -99,7 +158,7 @@ def _weighted_procrustes(factors: Factors) -> Alignment:
     spread = np.exp(np.log(np.maximum(variances, floor)).mean(axis=1))
     units = np.sqrt(spread / np.median(spread))[:, None]
     found = factors.problem(units).descend(mean / units)
-    return factors.to_varimax(replace(found, mean=found.mean * units / factors.units))
+    return factors.orient(replace(found, mean=found.mean * units / factors.units), units)
 
 
 def _item_moments(factors: Factors, transform: Transform) -> tuple[Array, Array]:

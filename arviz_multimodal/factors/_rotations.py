@@ -59,6 +59,15 @@ def has_fixed_sign(target: Array) -> Array:
     return np.nan_to_num(target).any(axis=0)
 
 
+def is_determining(target: Array, *, oblique: bool) -> bool:
+    """Whether a target has entries enough to leave one best rotation."""
+    size = target.shape[1]
+    counts = np.sort((~np.isnan(target)).sum(axis=0))
+    enough = counts >= size - 1 if oblique else counts.cumsum() >= np.arange(size).cumsum()
+    distinct = np.unique(np.where(np.isnan(target), np.inf, target), axis=1)
+    return bool(enough.all()) and distinct.shape[1] == size
+
+
 def correlations(matrices: Array) -> Array:
     """Of the factors that these matrices make from uncorrelated ones."""
     axes = np.linalg.inv(matrices)

@@ -1,6 +1,7 @@
 """`align_loadings`: undo the rotations, swaps and sign flips of factors."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,8 +17,16 @@ from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, flatten
 from arviz_multimodal.errors import check_choice, listing, warn
-from arviz_multimodal.factors._arrangement import anchor_positions, arrangement
+from arviz_multimodal.factors._arrangement import anchor_positions, arrangement, target_arrangement
 from arviz_multimodal.factors._methods import METHODS, Factors
+from arviz_multimodal.factors._rotations import (
+    ROTATIONS,
+    Rotation,
+    correlations,
+    is_determining,
+    towards,
+)
+from arviz_multimodal.factors.covariance import covariance_roots
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Loadings
 from arviz_multimodal.symmetry._transform import Transform
@@ -33,6 +42,8 @@ def align_loadings(
     symmetry: str,
     linked: Names = (),
     unsigned: Names = (),
+    rotation: Any = "varimax",
+    oblique: bool = False,
     method: str = "rsp",
     normalize: bool = False,
     anchors: Mapping[Any, Any] | None = None,
@@ -48,12 +59,15 @@ def align_loadings(
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
     var_name, factor_dims, symmetry, linked, unsigned
         As for `Loadings`.
+    rotation, oblique
+        As for `Loadings`: ``"varimax"``, ``"quartimax"``, ``"principal"``, ``"promax"``,
+        ``"oblimin"``, ``"geomin"``, or a target matrix, which also fixes the factors' order.
     method : {"rsp", "match_align", "procrustes", "weighted_procrustes"}
         ``"rsp"`` matches signs and columns exactly to an iterated mean, and ``"match_align"`` to
-        one draw; both first take each draw to varimax if the symmetry is ``"rotation"``. The
-        Procrustes methods need that symmetry: they rotate freely, then take the mean to varimax.
+        one draw; both first give each draw the rotation if the symmetry is ``"rotation"``. The
+        Procrustes methods need that symmetry: they rotate freely, then give it to the mean.
     normalize : bool, default False
-        Kaiser normalisation: give every item the same weight in varimax.
+        Kaiser normalisation: give every item the same weight in the rotation.
     anchors : dict, optional
         ``{factor: item}``, by coordinate. It makes that factor the one that the item loads on,
         with a positive mean. With ``factor_dims=None``, write ``{None: item}``.
@@ -63,7 +77,8 @@ def align_loadings(
     Returns
     -------
     InferenceData or DataTree
-        With groups ``posterior_aligned`` and ``alignment``.
+        With groups ``posterior_aligned`` and ``alignment``. After an oblique rotation, the second
+        holds each draw's ``<factor dim>_correlation``.
 
     Warns
     -----
@@ -79,7 +94,15 @@ def align_loadings(
     >>> mean.idxmax("feature")[0].item()
     'flavanoids'
     """
-    role = Loadings(var_name, factor_dims, symmetry=symmetry, linked=linked, unsigned=unsigned)
+    role = Loadings(
+        var_name,
+        factor_dims,
+        symmetry=symmetry,
+        linked=linked,
+        unsigned=unsigned,
+        rotation=rotation,
+        oblique=oblique,
+    )
     options = {"method": method, "normalize": normalize, "anchors": anchors}
     return Context(data, settings).run(role, "align_loadings", **options)
 
@@ -106,15 +129,44 @@ def _align_loadings(
         )
     positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
     units = item_units(loadings)
-    factors = Factors(loadings, units, action.symmetry, normalize, context.workers, context.rng())
+    rotation = _rotation(role, variable, dims)
+    factors = Factors(
+        loadings, units, action.symmetry, rotation, normalize, context.workers, context.rng()
+    )
+    roots = covariance_roots([draws[n] for n in role.linked], dims) if role.oblique else None
+    if roots is not None:  # a rotation starts from uncorrelated factors
+        factors = factors.turned(roots)
+        factors = replace(factors, units=item_units(factors.loadings))
     found = METHODS[method](factors)
-    found = found.then(*arrangement(found.mean * units, positions, items, permute=reach.permutes))
+    mean = found.mean * factors.units
+    if rotation.target is None:
+        found = found.then(*arrangement(mean, positions, items, permute=reach.permutes))
+    else:
+        found = found.then(*target_arrangement(mean, positions, items, rotation.target))
     if dims and len(item_dims) > 1:
-        _check_one_matrix(variable, item_dims, loadings, found.transform)
-    parts = action.symmetry.store(found.transform)
+        _check_one_matrix(variable, item_dims, factors.loadings, found.transform)
+    parts = {"correlation": correlations(found.transform.matrix())} if role.oblique else {}
+    if roots is not None:
+        whole = roots @ found.transform.rotation
+        found = replace(found, transform=found.transform._replace(rotation=whole))
+    parts = action.symmetry.store(found.transform) | parts
     if "procrustes" in method:  # which matches no columns
-        parts = {"rotation": parts["rotation"]}
+        del parts["permutation"], parts["sign"]
     return aligned_groups(context, role, action, found, method, parts=parts)
+
+
+def _rotation(role: Loadings, variable: xr.DataArray, dims: tuple[str, ...]) -> Rotation:
+    if isinstance(role.rotation, str):
+        return ROTATIONS[role.rotation]
+    target = role.rotation.matrix(variable, dims)
+    if not is_determining(target, oblique=role.oblique):
+        last = target.shape[1] - 1
+        needed = f"{last} in every column" if role.oblique else f"0, 1, ... {last} in its columns"
+        warn(
+            "The target does not determine the rotation: many fit it equally well, and the one "
+            f"returned is arbitrary. Set more entries, at least {needed}, and no two columns alike."
+        )
+    return towards(target, oblique=role.oblique)
 
 
 def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:

@@ -8,20 +8,27 @@ import xarray as xr
 from scipy.stats import rankdata
 
 from arviz_multimodal._runtime import Array, blocks
-from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
+from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import labelled
+from arviz_multimodal.data.draws import flatten, labelled
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import listing, warn
+from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
+from arviz_multimodal.factors.one_mode import rows_of_mode
 
 BLOCK_ENTRIES = 1 << 20
 MOST_COVARIANCE_ITEMS = 5000
 
 
 def summarize_loadings(
-    result: Data, var_name: str, *, prob: float | None = 0.95, **settings: Unpack[Settings]
+    result: Data,
+    var_name: str,
+    *,
+    prob: float | None = 0.95,
+    mode: int | None = None,
+    **settings: Unpack[Settings],
 ) -> xr.Dataset:
     """Summarise aligned loadings.
 
@@ -33,6 +40,8 @@ def summarize_loadings(
         The loadings, here ``W``.
     prob : float or None, default 0.95
         None is ArviZ's ``stats.ci_prob``.
+    mode : int, optional
+        Use only the draws of this mode, of those that `modes` or `summarize` stored.
     **settings
         ``group``, ``n_jobs`` and ``progressbar``.
 
@@ -43,13 +52,17 @@ def summarize_loadings(
         ``W_region``, a box that holds all loadings at once in a share ``prob`` of the draws
         (Besag, Green, Higdon and Mengersen 1995). ``W_effective``, whether that box keeps some
         loading of the factor from zero, and their number ``W_n_factors``; other factors come
-        last, under their own labels. ``W_covariance``, the mean of ``W @ W.T``, for up to 5,000
-        items.
+        last, under their own labels. ``W_covariance``, the mean of ``W @ Phi @ W.T``, for up to
+        5,000 items, where ``Phi`` is the factors' linked covariance, or their correlation after
+        an oblique rotation, or else the identity. ``W_communality``, its diagonal, and
+        ``W_variance_explained``, each factor's part of their sum. Both are variances in the
+        items' units, and have an ``_interval``.
 
     Warns
     -----
     MultimodalWarning
-        If there are so few draws that the box is just their range.
+        If there are so few draws that the box is just their range, or if the summary averages
+        over several stored modes, or over orientations of unequal mass.
 
     Examples
     --------
@@ -60,35 +73,43 @@ def summarize_loadings(
     """
     prob = resolve_prob(prob)
     context = Context(result, settings)
-    action, variable = _aligned_loadings(context, var_name)
+    stored, aligned = _aligned_loadings(context, var_name)
+    action, variable = stored.action, aligned[var_name]
+    rows = rows_of_mode(context.ledger, stored.step, variable, mode)
     item_dims, lazy = as_table(variable, action.dims)
-    values = np.asarray(lazy, np.float64)
+    values = np.asarray(lazy[rows], np.float64)
     factor_dims = [str(dim) for dim in variable.dims if dim in action.dims]
     bound = f"{var_name}_bound"
 
-    def named(array: Array, *more: str) -> xr.DataArray:
-        dims = [*item_dims, *factor_dims]
-        return labelled(
-            array.reshape([variable.sizes[d] for d in dims] + [2] * len(more)),
-            variable,
-            *dims,
-            *more,
-        )
+    def named(array: Array, dims: list[str], *more: str) -> xr.DataArray:
+        shape = [variable.sizes[dim] for dim in dims] + [2] * len(more)
+        return labelled(array.reshape(shape), variable, *dims, *more)
 
-    region = _simultaneous_region(values, prob, context)
+    def interval(draws: Array, dims: list[str]) -> xr.DataArray:
+        ends = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        return named(np.moveaxis(ends, 0, -1), dims, bound)
+
+    region, dims = _simultaneous_region(values, prob, context), [*item_dims, *factor_dims]
     effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=0)
     parts = {
-        "mean": named(values.mean(axis=0)),
-        "sd": named(values.std(axis=0, ddof=min(1, len(values) - 1))),
-        "interval": named(
-            np.moveaxis(np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0), 0, -1), bound
-        ),
-        "region": named(region, bound),
-        "effective": labelled(effective if factor_dims else effective[0], variable, *factor_dims),
+        "mean": named(values.mean(axis=0), dims),
+        "sd": named(values.std(axis=0, ddof=min(1, len(values) - 1)), dims),
+        "interval": interval(values, dims),
+        "region": named(region, dims, bound),
+        "effective": named(effective, factor_dims),
         "n_factors": xr.DataArray(effective.sum()),
     }
-    if values.shape[1] <= MOST_COVARIANCE_ITEMS:
-        parts["covariance"] = _mean_covariance(values, variable, item_dims)
+    if action.follows[var_name] == "along":  # scores after an oblique rotation imply no covariance
+        structure = _times_covariance(values, rows, stored, aligned)
+        if values.shape[1] <= MOST_COVARIANCE_ITEMS:
+            parts["covariance"] = _mean_covariance(structure, values, variable, item_dims)
+        for name, axis, kept in [
+            ("communality", 2, item_dims),
+            ("variance_explained", 1, factor_dims),
+        ]:
+            variances = np.vecdot(structure, values, axis=axis)
+            parts[name] = named(variances.mean(axis=0), kept)
+            parts[f"{name}_interval"] = interval(variances, kept)
     summary = xr.Dataset(
         {f"{var_name}_{name}": part for name, part in parts.items()},
         coords={bound: ["lower", "upper"]},
@@ -99,13 +120,13 @@ def summarize_loadings(
     return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
 
 
-def _aligned_loadings(context: Context, var_name: str) -> tuple[Action, xr.DataArray]:
+def _aligned_loadings(context: Context, var_name: str) -> tuple[StoredAlignment, xr.Dataset]:
+    """The alignment that moved the variable, with all that it moved."""
     context.ledger.refuse_replaced()
     steps = context.ledger.find("align_loadings")
-    for step in steps:
-        action, outputs = Action.restore(step.actions[0]), context.ledger.outputs(step)
-        if outputs and action.follows.get(var_name, "unsigned") != "unsigned":
-            return action, outputs[step.aligned_group][var_name]
+    for stored in stored_alignments(context.ledger):
+        if stored.step in steps and var_name in stored.action.following("along", "inverse"):
+            return stored, context.groups[stored.step.aligned_group][list(stored.action.follows)]
     raise ValueError(
         f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "
         f"align_loadings first. Aligned so far: {listing(step.subjects[0] for step in steps)}."
@@ -134,8 +155,26 @@ def _simultaneous_region(values: Array, prob: float, context: Context) -> Array:
     return np.moveaxis(np.partition(values, ends, axis=0)[ends], 0, -1)
 
 
-def _mean_covariance(values: Array, variable: xr.DataArray, item_dims: list[str]) -> xr.DataArray:
-    mean = np.tensordot(values, values, axes=([0, 2], [0, 2])) / len(values)
+def _times_covariance(
+    values: Array, rows: Array | slice, stored: StoredAlignment, aligned: xr.Dataset
+) -> Array:
+    """``W @ Phi`` for each draw: the items' covariances with the factors."""
+    action = stored.action
+    covariance = stored.group.get(f"{action.name}_correlation")
+    if covariance is None:
+        try:
+            linked = [aligned[name] for name in action.following("along")]
+            covariance = linked_covariance(linked, action.dims)
+        except UnclearCovarianceError as error:
+            warn(f"The covariance, communalities and variance explained are NaN. {error}")
+            return np.full_like(values, np.nan)
+    return values if covariance is None else values @ np.asarray(flatten(covariance)[rows], float)
+
+
+def _mean_covariance(
+    structure: Array, values: Array, variable: xr.DataArray, item_dims: list[str]
+) -> xr.DataArray:
+    mean = np.tensordot(structure, values, axes=([0, 2], [0, 2])) / len(values)
     second = {f"{dim}_bis": variable[dim].values for dim in item_dims}
     shape = [variable.sizes[dim] for dim in item_dims] * 2
     return labelled(mean.reshape(shape), variable, *item_dims, *second).assign_coords(second)

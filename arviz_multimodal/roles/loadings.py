@@ -1,12 +1,16 @@
 """`Loadings`: factors that rotate, swap or flip."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import Names, as_names, event_dims, get_variable
+from arviz_multimodal.data.steps import recorded
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.role import (
     Role,
@@ -15,9 +19,12 @@ from arviz_multimodal.role import (
     check_name,
 )
 from arviz_multimodal.roles.flags import SEVERAL
+from arviz_multimodal.roles.target import Target
 from arviz_multimodal.symmetry import ROTATION, SIGN, SIGNED_PERMUTATION
 
 SYMMETRIES = {"rotation": ROTATION, "signed_permutation": SIGNED_PERMUTATION, "sign": SIGN}
+ORTHOGONAL = ("varimax", "quartimax", "principal")
+OBLIQUE = ("promax", "oblimin", "geomin")
 
 
 @dataclass(frozen=True, init=False)
@@ -39,6 +46,14 @@ class Loadings(Role):
         factor correlations. Link a matrix, never its Cholesky factor.
     unsigned : str or list of str, optional
         Variables that are only permuted, such as factor scales. They cannot follow a rotation.
+    rotation : str or matrix, default "varimax"
+        The orientation to end in, under ``symmetry="rotation"``. ``"varimax"``, ``"quartimax"``
+        and ``"principal"`` keep the factors uncorrelated. ``"promax"``, ``"oblimin"`` and
+        ``"geomin"`` are oblique: linked variables then take the inverse transform, so they must be
+        scores, factor means or the factors' covariance. A matrix of items by factors is a target,
+        with NaN for free entries. A DataFrame or DataArray is matched by its labels.
+    oblique : bool, default False
+        Let the factors correlate on the way to a target.
 
     Examples
     --------
@@ -51,6 +66,8 @@ class Loadings(Role):
     symmetry: str
     linked: tuple[str, ...]
     unsigned: tuple[str, ...]
+    rotation: str | Target
+    oblique: bool
 
     aligner = "align_loadings"
     defaults = (aligner,)
@@ -63,6 +80,8 @@ class Loadings(Role):
         symmetry: str,
         linked: Names = (),
         unsigned: Names = (),
+        rotation: Any = "varimax",
+        oblique: bool = False,
     ) -> None:
         check_name(var_name)
         check_choice("symmetry", symmetry, SYMMETRIES)
@@ -74,17 +93,39 @@ class Loadings(Role):
             )
         if len({var_name, *linked, *unsigned}) < 1 + len(linked) + len(unsigned):
             raise ValueError("Name each variable once: as the loadings, linked or unsigned.")
+        rotation = _read_rotation(rotation, oblique)
+        if rotation != "varimax" and (symmetry != "rotation" or not as_names(factor_dims)):
+            cause = f"symmetry={symmetry!r}" if symmetry != "rotation" else "having no factor axis"
+            raise ValueError(
+                f"rotation={rotation!r} is about rotating, which {cause} forbids. Leave it out, or "
+                "declare symmetry='rotation' along factor_dims if the model has that."
+            )
         vars(self).update(
             var_name=var_name,
             factor_dims=as_names(factor_dims) or None,
             symmetry=symmetry,
             linked=linked,
             unsigned=unsigned,
+            rotation=rotation,
+            oblique=bool(oblique) or rotation in OBLIQUE,
         )
 
     def __repr__(self) -> str:
-        lists = {"linked": self.linked, "unsigned": self.unsigned}
-        return as_code(self, self.var_name, self.factor_dims, symmetry=self.symmetry, **lists)
+        options = {
+            "linked": self.linked,
+            "unsigned": self.unsigned,
+            "rotation": self.rotation != "varimax" and self.rotation,
+            "oblique": self.oblique and self.rotation not in OBLIQUE,
+        }
+        return as_code(self, self.var_name, self.factor_dims, symmetry=self.symmetry, **options)
+
+    def record(self) -> dict[str, Any]:
+        record = super().record()
+        if isinstance(self.rotation, Target):
+            record["rotation"] = recorded(asdict(self.rotation))
+        elif self.rotation == "varimax":  # as in results saved when there was no other
+            del record["rotation"], record["oblique"]
+        return record
 
     def variables(self, draws: xr.Dataset) -> list[str]:
         names = [self.var_name, *self.linked, *self.unsigned]
@@ -113,6 +154,7 @@ class Loadings(Role):
 
     def action(self, draws: xr.Dataset) -> Action:
         follows = {n: "unsigned" if n in self.unsigned else "along" for n in self.variables(draws)}
+        follows |= dict.fromkeys(self.linked if self.oblique else (), "inverse")
         symmetry = SYMMETRIES[self.symmetry] if self.factor_dims else SIGN
         return Action(symmetry, self.factor_dims or (), follows)
 
@@ -140,6 +182,10 @@ class Loadings(Role):
         group.add_argument("--symmetry", choices=SYMMETRIES, help="required with --loadings")
         group.add_argument("--linked", metavar="VAR", help="such as scores", **SEVERAL)
         group.add_argument("--unsigned", metavar="VAR", help="such as factor scales", **SEVERAL)
+        group.add_argument(
+            "--rotation", help=f"{', '.join(ORTHOGONAL + OBLIQUE)}, or a target in a .csv file"
+        )
+        group.add_argument("--oblique", action="store_true", help="for a target")
 
     @classmethod
     def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
@@ -148,10 +194,27 @@ class Loadings(Role):
                 raise ValueError(
                     "--factor-dims, --symmetry, --linked and --unsigned need --loadings."
                 )
+            if flags.rotation or flags.oblique:
+                raise ValueError("--rotation and --oblique need --loadings.")
             return []
         if not flags.symmetry:
             raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
         if not flags.factor_dims and flags.symmetry != "sign":
             raise ValueError(f"--symmetry {flags.symmetry} needs --factor-dims.")
-        lists = {"linked": flags.linked, "unsigned": flags.unsigned}
-        return [cls(flags.loadings, flags.factor_dims, symmetry=flags.symmetry, **lists)]
+        options = {name: getattr(flags, name) for name in ("linked", "unsigned", "oblique")}
+        options["rotation"] = flags.rotation or "varimax"
+        if Path(options["rotation"]).suffix.lower() == ".csv":
+            options["rotation"] = pd.read_csv(flags.rotation, index_col=0)
+        return [cls(flags.loadings, flags.factor_dims, symmetry=flags.symmetry, **options)]
+
+
+def _read_rotation(rotation: Any, oblique: bool) -> str | Target:
+    if not isinstance(rotation, str):
+        return Target.read(rotation)
+    check_choice("rotation", rotation, ORTHOGONAL + OBLIQUE)
+    if oblique and rotation in ORTHOGONAL:
+        raise ValueError(
+            f"oblique=True is for a target, and {rotation!r} is orthogonal. For correlated "
+            f"factors, choose a rotation among {listing(OBLIQUE)}."
+        )
+    return rotation

@@ -3,6 +3,7 @@ import pytest
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
+from tests.factors.correlated import PATTERN, align, planted
 
 
 def test_region_is_the_smallest_rank_box_that_holds_enough_draws():
@@ -35,3 +36,50 @@ def test_too_few_draws_warn_and_unaligned_draws_are_refused():
         azm.summarize_loadings(syn.align(syn.factors()), "W")
     with pytest.raises(ValueError, match="align_loadings first"):
         azm.summarize_loadings(syn.factors(), "W")
+
+
+@pytest.mark.parametrize(
+    ("correlated", "rotation"),
+    [(False, "varimax"), (False, "oblimin"), (True, "varimax"), (True, "promax")],
+)
+def test_variances_are_those_that_the_model_implies(correlated, rotation):
+    raw = planted(correlated)
+    summary = azm.summarize_loadings(align(raw, rotation=rotation), "W", prob=0.1)
+    implied = raw.W.values @ (raw.Phi.values if correlated else np.eye(3)) @ raw.W.values.mT
+    np.testing.assert_allclose(summary.W_covariance, implied.mean(axis=(0, 1)))
+    communalities = np.diagonal(implied, axis1=2, axis2=3).reshape(-1, 12)
+    np.testing.assert_allclose(summary.W_communality, communalities.mean(axis=0))
+    ends = np.quantile(communalities, [0.45, 0.55], axis=0)
+    np.testing.assert_allclose(summary.W_communality_interval, ends.T)
+    explained, (lower, upper) = (
+        summary.W_variance_explained,
+        summary.W_variance_explained_interval.T,
+    )
+    assert explained.sum() == pytest.approx(float(summary.W_communality.sum()))
+    assert (lower < upper).all()
+    if rotation != "varimax":
+        for found in (explained, lower):
+            np.testing.assert_allclose(found, (PATTERN**2).sum(axis=0), rtol=0.01)
+
+
+def test_two_linked_covariances_leave_the_variances_unknown():
+    out = align(planted(True).assign(Psi=lambda draws: 2 * draws.Phi))
+    with pytest.warns(azm.MultimodalWarning, match="NaN. Each of 'Phi', 'Psi' could be"):
+        summary = azm.summarize_loadings(out, "W", prob=0.1)
+    assert summary.W_communality.isnull().all()
+    assert summary.W_mean.notnull().all()
+
+
+def test_stored_modes_are_not_averaged_silently():
+    draws = syn.factors(size=2, items=6, draws=100, chains=3)[["W"]]
+    draws.W[2, :, 0, 1] += 0.8
+    out = azm.modes(draws, azm.Loadings("W", "factor", symmetry="sign"))
+    with pytest.warns(azm.MultimodalWarning, match=r"holds 2 modes.*mode=, one of \[0, 1\]"):
+        azm.summarize_loadings(out, "W", prob=0.5)
+    for mode, chains in enumerate([[0, 1], [2]]):
+        summary = azm.summarize_loadings(out, "W", prob=0.5, mode=mode)
+        np.testing.assert_allclose(summary.W_mean, draws.W[chains].mean(syn.SAMPLE), atol=0.005)
+    with pytest.raises(ValueError, match="no mode 2"):
+        azm.summarize_loadings(out, "W", mode=2)
+    with pytest.raises(ValueError, match="needs the modes"):
+        azm.summarize_loadings(align(planted()), "W", mode=0)

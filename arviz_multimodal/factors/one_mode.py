@@ -1,0 +1,59 @@
+"""Keeping a summary of aligned draws within one mode, or saying that it is not."""
+
+from collections.abc import Mapping
+from numbers import Integral
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
+from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.errors import warn
+
+
+def rows_of_mode(
+    ledger: Ledger, step: Step, variable: xr.DataArray, mode: int | None
+) -> Array | slice:
+    """The flat positions of a stored mode's draws. With no mode, all, and a warning if it matters.
+
+    ``variable`` is one that the alignment ``step`` wrote.
+    """
+    _warn_of_orientations(ledger.groups, step, str(variable.name))
+    label = _stored_labels(ledger, step, variable)
+    found = [] if label is None else np.unique(label[label >= 0]).astype(int).tolist()
+    if mode is None:
+        if len(found) > 1:
+            warn(
+                f"The result holds {len(found)} modes, and this summary of {variable.name!r} "
+                f"averages over them, so it may describe none. Pass mode=, one of {found}."
+            )
+        return slice(None)
+    if label is None:
+        raise ValueError(
+            "mode= needs the modes of these draws. Pass the result of modes, or of summarize."
+        )
+    if isinstance(mode, bool) or not isinstance(mode, Integral) or mode not in found:
+        raise ValueError(f"There is no mode {mode!r} among these draws. Choose from {found}.")
+    return np.flatnonzero(label == mode)
+
+
+def _stored_labels(ledger: Ledger, step: Step, variable: xr.DataArray) -> Array | None:
+    """NaN for a draw that the modes were not found on."""
+    for other in ledger.find("modes"):
+        if other.source["group"] == step.source["group"] and (outputs := ledger.outputs(other)):
+            label = outputs["modes"]["label"].reindex({d: variable[d] for d in SAMPLE_DIMS})
+            return np.asarray(flatten(label))
+    return None
+
+
+def _warn_of_orientations(groups: Mapping[str, xr.Dataset], step: Step, name: str) -> None:
+    found = groups.get("orientations", xr.Dataset())
+    is_about_these = {f"{step.name}_sign", f"{step.name}_permutation"} & {*found.data_vars}
+    if is_about_these and found["share"].values[1:].any():
+        warn(
+            f"The prior gives the orientations of {name!r} unequal mass, and this summary folds "
+            "them into one, which loses what the prior says about each factor's sign and place. "
+            "Summarise the draws from reweight, or use mode_intervals on the representative draw."
+        )
