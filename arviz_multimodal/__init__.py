@@ -7,6 +7,7 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.steps import PACKAGE_VERSION as __version__
 from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
+from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  (registers it)
 from arviz_multimodal.factors.aligning import align_loadings
 from arviz_multimodal.factors.loading_intervals import summarize_loadings
 from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
@@ -34,7 +35,7 @@ from arviz_multimodal.plots.modes import plot_modes
 from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
-from arviz_multimodal.roles import Allocation, Components, Loadings, Role
+from arviz_multimodal.roles import Allocation, Components, Factorization, Loadings, Role
 from arviz_multimodal.suggestion.suggesting import suggest_roles
 from arviz_multimodal.summary import summarize
 from arviz_multimodal.symmetry import Symmetry, Transform
@@ -44,6 +45,7 @@ __all__ = [
     "Allocation",
     "Components",
     "Context",
+    "Factorization",
     "Loadings",
     "Model",
     "MultimodalWarning",

@@ -42,6 +42,8 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         The summarizers that `summarize` runs, in order. None is all that are registered.
     aligner : str
         The summarizer that aligns the draws.
+    unlisted_fix : str
+        What to tell a user whose role leaves out a variable along its axis.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
 
     defaults: ClassVar[tuple[str, ...] | None] = None
     aligner: ClassVar[str] = "align"
+    unlisted_fix: ClassVar[str] = "Add it to what follows the role's action."
 
     @classmethod
     def __subclasshook__(cls, other: type) -> Any:

@@ -10,7 +10,12 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import MAX_SWEEPS, Alignment, Problem
 from arviz_multimodal.alignment._units import item_units
-from arviz_multimodal.alignment.following import Spellings, moved_variables, read_spellings
+from arviz_multimodal.alignment.following import (
+    Spellings,
+    moved_variables,
+    read_spellings,
+    rescaled,
+)
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import labelled_parts
 from arviz_multimodal.context import Context, Outputs
@@ -71,21 +76,26 @@ def aligned_groups(
     *,
     spellings: Spellings | None = None,
     parts: Mapping[str, Array] | None = None,
+    rescaling: Mapping[str, Array] | None = None,
 ) -> Outputs:
     """The aligned draws and the ``alignment`` group, with warnings of what was left behind.
 
-    ``parts`` are the arrays to store, where they are not those of `Symmetry.store`.
+    ``parts`` are the arrays to store, where they are not those of `Symmetry.store`. ``rescaling``
+    gives variables (sample, column) multipliers of their own, to take after the transform.
     """
     draws, transform = context.draws, found.transform
     spellings = spellings or read_spellings(action, draws, context.workers)
     aligned = moved_variables(action, draws, transform, spellings, context.workers)
-    stuck = _leave_out_unlisted(context, action)
+    aligned |= rescaled(action, aligned, rescaling or {}, context.workers)
+    stuck = _leave_out_unlisted(context, action, role.unlisted_fix)
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels"), *([] if action.dims else aligned)]
     others = context.unclaimed(draws.assign(aligned).drop_vars(done))
     context.note_overlooked(warn_of_omissions(others, action, transform, role.advice))
 
     stored = labelled_parts(action, parts or action.symmetry.store(transform), draws)
+    own = {f"{name}_rescaling": values for name, values in (rescaling or {}).items()}
+    stored |= labelled_parts(action, own, draws) if own else {}
     for spelling in filter(None, spellings.values()):
         stored["permutation"].attrs |= {} if spelling.base is None else {"base": spelling.base}
     groups = {
@@ -98,7 +108,7 @@ def aligned_groups(
     return groups
 
 
-def _leave_out_unlisted(context: Context, action: Action) -> list[str]:
+def _leave_out_unlisted(context: Context, action: Action, fix: str) -> list[str]:
     """Keep out of the aligned draws what has one of the dims but stays put."""
     unlisted = [
         name
@@ -106,7 +116,6 @@ def _leave_out_unlisted(context: Context, action: Action) -> list[str]:
         if name not in (*action.follows, *action.excluded)
     ]
     for name in unlisted:
-        fix = "List it in linked, or in unsigned if it is a scale."
         reason = fix if is_sampled(context.draws[name]) else "It has no draws to transform."
         warn(
             f"{name!r} has a dim among {listing(action.dims)} but was not transformed, so it is "

@@ -6,7 +6,7 @@ from functools import partial
 import xarray as xr
 
 from arviz_multimodal.action import Action
-from arviz_multimodal.alignment.following import moved_variables
+from arviz_multimodal.alignment.following import moved_variables, rescaled
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
@@ -176,7 +176,10 @@ def _follow(
     }
     if follows:
         own = replace(action, follows=follows)
-        draws = draws.assign(moved_variables(own, draws, transform, spellings, workers))
+        moved = moved_variables(own, draws, transform, spellings, workers)
+        draws = draws.assign(
+            moved | rescaled(own, moved, {} if densities else stored.rescaling, workers)
+        )
     expected = () if action.takes_all else {*named} & {*draws}
     if stuck := {*on_axis, *expected} - {*follows, *action.excluded}:
         warn(

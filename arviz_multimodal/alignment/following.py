@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -32,6 +33,24 @@ def moved_variables(
         own = transform.unsigned() if way in ("unsigned", "labels") else transform
         moved[name] = _moved(variable, action.follower(variable, spellings.get(name)), own, workers)
     return moved
+
+
+def rescaled(
+    action: Action,
+    moved: Mapping[Any, xr.DataArray],
+    multipliers: Mapping[str, Array],
+    workers: Workers,
+) -> dict[str, xr.DataArray]:
+    """Those of the moved variables that have (sample, column) multipliers of their own, times them.
+
+    The factors of a tensor need them, as a transform has only one scale for a column.
+    """
+    found = {}
+    for name in multipliers.keys() & moved.keys():
+        scaling = Transform.identity(*multipliers[name].shape)._replace(scale=multipliers[name])
+        follower = partial(Transform.move, axes=action.axes(moved[name]))
+        found[name] = _moved(moved[name], follower, scaling, workers)
+    return found
 
 
 def _moved(

@@ -25,7 +25,7 @@ def warn_of_omissions(
     def fix(evidence: Evidence) -> str:
         return advice(evidence.name, evidence.way, evidence.dims)
 
-    reach = action.symmetry.reach(transform.size)
+    reach, transform = action.symmetry.reach(transform.size), _keeping_lengths(transform)
     found = [
         best_evidence(variable, transform, reach, action.dims, has_axis=bool(action.dims))
         for name, variable in draws.items()
@@ -48,6 +48,18 @@ def warn_of_omissions(
             f"have moved too. Where it should, {'; '.join(map(fix, untested[:3]))}."
         )
     return {evidence.name: fix(evidence) for evidence in candidates if evidence.follows}
+
+
+def _keeping_lengths(transform: Transform) -> Transform:
+    """The nearest rigid transform. One that shrinks would narrow any variable at all."""
+    if transform.rotation is None:
+        return Transform(transform.permutation, transform.sign)
+    matrices = transform.rotation
+    sample = matrices[spaced_rows(len(matrices), 20)]
+    if not np.allclose(sample @ sample.mT, np.eye(transform.size)):
+        left, _, right = np.linalg.svd(matrices)
+        matrices = left @ right
+    return Transform(transform.permutation, transform.sign, matrices)
 
 
 def _moves_all_draws_alike(transform: Transform) -> bool:

@@ -46,6 +46,14 @@ class StoredAlignment:
         return read_transform(self.action, self.group)
 
     @property
+    def rescaling(self) -> dict[str, Array]:
+        """The multipliers of those variables that have their own."""
+        found = {
+            n: self.group.get(f"{self.action.name}_{n}_rescaling") for n in self.action.follows
+        }
+        return {name: np.asarray(flatten(v)) for name, v in found.items() if v is not None}
+
+    @property
     def is_finite(self) -> bool:
         return self.action.is_finite(self.group)
 

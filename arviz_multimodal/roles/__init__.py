@@ -6,6 +6,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.role import Role
 from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.roles.components import Components
+from arviz_multimodal.roles.factorization import Factorization
 from arviz_multimodal.roles.joint import Joint
 from arviz_multimodal.roles.loadings import Loadings
 
@@ -13,6 +14,7 @@ __all__ = [
     "BUILT_IN",
     "Allocation",
     "Components",
+    "Factorization",
     "Joint",
     "Loadings",
     "Role",
@@ -22,7 +24,7 @@ __all__ = [
 
 
 # Those that the command line offers, and `suggest_roles` proposes.
-BUILT_IN: tuple[type[Role], ...] = (Allocation, Components, Loadings)
+BUILT_IN: tuple[type[Role], ...] = (Allocation, Components, Loadings, Factorization)
 
 
 def role_for(action: Action) -> Role:

@@ -71,6 +71,7 @@ class Loadings(Role):
 
     aligner = "align_loadings"
     defaults = (aligner,)
+    unlisted_fix = "List it in linked, or in unsigned if it is a scale."
 
     def __init__(
         self,

@@ -1,0 +1,124 @@
+"""`Factorization`: factors of which only the product is known."""
+
+import argparse
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import xarray as xr
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.draws import Names, as_names, event_dims, is_sampled
+from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.role import Role, as_code
+from arviz_multimodal.roles.flags import SEVERAL
+from arviz_multimodal.symmetry._scaling import LINEAR, SCALE
+
+SYMMETRIES = {"scale": SCALE, "linear": LINEAR}
+
+
+@dataclass(frozen=True, init=False)
+class Factorization(Role):
+    """Factors of which only the product, summed over one axis, is known.
+
+    Aligned, every factor but the last has columns of unit length, and the last carries the scale.
+    The terms of the sum are in order of falling size, and the product is unchanged in every draw.
+
+    Parameters
+    ----------
+    var_names : list of str
+        The factors. Name last the one that should carry the scale.
+    dims : str or list of str
+        The axis that is summed over, by one name or several.
+    symmetry : {"scale", "linear"}
+        ``"scale"`` is the order of the terms and each column's scale, with its sign where values
+        may be negative, as in NMF and CP tensors. ``"linear"`` is any invertible matrix between
+        two factors, as in unconstrained matrix factorization.
+
+    Examples
+    --------
+    >>> role = azm.Factorization(["F", "W"], "factor", symmetry="linear")
+    >>> out = azm.summarize(azm.load_example("wine"), role, using="align_factorization")
+    >>> (out["posterior_aligned"]["F"] ** 2).sum("wine").values[0, 0].round(3).tolist()
+    [1.0, 1.0, 1.0]
+    """
+
+    var_names: tuple[str, ...]
+    dims: tuple[str, ...]
+    symmetry: str
+
+    aligner = "align_factorization"
+    defaults = (aligner,)
+    unlisted_fix = "If it is a factor of the product, add it to var_names."
+
+    def __init__(self, var_names: Names, dims: Names, *, symmetry: str) -> None:
+        check_choice("symmetry", symmetry, SYMMETRIES)
+        names = as_names(var_names)
+        if len(names) < 2 or len({*names}) < len(names):
+            raise ValueError(f"Name two or more factors, each once; got {listing(names)}.")
+        if symmetry == "linear" and len(names) > 2:
+            raise ValueError(
+                f"symmetry='linear' is between two factors, but there are {len(names)}. A product "
+                "of more keeps only the order and scale of its terms: use symmetry='scale'."
+            )
+        if not as_names(dims):
+            raise ValueError("dims is empty. Name the dim that the product is summed over.")
+        vars(self).update(var_names=names, dims=as_names(dims), symmetry=symmetry)
+
+    def __repr__(self) -> str:
+        return as_code(self, self.var_names, self.dims, symmetry=self.symmetry)
+
+    def action(self, draws: xr.Dataset) -> Action:
+        """Between the first factor and the last. Alignment also rescales those in the middle."""
+        first, *middle, last = self.var_names
+        follows = {first: "along"} | dict.fromkeys(middle, "unsigned") | {last: "inverse"}
+        return Action(SYMMETRIES[self.symmetry], self.dims, follows)
+
+    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
+        axis = f" and pass dims={[*self.dims, *dims]!r}" if dims else ""
+        return f"add {name!r} to var_names{axis}, if it is a factor of the product, or else drop it"
+
+    @classmethod
+    def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
+        """Matrices with short axes of one size: each pair, all, and all with a vector."""
+        matrices, vectors = defaultdict(list), defaultdict(list)
+        for name, variable in draws.items():
+            dims = (
+                event_dims(variable) if is_sampled(variable) and variable.dtype.kind == "f" else []
+            )
+            for dim in dims:
+                size = variable.sizes[dim]
+                if len(dims) == 1:
+                    vectors[size].append((str(name), dim))
+                elif size**2 <= math.prod(variable.sizes[each] for each in dims):
+                    matrices[size].append((str(name), dim))
+        for size, axes in matrices.items():
+            groups = [*map(list, combinations(axes, 2)), *[axes] * (len(axes) > 2)]
+            groups += [[*axes, weights] for weights in vectors[size] if len(axes) > 1]
+            for group in groups:
+                names, named = zip(*group, strict=True)
+                if all(
+                    len({*draws[name].dims} & {*named}) == names.count(name) == 1 for name in names
+                ):
+                    for symmetry in ["scale", "linear"][: 1 + (len(names) == 2 and size > 1)]:
+                        yield cls(names, list(dict.fromkeys(named)), symmetry=symmetry)
+
+    @classmethod
+    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group("matrix and tensor factorizations")
+        group.add_argument(
+            "--factorization", metavar="VAR", help="the last keeps the scale", **SEVERAL
+        )
+        group.add_argument("--factorization-dims", metavar="DIM", help="summed over", **SEVERAL)
+        group.add_argument("--factorization-symmetry", choices=SYMMETRIES)
+
+    @classmethod
+    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
+        given = flags.factorization, flags.factorization_dims, flags.factorization_symmetry
+        if any(given) and not all(given):
+            raise ValueError(
+                "--factorization, --factorization-dims and --factorization-symmetry go together."
+            )
+        return [cls(*given[:2], symmetry=given[2])] if all(given) else []
