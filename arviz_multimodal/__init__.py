@@ -11,8 +11,11 @@ from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  
 from arviz_multimodal.factors.aligning import align_loadings
 from arviz_multimodal.factors.loading_intervals import summarize_loadings
 from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
-from arviz_multimodal.mixtures.classification import membership
+from arviz_multimodal.mixtures.classification import membership, mixture_density
+from arviz_multimodal.mixtures.cluster_parameters import clusters
+from arviz_multimodal.mixtures.hidden_states import state_probabilities
 from arviz_multimodal.mixtures.relabelling import relabel
+from arviz_multimodal.mixtures.runs import concat_runs
 from arviz_multimodal.mixtures.sampling import draw_allocations
 from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.model.definition import Model
@@ -35,6 +38,7 @@ from arviz_multimodal.plots.modes import plot_modes
 from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
+from arviz_multimodal.resampling import resample
 from arviz_multimodal.roles import Allocation, Components, Factorization, Loadings, Role
 from arviz_multimodal.suggestion.suggesting import suggest_roles
 from arviz_multimodal.summary import summarize
@@ -56,6 +60,8 @@ __all__ = [
     "__version__",
     "align_loadings",
     "apply_alignment",
+    "clusters",
+    "concat_runs",
     "credible_ball",
     "diagnose",
     "draw_allocations",
@@ -63,6 +69,7 @@ __all__ = [
     "factor_log_likelihood",
     "load_example",
     "membership",
+    "mixture_density",
     "mode_intervals",
     "modes",
     "partition",
@@ -74,9 +81,11 @@ __all__ = [
     "register",
     "relabel",
     "representative",
+    "resample",
     "select_mode",
     "similarity",
     "stack_components",
+    "state_probabilities",
     "subpartition",
     "suggest_roles",
     "summarize",

@@ -21,6 +21,7 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step, recorded, storable
+from arviz_multimodal.data.weights import warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
 from arviz_multimodal.role import Role, actions_of, complete, is_opaque, only_partitions
@@ -57,7 +58,13 @@ class Context:
     """
 
     def __init__(
-        self, data: Data, settings: Settings, *, bare: bool = False, model: Any = None
+        self,
+        data: Data,
+        settings: Settings,
+        *,
+        bare: bool = False,
+        model: Any = None,
+        weighted: bool = False,
     ) -> None:
         if unknown := settings.keys() - Settings.__annotations__.keys():
             raise TypeError(
@@ -76,6 +83,8 @@ class Context:
         self.draws = select(whole, self.coords)
         if n_samples(self.draws) == 0:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
+        if not weighted:
+            warn_if_weighted(self.ledger.groups, self.group)
         self.random_seed = _as_seed(settings.get("random_seed"))
         self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
         self.model = model  # as the user gave it
@@ -219,6 +228,10 @@ class Context:
         )
         self.ledger.groups[self.group] = draws
         return self._container.rebuild(self.ledger.groups)
+
+    def with_groups(self, groups: Mapping[str, xr.Dataset]) -> Data:
+        """The user's kind of container, with exactly these groups."""
+        return self._container.rebuild(groups)
 
     @property
     def source(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from arviz_multimodal.alignment.following import (
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import labelled_parts
 from arviz_multimodal.context import Context, Outputs
+from arviz_multimodal.data.absence import read_presence
 from arviz_multimodal.data.draws import check_finite, event_dims, flatten, is_sampled, per_draw
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.registry import register
@@ -53,18 +54,23 @@ def as_table(variable: xr.DataArray, dims: Sequence[str]) -> tuple[list[str], Ar
     return item_dims, values.reshape(len(values), -1, values.shape[-1] if dims else 1)
 
 
-def check_draws(context: Context, action: Action) -> None:
-    """Refuse draws that no alignment can use."""
+def check_draws(context: Context, action: Action, *, absent: bool = False) -> Array | None:
+    """Refuse draws that no alignment can use.
+
+    Where columns may be ``absent``, this returns which each draw holds, as `read_presence` does.
+    """
     if selected := {*action.dims} & {*context.coords}:
         raise ValueError(
             f"coords selects along {listing(selected)}, but a label means something different in "
             "each raw draw. Align first, then select from the aligned draws."
         )
     only_permutes = action.reach(context.draws).only_permutes
-    for name, way in action.follows.items():
-        variable = context.draws[name]
-        if way != "labels" and (variable.dtype.kind in "biuf" or not only_permutes):
+    variables = [context.draws[name] for name, way in action.follows.items() if way != "labels"]
+    for variable in variables:
+        kind = variable.dtype.kind
+        if (kind == "f" and not absent) or (kind not in "biuf" and not only_permutes):
             check_finite(variable)
+    return read_presence(variables, action.dims) if absent else None
 
 
 def aligned_groups(

@@ -6,15 +6,27 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.data.draws import SAMPLE_DIMS, has_stacked_samples, with_sample_dims
+from arviz_multimodal.data.flat import (
+    CHAIN_COLUMNS,
+    by_chain,
+    gathered,
+    has_indexed_names,
+    split_statistics,
+)
 from arviz_multimodal.errors import listing
 
 # Anything that `read` accepts, and what comes back. ArviZ 1.x has no InferenceData to name.
 Data = Any
 
 LEGACY_ARVIZ = version("arviz").startswith("0.")
+
+# Plain arrays with over this many chains, and this many times more chains than draws, are taken
+# to lack their chain axis. Ensemble samplers have as many walkers, but far more steps.
+MANY_CHAINS, CHAINS_PER_DRAW = 100, 5
 
 
 def inference_data_class() -> Any:
@@ -71,8 +83,10 @@ def read(data: Data, group: str | None = None, *, bare: bool = False) -> Contain
         groups = {name: node.to_dataset() for name, node in data.children.items()}
     elif LEGACY_ARVIZ and isinstance(data, inference_data_class()):
         groups = dict(data.items())
+    elif _is_flat(data, bare):
+        return Container(_from_columns(data, group), group)
     else:
-        dataset = _as_dataset(data, bare)
+        dataset = as_dataset(data, bare)
         if has_stacked_samples(dataset) or "draw" in dataset.dims:
             dataset = with_sample_dims(dataset)
         return Container({group: dataset}, group)
@@ -81,13 +95,44 @@ def read(data: Data, group: str | None = None, *, bare: bool = False) -> Contain
     return Container(groups, group, data)
 
 
-def _as_dataset(data: Data, bare: bool) -> xr.Dataset:
+def follows_draws(group: str, source: str) -> bool:
+    """A prior or a warm-up may have the posterior's shape, but its draws are other draws."""
+    is_prior = "prior" in group and not group.startswith("log_prior")
+    return group == source or (not group.startswith("warmup") and is_prior == ("prior" in source))
+
+
+def _is_flat(data: Data, bare: bool) -> bool:
+    if isinstance(data, pd.DataFrame):
+        return not bare or has_indexed_names(data)
+    if isinstance(data, xr.Dataset) or not isinstance(data, Mapping):
+        return False
+    return has_indexed_names(data) or (_is_table(data) and bool({*data} & {*CHAIN_COLUMNS}))
+
+
+def _is_table(columns: Mapping[str, Any]) -> bool:
+    shapes = {np.shape(v) if not isinstance(v, xr.DataArray) else () for v in columns.values()}
+    return len(shapes) == 1 and len(shapes.pop()) == 1
+
+
+def _from_columns(data: Data, group: str) -> dict[str, xr.Dataset]:
+    coords: dict[str, Any] = {}
+    if isinstance(data, pd.DataFrame) or _is_table(data):
+        data, coords = by_chain(pd.DataFrame(data))
+    model, statistics = split_statistics(data)
+    groups = {group: xr.Dataset(gathered(_as_variables(model)))}
+    groups |= {"sample_stats": xr.Dataset(_as_variables(statistics))} if statistics else {}
+    return {name: with_sample_dims(found.assign_coords(coords)) for name, found in groups.items()}
+
+
+def as_dataset(data: Data, bare: bool = False) -> xr.Dataset:
     if isinstance(data, xr.Dataset):
         return data.copy()
     if isinstance(data, xr.DataArray):
         return data.to_dataset(name="x" if data.name is None else data.name)
     if isinstance(data, Mapping):
-        return _from_arrays(data)
+        return xr.Dataset(_as_variables(data))
+    if bare and isinstance(data, pd.DataFrame) and {*data} & {*CHAIN_COLUMNS}:
+        data = np.stack(list(by_chain(data)[0].values()), axis=2)
     if bare and (hasattr(data, "__array__") or isinstance(data, list | tuple)):
         labels = _as_array(data)
         if labels.ndim not in (2, 3):
@@ -95,10 +140,11 @@ def _as_dataset(data: Data, bare: bool) -> xr.Dataset:
                 f"An array of labels must be (draw, item) or (chain, draw, item); got shape "
                 f"{labels.shape}. For other shapes, pass a DataArray with named dims."
             )
-        return _from_arrays({"x": labels if labels.ndim == 3 else labels[None]})
+        return xr.Dataset(_as_variables({"x": labels if labels.ndim == 3 else labels[None]}))
     raise TypeError(
         f"Cannot read draws from a {type(data).__name__}. Pass an InferenceData, a DataTree, a "
-        "Dataset, a DataArray or a dict of (chain, draw, ...) arrays."
+        "Dataset, a DataArray, a DataFrame of draws or a dict of (chain, draw, ...) arrays. For a "
+        "(draw, parameter) array, that is {'x': values[None]}."
     )
 
 
@@ -106,7 +152,7 @@ def _as_array(values: Any) -> Any:
     return values if hasattr(values, "dask") else np.asanyarray(values)
 
 
-def _from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
+def _as_variables(arrays: Mapping[str, Any]) -> dict[str, xr.DataArray]:
     variables, leading = {}, {}
     for name, values in arrays.items():
         if isinstance(values, xr.DataArray):
@@ -119,6 +165,12 @@ def _from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
                 f"Arrays must all start with the same (chain, draw) axes, but they start with "
                 f"{leading}. For a single chain, add an axis: values[None]."
             )
+        if len(array) > max(MANY_CHAINS, CHAINS_PER_DRAW * array.shape[1]):
+            raise ValueError(
+                f"{name!r} has shape {array.shape}, which would be {len(array):,} chains of "
+                f"{array.shape[1]} draws. If it is (draw, parameter), add the chain axis: "
+                "values[None]. If those are chains, pass a Dataset with dims chain and draw."
+            )
         dims = [f"{name}_dim_{axis}" for axis in range(array.ndim - 2)]
         variables[name] = xr.DataArray(array, dims=[*SAMPLE_DIMS, *dims])
-    return xr.Dataset(variables)
+    return variables

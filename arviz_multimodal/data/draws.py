@@ -209,7 +209,7 @@ def non_finite_error(variable: xr.DataArray) -> ValueError:
             f"shortest with .isel(draw=slice({lengths.min()})), or leave the short ones out."
         )
     return ValueError(
-        f"{found} If a trans-dimensional sampler padded absent components or factors with NaN, "
-        "keep the draws that have one same number of them and drop the padding, or summarise "
-        "the allocations with partition. Otherwise drop those draws, or mend the fit."
+        f"{found} A trans-dimensional sampler may pad absent components or factors with NaN for "
+        "relabel, align_loadings and clusters, but not items or whole draws. Otherwise drop "
+        "those draws, or mend the fit."
     )

@@ -4,7 +4,8 @@ Each takes observations as (1, item, 1, *features) and parameters as (draw, item
 where any of those three may have length 1, and returns (draw, item, component, *features).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,10 +16,14 @@ from arviz_multimodal._runtime import Array
 
 LogDensity = Callable[..., Array]
 
+CHECK_PARAMETERS = "Check the distribution and which variable is which parameter."
+
 
 def as_log_density(distribution: Any) -> LogDensity:
     if is_multivariate_normal(distribution):
         return multivariate_normal
+    if distribution is scipy.stats.norm:
+        return _normal
     if isinstance(distribution, scipy.stats.rv_continuous):
         return distribution.logpdf
     if isinstance(distribution, scipy.stats.rv_discrete):
@@ -38,6 +43,12 @@ def is_multivariate_normal(distribution: Any) -> bool:
     return isinstance(distribution, type(scipy.stats.multivariate_normal))
 
 
+def _normal(observed: Array, *, loc: Any = 0.0, scale: Any = 1.0) -> Array:
+    """Several times quicker than SciPy's, which checks and copies every broadcast entry."""
+    logs = np.square((observed - loc) / (np.sqrt(2) * scale))
+    return np.subtract(-np.log(np.sqrt(2 * np.pi) * scale), logs, out=logs)
+
+
 def _from_class(distribution: type, observed: Array, **parameters: Array) -> Array:
     """SciPy's newer classes, such as ``scipy.stats.Normal``, have both methods."""
     instance = distribution(**parameters)
@@ -48,7 +59,10 @@ def _from_class(distribution: type, observed: Array, **parameters: Array) -> Arr
 def multivariate_normal(
     observed: Array, *, mean: Array, cov: Array | None = None, chol: Array | None = None
 ) -> Array:
-    """Up to a constant. ``chol`` is a lower Cholesky factor, square or packed row by row."""
+    """``chol`` is a lower Cholesky factor, square or packed row by row.
+
+    Features that are NaN are integrated out.
+    """
     size = observed.shape[-1]
     if cov is not None and chol is None:
         factor = _factor_of_covariance(cov, size)
@@ -56,11 +70,24 @@ def multivariate_normal(
         factor = _square_factor(chol, size)
     else:
         raise TypeError("The multivariate normal takes mean and exactly one of cov and chol.")
-    diagonal = np.diagonal(factor, axis1=-2, axis2=-1)
-    if (diagonal <= 0).any():
+    if (np.diagonal(factor, axis1=-2, axis2=-1) <= 0).any():
         raise ValueError("chol must have a positive diagonal. Is it on the unconstrained scale?")
-    whitened = np.einsum("...ij,...j->...i", np.linalg.inv(factor), observed - mean)
-    return -np.vecdot(whitened, whitened) / 2 - np.log(diagonal).sum(axis=-1)
+    residual, seen = observed - mean, ~np.isnan(observed[0, :, 0])
+    if seen.all():
+        return _centred_normal(residual, factor)
+    logs = np.zeros(np.broadcast_shapes(residual.shape[:3], factor.shape[:3]))
+    for pattern in np.unique(seen[seen.any(axis=1)], axis=0):
+        items = (seen == pattern).all(axis=1)
+        rows = (factor[:, items] if factor.shape[1] > 1 else factor)[..., pattern, :]
+        marginal = np.linalg.cholesky(rows @ rows.mT)
+        logs[:, items] = _centred_normal(residual[:, items][..., pattern], marginal)
+    return logs
+
+
+def _centred_normal(residual: Array, factor: Array) -> Array:
+    whitened = np.einsum("...ij,...j->...i", np.linalg.inv(factor), residual, optimize=True)
+    scales = np.sqrt(2 * np.pi) * np.diagonal(factor, axis1=-2, axis2=-1)
+    return -np.vecdot(whitened, whitened) / 2 - np.log(scales).sum(axis=-1)
 
 
 def _factor_of_covariance(cov: Array, size: int) -> Array:
@@ -91,25 +118,71 @@ def _square_factor(chol: Array, size: int) -> Array:
     return chol
 
 
-def classify(
-    log_density: LogDensity, observed: Array, weights: Array, parameters: dict[str, Array]
-) -> Array:
-    """Probabilities (draw, item, component) that each item came from each component."""
-    shape = (len(weights), observed.shape[1], weights.shape[2])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.asarray(log_density(observed, **parameters), np.float64)
-        if logs.ndim < 3 or any(n not in (1, m) for n, m in zip(logs.shape, shape, strict=False)):
+@dataclass(frozen=True)
+class Densities:
+    """Gives (draw, item, component) log densities of the data, from a block of each parameter.
+
+    A missing observation, which is NaN, has a density of one. An absent component has none.
+    """
+
+    log_density: LogDensity
+    observed: Array
+    names: Sequence[str]
+    size: int
+
+    def __call__(self, present: Array, *block: Array) -> Array:
+        shape = (len(present), self.observed.shape[1], self.size)
+        values = (_with_stand_ins(np.asarray(part, np.float64), present) for part in block)
+        parameters = dict(zip(self.names, values, strict=True))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            logs = np.asarray(self.log_density(self.observed, **parameters), np.float64)
+            fits = all(n in (1, m) for n, m in zip(logs.shape, shape, strict=False))
+            if logs.ndim < 3 or not fits:
+                raise ValueError(
+                    f"The log density has shape {logs.shape}, where (draw, item, component) is "
+                    f"{shape}."
+                )
+            if (missing := np.isnan(self.observed)).any():
+                if missing.shape[3:] != logs.shape[3:]:
+                    missing = missing.all(axis=tuple(range(3, missing.ndim)))
+                    missing = missing.reshape(missing.shape + (1,) * (logs.ndim - 3))
+                logs = np.where(missing, 0, logs)
+            logs = logs.sum(axis=tuple(range(3, logs.ndim))) if logs.ndim > 3 else logs
+        if np.isnan(logs.max()):
             raise ValueError(
-                f"The log density has shape {logs.shape}, where (draw, item, component) is {shape}."
+                f"The log density is NaN, so a parameter is outside its range. {CHECK_PARAMETERS}"
             )
-        logs = logs.sum(axis=tuple(range(3, logs.ndim))) + np.log(weights)
+        logs = logs if logs.shape == shape else np.broadcast_to(logs, shape).copy()
+        return logs if present.all() else np.where(present[:, None], logs, -np.inf)
+
+
+def _with_stand_ins(values: Array, present: Array) -> Array:
+    """Lend absent components the values of a present one, so that the density can be computed."""
+    if present.all() or values.shape[2] == 1:
+        return values
+    lender = np.where(present, np.arange(present.shape[1]), present.argmax(axis=1)[:, None])
+    lender = lender.reshape(len(values), 1, -1, *[1] * (values.ndim - 3))
+    return np.take_along_axis(values, lender, axis=2)
+
+
+def classify(densities: Densities, weights: Array, *block: Array) -> Array:
+    """Probabilities (draw, item, component) that each item came from each component."""
+    logs = _weighted(densities, weights, *block)
     top = logs.max(axis=2, keepdims=True)
     if not np.isfinite(top).all():
-        cause = (
-            "The log density is NaN, so a parameter is outside its range"
-            if np.isnan(top).any()
-            else "An observation has infinite density, or zero density in every component"
+        raise ValueError(
+            "An observation has infinite density, or zero density in every component. "
+            f"{CHECK_PARAMETERS}"
         )
-        raise ValueError(f"{cause}. Check the distribution and which variable is which parameter.")
     odds = np.exp(logs - top)
     return odds / odds.sum(axis=2, keepdims=True)
+
+
+def mix(densities: Densities, weights: Array, *block: Array) -> Array:
+    """The mixture's density, as (draw, item)."""
+    return np.exp(_weighted(densities, weights, *block)).sum(axis=2)
+
+
+def _weighted(densities: Densities, weights: Array, *block: Array) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(weights > 0, densities(*block) + np.log(weights, dtype=float), -np.inf)

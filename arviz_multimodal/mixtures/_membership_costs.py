@@ -54,7 +54,7 @@ class Mismatch(Cost):
 
     def scores(self, features: Array, weights: Array) -> Array:
         tables = np.zeros((len(features), weights.shape[1], weights.shape[1]))
-        _cross_tabulate(features, weights.argmax(axis=1), tables)
+        cross_tabulate(features, weights.argmax(axis=1), tables)
         return tables
 
     def total(self, features: Array, transform: Transform) -> Array:
@@ -163,7 +163,7 @@ def _clip_and_normalise(probabilities: Array, columns: Array) -> None:
 
 
 @kernel
-def _cross_tabulate(codes: Array, pivot: Array, tables: Array) -> None:
+def cross_tabulate(codes: Array, pivot: Array, tables: Array) -> None:
     for s in range(len(codes)):
         for i in range(len(pivot)):
             tables[s, pivot[i], codes[s, i]] += 1

@@ -1,4 +1,4 @@
-"""Classification probabilities and observed data, checked and as plain arrays."""
+"""Classification probabilities, checked and as plain arrays."""
 
 from collections.abc import Sequence
 
@@ -94,38 +94,3 @@ def component_dim(variable: xr.DataArray, dims: Sequence[str], size: int) -> str
             f"sizes are {dict(variable.sizes)}. Rename its component dim, or add that to dims."
         )
     return found[0]
-
-
-def get_observed(context: Context, observed: str | xr.DataArray | Array) -> xr.DataArray:
-    """Observed data by name, or as given."""
-    if isinstance(observed, str):
-        variable = get_data(context, observed)
-    elif isinstance(observed, xr.DataArray):
-        variable = observed
-    else:
-        dims = [f"observed_dim_{axis}" for axis in range(np.ndim(observed))]
-        variable = xr.DataArray(np.asanyarray(observed), dims=dims)
-    name = str(variable.name or "observed")
-    dataset = select(variable.to_dataset(name=name), context.coords)
-    variable = in_order_of(dataset, context.draws)[name].compute()
-    if variable.dtype.kind not in "biuf" or not np.isfinite(variable.values).all():
-        raise ValueError(
-            f"The observed data {name!r} must be finite numbers. Drop or fill missing values."
-        )
-    if variable.ndim == 0 or variable.size == 0 or {*variable.dims} & {*SAMPLE_DIMS}:
-        raise ValueError(
-            f"The observed data {name!r} must have an entry per item and no draws; its sizes are "
-            f"{dict(variable.sizes)}."
-        )
-    return variable
-
-
-def get_data(context: Context, name: str) -> xr.DataArray:
-    groups = [context.groups[g] for g in ("observed_data", "constant_data") if g in context.groups]
-    for group in groups:
-        if name in group.data_vars:
-            return group[name]
-    raise ValueError(
-        f"There is no {name!r} in observed_data or constant_data, which hold "
-        f"{listing(name for group in groups for name in group)}. Pass the values themselves."
-    )

@@ -1,5 +1,6 @@
 """Each relabelling method: what it reads, and which cost it hands to the alignment loop."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from arviz_multimodal.alignment._loop import Alignment, Problem
 from arviz_multimodal.context import Context
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import event_dims, flatten, sample_position
+from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures._membership_costs import (
     DataDistance,
@@ -29,7 +31,6 @@ from arviz_multimodal.mixtures._parameter_cost import (
 )
 from arviz_multimodal.mixtures.inputs import (
     component_dim,
-    get_observed,
     get_probabilities,
     probability_values,
 )
@@ -50,7 +51,7 @@ class Mixture:
     spelling: Spelling | None
     probabilities: str | xr.DataArray | None
     pivot: Pivot | None
-    observed: str | xr.DataArray | Array | None
+    observed: Observed
 
     @property
     def size(self) -> int:
@@ -176,16 +177,10 @@ def _data(mixture: Mixture) -> Solution:
     spelling, labels = mixture.allocation()
     if mixture.observed is None:
         raise ValueError("method='data' needs observed=, the data or its name in observed_data.")
-    observed, items = get_observed(mixture.context, mixture.observed), event_dims(labels)
-    if {*items} <= {*observed.dims}:
-        observed = observed.transpose(*items, ...)
-    shape = tuple(labels.sizes[dim] for dim in items)
-    if observed.shape[: len(shape)] != shape:
-        raise ValueError(
-            f"The observed data has sizes {dict(observed.sizes)}, but {labels.name!r} labels "
-            f"items of shape {shape}. Put the items first, or give their dims the same names."
-        )
-    data = observed.values.astype(float).reshape(int(np.prod(shape)), -1)
+    groups, items = mixture.context.groups, [labels[dim] for dim in event_dims(labels)]
+    observed = read_observed(groups, mixture.observed, mixture.context.coords)
+    data = as_numbers(along_items(observed, items, groups)).values.astype(float)
+    data = data.reshape(math.prod(axis.size for axis in items), -1)
     if not np.ptp(data, axis=0).any():
         raise ValueError("The observed data is constant, so it cannot tell components apart.")
     return mixture.solve(DataDistance(spelling, data), flatten(labels)), None

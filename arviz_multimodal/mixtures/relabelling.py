@@ -12,6 +12,7 @@ from arviz_multimodal.alignment.following import read_spellings
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
+from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
 from arviz_multimodal.registry import register
@@ -32,7 +33,7 @@ def relabel(
     by: Names | None = None,
     probabilities: str | xr.DataArray | None = None,
     pivot: Pivot | None = None,
-    observed: str | xr.DataArray | Array | None = None,
+    observed: Observed = None,
     base: int | None = None,
     **settings: Unpack[Settings],
 ) -> Data:
@@ -60,7 +61,7 @@ def relabel(
     pivot : dict or "best_partition", optional
         For ``"ecr"`` and ``"pivot"``: ``{"chain": c, "draw": d}``, or the draw with the best
         clustering. By default, the draw nearest the centre of the aligned draws.
-    observed : str, DataArray or array, optional
+    observed : str, DataArray, DataFrame, Series or array, optional
         The data, or its name in ``observed_data``.
     base : {0, 1}, optional
         The first label of ``allocation``. It is needed only where the draws leave it open.
@@ -105,7 +106,7 @@ def _relabel(
     by: Names | None = None,
     probabilities: str | xr.DataArray | None = None,
     pivot: Pivot | None = None,
-    observed: str | xr.DataArray | Array | None = None,
+    observed: Observed = None,
     base: int | None = None,
 ) -> Outputs:
     check_choice("method", method, ["auto", *METHODS])

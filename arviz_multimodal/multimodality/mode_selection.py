@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.containers import Data, read
+from arviz_multimodal.data.containers import Data, follows_draws, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS
 from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.multimodality.stored import stored_context
@@ -48,7 +48,7 @@ def select_mode(result: Data, mode: int) -> Data:
     for name, dataset in context.groups.items():
         steps = context.ledger.writers(name)
         if all(step.is_alignment for step in steps):
-            drawn = context.sampled(name) if _follows_draws(name, context.group) else None
+            drawn = context.sampled(name) if follows_draws(name, context.group) else None
             groups[name] = dataset if drawn is None else _at(drawn, label == mode)
             if steps and drawn is not None:
                 groups[name] = _restamped(groups[name], steps)
@@ -61,12 +61,6 @@ def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:
     return stamped(
         dataset, (replace(step, source=step.source | source, fingerprints={}) for step in steps)
     )
-
-
-def _follows_draws(group: str, source: str) -> bool:
-    """A prior or a warm-up may have the posterior's shape, but its draws are other draws."""
-    is_prior = "prior" in group and not group.startswith("log_prior")
-    return group == source or (not group.startswith("warmup") and is_prior == ("prior" in source))
 
 
 def _at(dataset: xr.Dataset, chosen: Array) -> xr.Dataset:

@@ -12,6 +12,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import select
 from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.plots import canvas
@@ -29,8 +30,6 @@ from arviz_multimodal.plots.reading import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DATA_GROUPS = ("observed_data", "constant_data")
-
 
 @dataclass(frozen=True)
 class Points:
@@ -45,7 +44,7 @@ def plot_credible_ball(
     result: Data,
     var_name: str | None = None,
     *,
-    observed: str | xr.DataArray | Array | None = None,
+    observed: Observed = None,
     coords: Coords | None = None,
     max_items: int = 5000,
     axes: Any = None,
@@ -60,7 +59,7 @@ def plot_credible_ball(
         From `credible_ball` or `summarize`.
     var_name : str, optional
         The allocation, or the ``name`` given to a result. By default, the first.
-    observed : str, DataArray or array, optional
+    observed : str, DataArray, DataFrame, Series or array, optional
         One or two values for each item, or their name in ``observed_data`` or ``constant_data``.
         Two give scatter plots. With one, or none, each cluster has a row.
     coords : dict, optional
@@ -137,32 +136,12 @@ def _titles(ball: xr.Dataset, step: Step, shown: str) -> list[str]:
     return titles
 
 
-def _read_observed(ledger: Ledger, observed: Any, items: ItemGrid) -> xr.DataArray:
-    """The data, with the items' dims. Data without those dims is matched by position."""
-    if isinstance(observed, str):
-        groups = [ledger.groups[group] for group in DATA_GROUPS if group in ledger.groups]
-        known = {name: group[name] for group in groups[::-1] for name in group.data_vars}
-        if observed not in known:
-            raise ValueError(
-                f"There is no data {observed!r} in {listing(DATA_GROUPS)}, which hold "
-                f"{listing(known)}. Name one of those, or pass an array."
-            )
-        observed = known[observed]
-    if not isinstance(observed, xr.DataArray):
-        observed = xr.DataArray(observed, name=getattr(observed, "name", None))
-    observed = observed.rename(observed.name or "observed")
-    if observed.dtype.kind not in "biuf":
-        raise ValueError(f"{observed.name!r} holds {observed.dtype} values. Pass real numbers.")
-    if {*items.dims} <= {*observed.dims}:
-        return observed
-    leading = observed.dims[: len(items.dims)]
-    if observed.shape[: len(items.dims)] != items.shape or {*items.dims} & {*observed.dims}:
-        raise ValueError(
-            f"{observed.name!r} has shape {observed.shape}, but the items have shape "
-            f"{items.shape}. Give one value for each item, or two along a last axis."
-        )
-    renames = dict(zip(leading, items.dims, strict=True))
-    return observed.drop_vars(leading, errors="ignore").rename(renames)
+def _read_observed(ledger: Ledger, observed: Observed, items: ItemGrid) -> xr.DataArray:
+    """The data, with the items' dims. Those that it has already may be cut to the items shown."""
+    data = read_observed(ledger.groups, observed)
+    if {*items.dims} <= {*data.dims}:
+        return data
+    return along_items(data, [items.variable[dim] for dim in items.dims], ledger.groups)
 
 
 def _points(data: xr.DataArray, items: ItemGrid, shown: Array, coords: Coords | None) -> Points:
@@ -178,10 +157,11 @@ def _points(data: xr.DataArray, items: ItemGrid, shown: Array, coords: Coords | 
             f"{name!r} has {n_features} values for each item, along {listing(others)}. Choose one "
             "or two with coords=, or pass a projection as observed=."
         )
-    values = data.isel(items.indexers(data, shown, "_item")).transpose("_item", *others).values
-    if n_missing := (~np.isfinite(values)).sum():
+    data = data.isel(items.indexers(data, shown, "_item")).transpose("_item", *others)
+    values = as_numbers(data, missing=True).values
+    if n_missing := np.isnan(values).sum():
         raise ValueError(
-            f"{name!r} has {n_missing} NaN or infinite values, whose items could not be drawn. "
+            f"{name!r} has {n_missing} NaN values, whose items could not be drawn. "
             "Select the others with coords=, or leave observed out."
         )
     titles = [f"{name}[{label}]" if label else name for label in grid.labels(np.arange(n_features))]

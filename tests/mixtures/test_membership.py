@@ -97,7 +97,7 @@ def test_open_item_dims_are_asked_for():
         ({"weights": "sigma"}, "'sigma' does not sum to one"),
         ({"loc": "mean"}, "loc='mean' names no variable"),
         ({"scale": -1}, "outside its range"),
-        ({"observed": "y"}, "no 'y' in observed_data"),
+        ({"observed": "y"}, "no data 'y' in observed_data"),
         ({"observed": np.array([1, np.nan])}, "finite"),
         ({"loc": 0, "scale": 1}, "No parameter"),
         ({"loc": "p"}, "'p' has the dim 'k_to'"),

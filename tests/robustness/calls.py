@@ -1,5 +1,7 @@
 """One call of every public function, on one posterior that suits them all."""
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -47,6 +49,18 @@ def membership(data):
     return azm.membership(data, scipy.stats.norm, observed=observations(data), **syn.NORMAL)
 
 
+def hidden_states(data):
+    moves = xr.DataArray(np.full([draws_of(data).sizes["k"]] * 2, 1.0), dims=["k", "k_to"])
+    given = {"transition": moves / len(moves), "observed": observations(data), "loc": "mu"}
+    return azm.state_probabilities(data, scipy.stats.norm, ["k", "k_to"], scale="sigma", **given)
+
+
+def resample(data):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The weights' effective size")
+        return azm.resample(data, weights=draws_of(data)["alpha"] ** 2)
+
+
 def carry(data):
     whole = syn.group(syn.relabel(data), "posterior")
     fit = syn.container(posterior=whole, predictions=whole[["mu", "z"]])
@@ -73,11 +87,16 @@ NEEDING = {
         "relabel_ecr": lambda d: syn.relabel(d, method="ecr"),
         "relabel_data": lambda d: syn.relabel(d, observed=observations(d)),
         "apply_alignment": carry,
+        "clusters": lambda d: azm.clusters(d, syn.components()),
     },
     "mu": {
         "relabel": lambda d: syn.relabel(d, method="parameters"),
         "relabel_stephens": lambda d: syn.relabel(d, probabilities=membership(d)),
         "membership": membership,
+        "mixture_density": lambda d: azm.mixture_density(
+            d, scipy.stats.norm, at=[0, 8], **syn.NORMAL
+        ),
+        "state_probabilities": hidden_states,
         "draw_allocations": lambda d: azm.draw_allocations(d, membership(d), name="new"),
         "representative": lambda d: azm.representative(d, "mu", "psi"),
         "modes": lambda d: azm.modes(d, syn.components()),
@@ -96,6 +115,8 @@ NEEDING = {
         "suggest_roles": lambda d: sorted(
             sorted(role.variables(unscrambled())) for role in azm.suggest_roles(d)
         ),
+        "resample": resample,
+        "concat_runs": lambda d: azm.concat_runs([d, d], ["k", "k_to"]),
         "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
     },
 }

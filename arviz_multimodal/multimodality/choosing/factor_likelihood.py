@@ -4,12 +4,12 @@ from typing import Unpack
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims, event_dims, get_variable, per_draw
+from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.errors import listing
 from arviz_multimodal.multimodality.choosing.medoid import loading_matrices
 from arviz_multimodal.multimodality.subjects import read_entries
@@ -20,7 +20,7 @@ def factor_log_likelihood(
     var_name: str,
     factor_dim: str | None,
     *,
-    observed: str | ArrayLike,
+    observed: Observed,
     noise_sd: str | None = None,
     noise_var: str | None = None,
     mean: str | None = None,
@@ -39,9 +39,9 @@ def factor_log_likelihood(
         The loadings, along one item dim and ``factor_dim``.
     factor_dim : str or None
         The factor dim. None is a single factor with no axis.
-    observed : str or array-like
-        A name in ``observed_data``, or complete data as (observation, item). Labelled data that
-        has the loadings' item dim may have its dims in either order.
+    observed : str, DataArray, DataFrame or array
+        A name in ``observed_data``, or complete data as (observation, item). Labelled data is
+        matched to the loadings' items by its labels, and may have its dims in either order.
     noise_sd, noise_var : str
         The variable with the noise's standard deviation, or with its variance: give one. It has
         one value, or one per item.
@@ -114,24 +114,12 @@ def _per_item(draws: xr.Dataset, name: str, loadings: Array) -> Array:
     return np.broadcast_to(values, loadings.shape[:2])
 
 
-def _observations(context: Context, observed: str | ArrayLike, items: xr.DataArray) -> Array:
-    if isinstance(observed, str):
-        known = context.groups.get("observed_data", xr.Dataset())
-        if observed not in known:
-            raise ValueError(
-                f"There is no {observed!r} in observed_data, which has {listing(known)}. "
-                "Pass the data as an array."
-            )
-        observed = known[observed]
-    if isinstance(observed, xr.DataArray) and items.name in observed.dims:
-        if items.name in observed.indexes and items.isin(observed[items.name]).all():
-            observed = observed.sel({items.name: items.values})
-        observed = observed.transpose(..., items.name)
-    y = np.asarray(observed, float)
-    if y.ndim != 2 or y.shape[1] != items.size or not len(y):
+def _observations(context: Context, observed: Observed, items: xr.DataArray) -> Array:
+    y = read_observed(context.groups, observed, context.coords)
+    if y.shape == items.shape:  # one observation
+        y = y.expand_dims("_observation")
+    if y.ndim != 2:
         raise ValueError(
             f"observed must be (observation, item) with {items.size} items; got shape {y.shape}."
         )
-    if not np.isfinite(y).all():
-        raise ValueError("observed has missing or infinite values. The closed form needs them all.")
-    return y
+    return as_numbers(along_items(y, [items], context.groups, place=-1)).values.T.astype(float)

@@ -1,0 +1,123 @@
+"""Smoothed state probabilities of hidden Markov models, on plain arrays."""
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array, kernel
+from arviz_multimodal.mixtures._densities import CHECK_PARAMETERS, Densities
+
+# While every state is predicted with at least this probability, whatever underflows in a step
+# is too small, by a hundred orders of magnitude, to matter in any later one.
+LEAST_PREDICTED = 1e-100
+
+
+def smooth(densities: Densities, transition: Array, initial: Array, *block: Array) -> Array:
+    """Probabilities (draw, item, state), where the items are whole sequences laid end to end.
+
+    ``transition`` is (draw, sequence, from, to), and ``initial`` is (draw, sequence, state).
+    """
+    size = densities.size
+    logs = densities(*block).reshape(initial.shape[0] * initial.shape[1], -1, size)
+    logs = np.require(logs, np.float64, ["C", "W"])
+    transition = np.array(transition, np.float64, order="C").reshape(-1, size, size)
+    initial = np.array(initial, np.float64, order="C").reshape(-1, size)
+    result = np.empty_like(logs)
+    if not _smooth_all(logs, transition, initial, result):
+        raise ValueError(
+            "A sequence has infinite density, or zero density on every path of states. "
+            f"{CHECK_PARAMETERS}"
+        )
+    return result.reshape(len(block[0]), -1, size)
+
+
+def stationary(transition: Array, present: Array) -> Array:
+    """The distribution that (draw, sequence, from, to) matrices leave unchanged."""
+    size, inside = present.shape[1], present[:, None].astype(float)
+    transition = np.asarray(transition, float)
+    # Rows that sum to exactly one make the rank tell whether there is one answer.
+    transition = transition / np.maximum(transition.sum(axis=3, keepdims=True), 0.5)
+    system = np.eye(size) - transition.mT + inside[..., None] * inside[..., None, :]
+    if (np.linalg.matrix_rank(system) < size).any():
+        raise ValueError(
+            "In some draws the states fall into groups that never reach each other, so there is "
+            "no one stationary distribution. Pass initial=, the first state's probabilities."
+        )
+    sums = np.broadcast_to(inside, system.shape[:3])
+    return np.linalg.solve(system, sums[..., None])[..., 0].clip(0)
+
+
+@kernel
+def _smooth_all(logs: Array, transition: Array, initial: Array, result: Array) -> bool:
+    predicted = np.empty(logs.shape[1:])
+    for s in range(len(logs)):
+        if not _rescaled(logs[s], transition[s], initial[s], predicted, result[s]):  # noqa: SIM102
+            if not _in_logs(logs[s], transition[s], initial[s], predicted, result[s]):
+                return False
+    return True
+
+
+@kernel
+def _rescaled(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
+    """The quick way, with one exponential a state and step. It gives up rather than underflow."""
+    length, size = logs.shape
+    for t in range(length):
+        top, total = -np.inf, 0.0
+        for j in range(size):
+            top = max(top, logs[t, j])
+        for j in range(size):
+            chance = initial[j]
+            if t:
+                chance = 0.0
+                for i in range(size):
+                    chance += out[t - 1, i] * moves[i, j]
+                if chance < LEAST_PREDICTED:
+                    return False
+            predicted[t, j] = chance
+            out[t, j] = chance if logs[t, j] == top else chance * np.exp(logs[t, j] - top)
+            total += out[t, j]
+        if not (total >= LEAST_PREDICTED and np.isfinite(top)):
+            return False
+        for j in range(size):
+            out[t, j] *= 1 / total
+    for t in range(length - 2, -1, -1):
+        for j in range(size):
+            predicted[t + 1, j] = out[t + 1, j] / predicted[t + 1, j]
+        for i in range(size):
+            support = 0.0
+            for j in range(size):
+                support += moves[i, j] * predicted[t + 1, j]
+            out[t, i] *= support
+    return True
+
+
+@kernel
+def _in_logs(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
+    """The same recursions in log space, for states that are, or nearly are, out of reach."""
+    length, size = logs.shape
+    log_moves = np.empty((size, size))
+    for i in range(size):
+        for j in range(size):
+            log_moves[i, j] = np.log(moves[i, j])
+    for t in range(length):
+        total = -np.inf
+        for j in range(size):
+            chance = -np.inf if t else np.log(initial[j])
+            for i in range(size if t else 0):
+                chance = np.logaddexp(chance, out[t - 1, i] + log_moves[i, j])
+            predicted[t, j], out[t, j] = chance, chance + logs[t, j]
+            total = np.logaddexp(total, out[t, j])
+        if not np.isfinite(total):
+            return False
+        for j in range(size):
+            out[t, j] -= total
+    for t in range(length - 2, -1, -1):
+        for i in range(size):
+            support = -np.inf
+            for j in range(size):
+                if predicted[t + 1, j] > -np.inf:
+                    ratio = out[t + 1, j] - predicted[t + 1, j]
+                    support = np.logaddexp(support, log_moves[i, j] + ratio)
+            out[t, i] += support
+    for t in range(length):
+        for j in range(size):
+            out[t, j] = np.exp(out[t, j])
+    return True

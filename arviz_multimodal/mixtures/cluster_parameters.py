@@ -1,0 +1,188 @@
+"""`clusters`: draws of each estimated cluster's parameters, whichever components held it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import convert, scan, spaced_rows
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.aligning import check_draws
+from arviz_multimodal.alignment.stored import stored_alignments
+from arviz_multimodal.context import Context, Outputs, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import event_dims, flatten, n_samples, per_draw
+from arviz_multimodal.errors import check_count, listing, warn
+from arviz_multimodal.mixtures._pieces import (
+    count_items,
+    find_pieces,
+    holds_shares,
+    is_intact,
+    of_clusters,
+)
+from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Allocation, Components
+
+SELDOM_INTACT = 0.5
+FEW_DRAWS = 100
+INSPECTED_DRAWS = 64  # to tell weights from other parameters
+
+
+def clusters(
+    data: Data,
+    role: Components,
+    n_clusters: int | None = None,
+    *,
+    base: int | None = None,
+    **settings: Unpack[Settings],
+) -> Data:
+    """Give draws of each cluster's own parameters, where the number of components is unknown.
+
+    The clusters are those of the stored `partition`, which is estimated first if there is none.
+    In each draw a cluster takes the parameters of the component that holds its items. If it is
+    split it takes their mean by items, and the sum of their weights. If it is merged with another
+    it takes the parameters of the two together, and its items' share of the weight. Empty
+    components never count.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset or dict of arrays
+    role : Components
+        With an ``allocation``. Make one with `membership` and `draw_allocations` if need be.
+    n_clusters : int, optional
+        Use only the draws with this many occupied components, and a partition into as many.
+    base : {0, 1}, optional
+        As in `relabel`.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With ``posterior_clusters``: for an allocation ``z``, the role's parameters along
+        ``z_cluster``, NaN in draws that ``n_clusters`` excludes. ``z_intact``, in ``partition``,
+        is the share of the draws used in which each cluster was neither split nor merged.
+
+    References
+    ----------
+    Malsiner-Walli, Frühwirth-Schnatter and Grün (2016), for
+    conditioning on the number of occupied components.
+
+    Examples
+    --------
+    >>> fit = azm.load_example("galaxies")
+    >>> out = azm.clusters(fit, azm.Components("component", allocation="z"))
+    >>> out["posterior_clusters"]["mu"].mean(["chain", "draw"]).values.round()
+    array([21., 10., 33.])
+    """
+    if not isinstance(role, Components):
+        raise TypeError(f"role must be like Components('component', allocation='z'); got {role!r}.")
+    return Context(data, settings).run(role, "clusters", n_clusters=n_clusters, base=base)
+
+
+@register(Components, "clusters")
+def _clusters(
+    context: Context, role: Components, *, n_clusters: int | None = None, base: int | None = None
+) -> Outputs:
+    check_count("n_clusters", n_clusters)
+    draws, action = context.draws, role.action(context.draws)
+    names = [name for name in action.following("along") if action.axes(draws[name])]
+    if role.allocation is None or not names:
+        raise ValueError(
+            f"clusters needs variables along {listing(role.dims)}, and a role with allocation=. "
+            "For a marginalised mixture, make labels with membership and draw_allocations."
+        )
+    present = check_draws(context, action, absent=True)
+    labels, dim = draws[role.allocation], f"{role.allocation}_cluster"
+    count = _counter(context, action, role.allocation, base)
+    occupied = count(np.zeros(labels.size // n_samples(draws), np.intp))[:, 0] > 0
+    if present is not None and (occupied & ~present).any():
+        raise ValueError(
+            f"{role.allocation!r} puts items in components that are NaN, and so absent, in "
+            f"{(occupied & ~present).any(axis=1).sum()} draws. Check base, and the padding."
+        )
+    used = _draws_with(n_clusters, occupied.sum(axis=1))
+    estimate = _estimate(context, role.allocation, n_clusters).transpose(*event_dims(labels))
+    pieces = find_pieces(count(estimate.values.ravel().astype(np.intp)))
+    coords = {dim: np.arange(pieces.shape[1])}
+    intact = xr.DataArray(is_intact(pieces)[used].mean(axis=0), coords, [dim])
+    _warn_if_seldom_intact(intact)
+    found = {name: _along_clusters(context, action, name, pieces, used, dim) for name in names}
+    return {
+        f"{context.group}_clusters": xr.Dataset(found).assign_coords(coords),
+        "partition": intact.to_dataset(name=f"{role.allocation}_intact"),
+    }
+
+
+def _counter(
+    context: Context, action: Action, name: str, base: int | None
+) -> Callable[[Array], Array]:
+    """A function from a partition to its (sample, cluster, component) counts of items."""
+    for stored in stored_alignments(context.ledger, context.group):
+        base = stored.base if base is None and name in stored.step.partitions else base
+    spelling = action.spelling(name, context.draws, context.workers, base)
+
+    def count(estimate: Array) -> Array:
+        task, labels = partial(count_items, spelling, estimate), flatten(context.draws[name])
+        return np.concatenate(list(scan(task, [labels], context.workers, "Following items")))
+
+    return count
+
+
+def _draws_with(n_clusters: int | None, n_occupied: Array) -> Array:
+    if n_clusters is None:
+        return np.ones(len(n_occupied), bool)
+    used = n_occupied == n_clusters
+    shares = np.bincount(n_occupied) / len(n_occupied)
+    seen = ", ".join(f"{share:.1%} have {n}" for n, share in enumerate(shares) if share)
+    if not used.any():
+        raise ValueError(f"No draw has {n_clusters} occupied components: {seen}.")
+    if used.sum() < min(FEW_DRAWS, len(used) / 4):
+        warn(f"Only {used.sum()} draws have {n_clusters} occupied components: {seen}.")
+    return used
+
+
+def _estimate(context: Context, name: str, n_clusters: int | None) -> xr.DataArray:
+    role = Allocation(name)
+    known = context.stored(role, "partition")
+    if known and n_clusters in (None, size := known["partition"][f"{name}_size"].size):
+        return known["partition"][name]
+    if known:
+        warn(
+            f"The stored partition of {name!r} has {size} clusters. It is replaced by one with "
+            f"{n_clusters}, and what was made from it is dropped."
+        )
+    return context.apply(role, "partition", n_clusters=n_clusters)["partition"][name]
+
+
+def _along_clusters(
+    context: Context, action: Action, name: str, pieces: Array, used: Array, dim: str
+) -> xr.DataArray:
+    variable = context.draws[name]
+    values, axes = flatten(variable), action.axes(variable)
+    sample = np.asarray(values[spaced_rows(len(values), INSPECTED_DRAWS)])
+    shares = [holds_shares(sample, axis, WEIGHT_TOLERANCE) for axis in axes]
+    dims, shape = event_dims(variable), list(values.shape[1:])
+    for number, axis in enumerate(axes):
+        dims[axis - 1], shape[axis - 1] = dim + "_bis" * number, pieces.shape[1]
+    task = partial(of_clusters, axes, shares)
+    found = convert(task, [values, pieces], shape, values.dtype, context.workers, name)
+    copies = {dims[axis - 1]: np.arange(pieces.shape[1]) for axis in axes}
+    labelled = per_draw(found, variable, *dims).assign_coords(copies)
+    return labelled if used.all() else labelled.where(per_draw(used, variable))
+
+
+def _warn_if_seldom_intact(intact: xr.DataArray) -> None:
+    seldom = intact[intact < SELDOM_INTACT]
+    if seldom.size:
+        shares = ", ".join(f"{share:.0%}" for share in seldom.values[:10])
+        warn(
+            f"The clusters {listing(seldom[seldom.dims[0]].values)} have a component to themselves "
+            f"in only {shares} of draws. In the others they are split, and take the mean of their "
+            "pieces, whose spread is less than the cluster's; or they are merged, and take the "
+            "parameters of the merger. Choose a number of clusters with n_clusters=."
+        )

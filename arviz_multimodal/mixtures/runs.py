@@ -1,0 +1,204 @@
+"""`concat_runs`: separate runs, perhaps with different numbers of components, as one fit."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.data.containers import Container, Data, read
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
+    as_names,
+    check_dims,
+    event_dims,
+    flatten,
+    has_stacked_samples,
+    is_sampled,
+    labelled,
+    n_samples,
+    with_sample_dims,
+)
+from arviz_multimodal.data.flat import has_indexed_names
+from arviz_multimodal.data.observed import DATA_GROUPS, as_labelled, matched, names_along
+from arviz_multimodal.data.weights import statistics_group, warn_if_weighted
+from arviz_multimodal.errors import listing, warn
+
+
+def concat_runs(
+    runs: Iterable[Data], dim: Names, *, group: str | None = None, sample_dims: Names | None = None
+) -> Data:
+    """Join separate runs into one fit with a chain for each, ready to be aligned.
+
+    Runs with fewer components or factors are padded with NaN, which means absent.
+
+    Parameters
+    ----------
+    runs : list
+        Each is a fit in any usual form, or one point estimate: a Dataset, DataArray or dict with
+        no draws, or a plain array or DataFrame whose last axis is the components, which is named
+        ``x``. A run's chains are laid end to end, and longer runs are thinned to the shortest.
+    dim : str or list of str
+        The component or factor dim, by one name or several.
+    group, sample_dims
+        As for every function.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With the runs' draws, and the sampler's statistics and the data that they all have.
+
+    Examples
+    --------
+    >>> two, three = np.full((50, 2), 1 / 2), np.full((50, 3), 1 / 3)
+    >>> azm.concat_runs([two, two, three], "k")["posterior"]["x"].values[:, 0, 0].round(1)
+    array([[0.5, 0.5, nan],
+           [0.5, 0.5, nan],
+           [0.3, 0.3, 0.3]])
+    """
+    if isinstance(runs, Mapping | pd.DataFrame | str) or not isinstance(runs, Iterable):
+        raise TypeError(f"runs must be a list of fits or estimates; got a {type(runs).__name__}.")
+    dims, runs = as_names(dim), list(runs)
+    if not runs or not dims:
+        raise ValueError("concat_runs needs at least one run, and the name of the component dim.")
+    fits = [_read(run, dims, group, as_names(sample_dims)) for run in runs]
+    name = fits[0].group
+    draws = [_as_one_chain(fit.groups[fit.group], sample_dims) for fit in fits]
+    lengths = [n_samples(run) for run in draws]
+    if 0 in lengths:
+        raise ValueError(f"Run {lengths.index(0)} has no draws. Leave it out.")
+    if min(lengths) < max(lengths):
+        warn(f"The runs have up to {max(lengths)} draws, and are thinned to {min(lengths)} each.")
+    rows = [spaced_rows(length, min(lengths)) for length in lengths]
+    for number, run in enumerate(draws):
+        _check_run(number, run, draws[0], dims)
+    groups = {name: _joined([run.isel(draw=r) for run, r in zip(draws, rows, strict=True)], dims)}
+
+    statistics = statistics_group(name)
+    if all(statistics in fit.groups for fit in fits):
+        parts = [_as_one_chain(fit.groups[statistics], sample_dims) for fit in fits]
+        shared = [n for n in parts[0] if all(n in p and p[n].dims == SAMPLE_DIMS for p in parts)]
+        if shared and list(map(n_samples, parts)) == lengths:
+            kept = [part[shared].isel(draw=r) for part, r in zip(parts, rows, strict=True)]
+            groups[statistics] = _joined(kept, ())
+    warn_if_weighted(groups, name)
+    for data_group in {*DATA_GROUPS} & fits[0].groups.keys():
+        first = fits[0].groups[data_group]
+        if all(first.equals(fit.groups.get(data_group, xr.Dataset())) for fit in fits):
+            groups[data_group] = first
+    original = xr.DataTree() if isinstance(fits[0].original, xr.DataTree) else None
+    return Container({}, name, original).rebuild(groups)
+
+
+def _read(run: Any, dims: tuple[str, ...], group: str | None, sample_dims: Names) -> Container:
+    if isinstance(run, np.ndarray | list | tuple) or (
+        isinstance(run, pd.DataFrame) and not has_indexed_names(run)
+    ):
+        run = {"x": run}
+    elif isinstance(run, xr.DataArray):
+        run = run.to_dataset(name=run.name or "x")
+    if isinstance(run, Mapping) and not isinstance(run, xr.Dataset | xr.DataTree):
+        run = _point_estimate(run, dims) or run
+    if isinstance(run, xr.Dataset) and not has_stacked_samples(run):  # noqa: SIM102
+        if not {"draw", *sample_dims} & {*run.dims}:
+            run = run.drop_vars(SAMPLE_DIMS, errors="ignore")
+            run = run.expand_dims(list(sample_dims) or ["draw"])
+    return read(run, group)
+
+
+def _point_estimate(run: Mapping[str, Any], dims: tuple[str, ...]) -> xr.Dataset | None:
+    """A dict of arrays without draws, if the dims' names show that it is one."""
+    if has_indexed_names(run) or not all(hasattr(v, "shape") or np.ndim(v) for v in run.values()):
+        return None
+    variables = {name: as_labelled(values, name) for name, values in run.items()}
+    if all(isinstance(values, xr.DataArray) for values in run.values()):
+        return xr.Dataset(variables)
+    as_draws = {f"{name}_dim_{axis}" for name, v in variables.items() for axis in range(v.ndim - 2)}
+    if {*dims} <= as_draws:
+        return None
+    if {*dims} <= {dim for variable in variables.values() for dim in variable.dims}:
+        return xr.Dataset(variables)
+    if len(variables) == len(dims) == 1:
+        ((name, variable),) = variables.items()
+        return variable.rename({variable.dims[-1]: dims[0]}).to_dataset(name=name)
+    raise ValueError(
+        f"The dims of plain arrays are named <name>_dim_<axis>, and {listing(dims)} is not among "
+        "them. List each variable's own name for the axis, or pass Datasets with named dims."
+    )
+
+
+def _as_one_chain(dataset: xr.Dataset, sample_dims: Names | None) -> xr.Dataset:
+    draws = with_sample_dims(dataset, sample_dims)
+    draws = draws.drop_vars([n for n, c in draws.coords.items() if {*c.dims} & {*SAMPLE_DIMS}])
+    return xr.Dataset(
+        {
+            name: labelled(flatten(v)[None], v, *SAMPLE_DIMS, *event_dims(v)).assign_attrs(v.attrs)
+            for name, v in draws.items()
+            if is_sampled(v)
+        }
+    )
+
+
+def _check_run(number: int, run: xr.Dataset, first: xr.Dataset, dims: tuple[str, ...]) -> None:
+    check_dims(run, dims)
+    if len({run.sizes[dim] for dim in dims}) > 1:
+        raise ValueError(f"In run {number}, {listing(dims)} differ in size, so are not one axis.")
+    differing = [
+        name
+        for name in {**first, **run}
+        if name not in run
+        or name not in first
+        or sorted(run[name].dims) != sorted(first[name].dims)
+    ]
+    if differing:
+        raise ValueError(
+            f"Runs 0 and {number} do not both have {listing(differing)} with the same dims. Keep "
+            "only the variables that all runs have."
+        )
+
+
+def _joined(runs: list[xr.Dataset], dims: tuple[str, ...]) -> xr.Dataset:
+    widest = max(runs, key=lambda run: run.sizes[dims[0]] if dims else 0)
+    variables = {}
+    for name, like in runs[0].items():
+        parts = [_padded(run[name], number, like, widest, dims) for number, run in enumerate(runs)]
+        variables[name] = xr.DataArray(np.concatenate(parts), dims=like.dims, attrs=like.attrs)
+    coords = {
+        n: c.variable for n, c in runs[0].coords.items() if c.dims and not {*c.dims} & {*dims}
+    }
+    for dim in dims:
+        # Labels of components are kept only if every run's are the first of the widest run's.
+        names = names_along(widest, dim)
+        agree = names is not None and all(
+            r.get_index(dim).equals(names[: r.sizes[dim]]) for r in runs
+        )
+        coords[dim] = xr.Variable(dim, names if agree else np.arange(widest.sizes[dim]))
+    return with_sample_dims(xr.Dataset(variables, coords))
+
+
+def _padded(
+    variable: xr.DataArray,
+    number: int,
+    like: xr.DataArray,
+    widest: xr.Dataset,
+    dims: tuple[str, ...],
+) -> Any:
+    variable = variable.rename(f"{variable.name} of run {number}")
+    for dim in {*event_dims(like)} - {*dims}:
+        if variable.sizes[dim] != like.sizes[dim]:
+            raise ValueError(
+                f"{variable.name} has size {variable.sizes[dim]} along {dim!r}, but run 0 has "
+                f"{like.sizes[dim]}. If that is a name of the component axis, add it to dim."
+            )
+        variable = matched(variable, dim, like[dim])
+    values = (variable if variable.dims == like.dims else variable.transpose(*like.dims)).data
+    widths = [(0, widest.sizes[d] - variable.sizes[d] if d in dims else 0) for d in like.dims]
+    if not np.any(widths):
+        return values
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{variable.name} is not numeric, so it cannot be padded. Leave it out.")
+    floats = values if values.dtype.kind == "f" else values.astype(float)
+    return np.pad(floats, widths, constant_values=np.nan)
