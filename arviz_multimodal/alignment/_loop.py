@@ -33,6 +33,13 @@ class Alignment:
     sweeps: int = 1
     converged: bool = True
 
+    def among(self, present: Array | None) -> "Alignment":
+        """With no doubt about the place of columns that are absent from the raw draws."""
+        if present is None:
+            return self
+        held = self.transform.unsigned().move(present, [1])
+        return replace(self, margins=np.where(held, self.margins, np.inf))
+
     def then(self, order: Array, sign: Array | int = 1) -> "Alignment":
         """The same alignment with its columns in another order, and with other signs."""
         return replace(

@@ -20,7 +20,14 @@ from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import labelled_parts
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.absence import read_presence
-from arviz_multimodal.data.draws import check_finite, event_dims, flatten, is_sampled, per_draw
+from arviz_multimodal.data.draws import (
+    check_finite,
+    event_dims,
+    flatten,
+    is_sampled,
+    labelled,
+    per_draw,
+)
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.registry import register
 from arviz_multimodal.role import Role, complete, variables_along
@@ -83,11 +90,13 @@ def aligned_groups(
     spellings: Spellings | None = None,
     parts: Mapping[str, Array] | None = None,
     rescaling: Mapping[str, Array] | None = None,
+    present: Array | None = None,
 ) -> Outputs:
     """The aligned draws and the ``alignment`` group, with warnings of what was left behind.
 
     ``parts`` are the arrays to store, where they are not those of `Symmetry.store`. ``rescaling``
     gives variables (sample, column) multipliers of their own, to take after the transform.
+    ``present`` is what `check_draws` gave.
     """
     draws, transform = context.draws, found.transform
     spellings = spellings or read_spellings(action, draws, context.workers)
@@ -104,6 +113,9 @@ def aligned_groups(
     stored |= labelled_parts(action, own, draws) if own else {}
     for spelling in filter(None, spellings.values()):
         stored["permutation"].attrs |= {} if spelling.base is None else {"base": spelling.base}
+    if present is not None:
+        share = transform.unsigned().move(present, [1]).mean(axis=0)
+        stored["presence"] = labelled(share, draws, action.name)
     groups = {
         context.aligned_group: xr.Dataset(aligned),
         "alignment": _report(found, action.name, draws, stored),

@@ -69,8 +69,9 @@ def best_evidence(
         return None
     rows = sample_rows(variable)
     values, transform = np.asarray(flatten(variable)[rows], float), transform.rows(rows)
-    if not np.isfinite(values).all():
+    if np.isinf(values).any():
         return None
+    values = np.nan_to_num(values)  # absent components
     found = []
     for way, chosen, after in _ways(values, axes if has_axis else None, transform, reach):
         names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))

@@ -65,7 +65,7 @@ class Factors:
         """Rotations to fall back on, with the columns in the order of any target."""
         target = self.rotation.target
         simple = ROTATIONS["varimax"] if target is None else towards(target, oblique=False)
-        matrices = simple(loadings, self.normalize)
+        matrices = type(self.rotation)(**vars(simple))(loadings, self.normalize)
         return np.where(np.isnan(matrices), np.eye(matrices.shape[1]), matrices)
 
     def orient(self, found: Alignment, weighting: Array) -> Alignment:

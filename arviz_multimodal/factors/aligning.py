@@ -17,6 +17,7 @@ from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, flatten
 from arviz_multimodal.errors import check_choice, listing, warn
+from arviz_multimodal.factors._absent_factors import RotationOfPresent
 from arviz_multimodal.factors._arrangement import anchor_positions, arrangement, target_arrangement
 from arviz_multimodal.factors._methods import METHODS, Factors
 from arviz_multimodal.factors._rotations import (
@@ -118,9 +119,10 @@ def _align_loadings(
 ) -> Outputs:
     draws, action = context.draws, role.action(context.draws)
     dims, reach = action.dims, action.reach(draws)
-    _check(context, role, action, method, normalize)
+    present = _check(context, role, action, method, normalize)
     variable = draws[role.var_name]
     item_dims, loadings = as_table(variable, dims)
+    loadings = loadings if present is None else np.nan_to_num(loadings)  # the same covariance
     items = item_index(variable, item_dims)
     if 1 < len(items) < loadings.shape[2]:
         warn(
@@ -130,6 +132,7 @@ def _align_loadings(
     positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
     units = item_units(loadings)
     rotation = _rotation(role, variable, dims)
+    rotation = rotation if present is None else RotationOfPresent(**vars(rotation))
     factors = Factors(
         loadings, units, action.symmetry, rotation, normalize, context.workers, context.rng()
     )
@@ -152,7 +155,9 @@ def _align_loadings(
     parts = action.symmetry.store(found.transform) | parts
     if "procrustes" in method:  # which matches no columns
         del parts["permutation"], parts["sign"]
-    return aligned_groups(context, role, action, found, method, parts=parts)
+    return aligned_groups(
+        context, role, action, found.among(present), method, parts=parts, present=present
+    )
 
 
 def _rotation(role: Loadings, variable: xr.DataArray, dims: tuple[str, ...]) -> Rotation:
@@ -174,7 +179,10 @@ def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:
     return labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels).to_flat_index()
 
 
-def _check(context: Context, role: Loadings, action: Action, method: str, normalize: bool) -> None:
+def _check(
+    context: Context, role: Loadings, action: Action, method: str, normalize: bool
+) -> Array | None:
+    """Gives which factors each draw holds, if some are absent."""
     check_choice("method", method, METHODS)
     if role.symmetry != "rotation" and ("procrustes" in method or normalize):
         asked = "normalize=True" if normalize else f"method={method!r}"
@@ -182,22 +190,30 @@ def _check(context: Context, role: Loadings, action: Action, method: str, normal
             f"{asked} is about rotating, which symmetry={role.symmetry!r} forbids. Leave it out, "
             "or declare symmetry='rotation' if the model has that."
         )
-    check_draws(context, action)
+    present = check_draws(context, action, absent=True)
+    if present is not None and (
+        method != "rsp" or role.oblique or not isinstance(role.rotation, str)
+    ):
+        raise ValueError(
+            "Some factors are NaN, and so absent, in some draws. Align those with method='rsp' and "
+            "a named orthogonal rotation, or keep only the draws with one number of factors."
+        )
     for name in (*role.linked, *role.unsigned):
         _check_can_follow(context.draws[name], action, signed=name in role.linked)
+    return present
 
 
 def _check_can_follow(variable: xr.DataArray, action: Action, *, signed: bool) -> None:
     axes = action.axes(variable)
     values = np.asarray(flatten(variable)[sample_rows(variable)[::4]])
     if len(axes) == 2:
-        matrices = np.moveaxis(values, axes, (-2, -1))
+        matrices = np.nan_to_num(np.moveaxis(values, axes, (-2, -1)))
         if np.triu(matrices, 1).any() != np.tril(matrices, -1).any():
             raise ValueError(
                 f"{variable.name!r} is triangular, like a Cholesky factor, which cannot follow a "
                 "transform of the factors. Link the matrix that it stands for, L @ L.T."
             )
-    elif signed and len(values) >= 10 and (values > 0).all():
+    elif signed and len(values) >= 10 and not (values <= 0).any():
         warn(
             f"{variable.name!r} is always positive, like a scale, but as a linked variable it "
             "changes sign with its factor. If it is a scale, list it in unsigned."

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.alignment._cost import Cost
@@ -135,6 +137,24 @@ def _search(values: Array, workers: Workers, rng: np.random.Generator) -> Transf
             members = Transform.permuting(permutation[:, group])
             inner = _search(members.move(values, [2]), workers, rng)
             permutation[:, group] = inner.move(members.permutation, [1])
+    return Transform.permuting(permutation)
+
+
+def one_by_one(values: Array, present: Array) -> Transform:
+    """Match each (coordinate, component) draw, fullest first, to the mean of those before it.
+
+    Like draws are so matched alike, even where several matches fit the others equally well. It is
+    the greedy method of CLUMPP (Jakobsson and Rosenberg 2007).
+    """
+    size = present.shape[1]
+    total, count = np.zeros((size, values.shape[1])), np.zeros(size)
+    permutation = np.empty(present.shape, np.intp)
+    for s in np.argsort(-present.sum(axis=1), kind="stable"):
+        cost = cdist(total / np.maximum(count, 1)[:, None], values[s].T, "sqeuclidean")
+        cost[count == 0] = 2 * cost.max() + 1
+        permutation[s] = linear_sum_assignment(cost * present[s])[1]
+        total += values[s].T[permutation[s]]
+        count += present[s, permutation[s]]
     return Transform.permuting(permutation)
 
 

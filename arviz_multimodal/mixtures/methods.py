@@ -18,6 +18,7 @@ from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import event_dims, flatten, sample_position
 from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.errors import listing
+from arviz_multimodal.mixtures._absent_cost import relabel_with_absences
 from arviz_multimodal.mixtures._membership_costs import (
     DataDistance,
     Mismatch,
@@ -52,6 +53,7 @@ class Mixture:
     probabilities: str | xr.DataArray | None
     pivot: Pivot | None
     observed: Observed
+    present: Array | None  # (sample, component), if some are absent
 
     @property
     def size(self) -> int:
@@ -84,6 +86,13 @@ class Mixture:
         parts = scan(partial(_first_coordinate, axes), [values[first]], self.context.workers)
         return np.concatenate(list(parts))
 
+    def check_complete(self, method: str) -> None:
+        if self.present is not None:
+            raise ValueError(
+                f"method={method!r} needs every component in every draw, but some are NaN, and so "
+                "absent. Use method='parameters', or one that matches labels or probabilities."
+            )
+
     def allocation(self) -> tuple[Spelling, xr.DataArray]:
         if self.spelling is None or self.role.allocation is None:
             raise ValueError(
@@ -97,6 +106,7 @@ class Mixture:
             raise ValueError("This method needs probabilities=. Compute them with membership.")
         variable = get_probabilities(self.context, self.probabilities)
         dim = component_dim(variable, self.role.dims, self.size)
+        variable = variable if self.present is None else variable.fillna(0)
         return probability_values(self.context, variable, dim)
 
     def against_pivot(self, problem: Problem) -> tuple[Alignment, int]:
@@ -117,7 +127,10 @@ class Mixture:
             return "stephens"
         if self.observed is not None:
             return "data"
-        if self.spelling is None or (self.by and (by_given or self._has_empty_components())):
+        needs_parameters = by_given or self.present is not None
+        if self.spelling is None or (
+            self.by and (needs_parameters or self._has_empty_components())
+        ):
             return "parameters"
         return "ecr_iterative"
 
@@ -136,6 +149,8 @@ Solution = tuple[Alignment, int | None]  # with the pivot's position, if there i
 
 
 def _parameters(mixture: Mixture) -> Solution:
+    if mixture.present is not None:
+        return relabel_with_absences(mixture.parameters(), mixture.axes(), mixture.present), None
     return relabel_by_parameters(mixture.parameters(), mixture.axes(), mixture.context.rng()), None
 
 
@@ -170,6 +185,7 @@ def _ecr_iterative(mixture: Mixture) -> Solution:
 
 
 def _pivot(mixture: Mixture) -> Solution:
+    mixture.check_complete("pivot")
     return mixture.against_pivot(mixture.parameters())
 
 
@@ -187,6 +203,7 @@ def _data(mixture: Mixture) -> Solution:
 
 
 def _order(mixture: Mixture) -> Solution:
+    mixture.check_complete("order")
     mixture.axes()
     permutation = np.argsort(mixture.first_entry, axis=1, kind="stable")
     ordered = np.take_along_axis(mixture.first_entry, permutation, axis=1)

@@ -40,7 +40,8 @@ def relabel(
     """Permute each draw's components so that a label means the same in all draws.
 
     No draw is dropped, and no draw's likelihood changes. Components end in order of the rising
-    mean of the first entry of the first ``by`` variable.
+    mean of the first entry of the first ``by`` variable. A component that is NaN in every variable
+    of a draw is absent from it, and stays NaN.
 
     Parameters
     ----------
@@ -111,17 +112,20 @@ def _relabel(
 ) -> Outputs:
     check_choice("method", method, ["auto", *METHODS])
     draws, dim, action = context.draws, role.dims[0], role.action(context.draws)
-    check_draws(context, action)
+    present = check_draws(context, action, absent=True)
     deciding = _deciding_variables(draws, role, as_names(by))
     spellings = read_spellings(action, draws, context.workers, base)
     spelling = spellings.get(role.allocation or "")
-    mixture = Mixture(context, role, deciding, spelling, probabilities, pivot, observed)
+    mixture = Mixture(context, role, deciding, spelling, probabilities, pivot, observed, present)
     method = mixture.choose_method(by is not None) if method == "auto" else method
     found, position = METHODS[method](mixture)
     found = found.then(_standard_order(found, mixture))
+    found = found.among(present)
     _warn_if_doubtful(found, method, draws[dim])
 
-    groups = aligned_groups(context, role, action, found, method, spellings=spellings)
+    groups = aligned_groups(
+        context, role, action, found, method, spellings=spellings, present=present
+    )
     if position is not None:
         chain, draw = divmod(position, draws.sizes["draw"])
         where = {"chain": draws.chain.values[chain], "draw": draws.draw.values[draw]}
@@ -143,21 +147,23 @@ def _standard_order(found: Alignment, mixture: Mixture) -> Array:
     """By rising first entry or, if there are no parameters, by falling size."""
     if not mixture.by:
         return np.argsort(-found.mean.sum(axis=0), kind="stable")
-    return np.argsort(found.transform.move(mixture.first_entry, [1]).mean(axis=0), kind="stable")
+    means = np.ma.masked_invalid(found.transform.move(mixture.first_entry, [1])).mean(axis=0)
+    return np.argsort(means.filled(np.inf), kind="stable")
 
 
 def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -> None:
     if components.size == 1 or len(found.margins) == 1:
         return
-    usual = np.median(found.margins, axis=0)
+    margins = np.ma.masked_invalid(found.margins)  # those of absent components are infinite
+    usual = np.ma.median(margins, axis=0).filled(0)
     limit = DOUBTFUL_LOG_ODDS if method == "parameters" else CLEAR * usual
     doubtful = found.margins <= limit
-    unclear = doubtful.mean(axis=0) > MANY_DOUBTFUL
+    unclear = doubtful.sum(axis=0) > MANY_DOUBTFUL * margins.count(axis=0)
     if unclear.any():
         warn(
             f"The match is doubtful in {doubtful.any(axis=1).mean():.0%} of draws: along "
             f"{components.name!r}, the aligned components {listing(components.values[unclear])} "
             "could as well be swapped with others. They overlap or are empty, in some chains or "
             "all, so their separate summaries depend on the method. Look for a stuck chain with "
-            "diagnose, or summarise the partition instead."
+            "diagnose, or summarise the partition and its clusters instead."
         )

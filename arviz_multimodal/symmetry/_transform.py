@@ -134,7 +134,7 @@ class Transform(NamedTuple):
         by_column = self.permutation.shape + (1,) * (values.ndim - 2)
         if self.rotation is not None:
             last = np.moveaxis(values, axis, -1)
-            turned = last.reshape(len(last), -1, self.size) @ self.matrix()
+            turned = _product(last.reshape(len(last), -1, self.size), self.matrix())
             moved = np.moveaxis(turned.reshape(last.shape), -1, 1)
         else:
             moved = np.moveaxis(values, axis, 1)[np.arange(len(values))[:, None], self.permutation]
@@ -150,3 +150,12 @@ class Transform(NamedTuple):
         """New labels for (sample, ...) labels from 0: they take the inverse permutation."""
         inverse = np.argsort(self.permutation, axis=1)
         return np.take_along_axis(inverse, codes.reshape(len(codes), -1), 1).reshape(codes.shape)
+
+
+def _product(values: Array, matrices: Array) -> Array:
+    """An absent column, which is NaN, spreads only to those that it is mixed into."""
+    product = values @ matrices
+    if not np.isnan(product.sum()):
+        return product
+    absent = np.isnan(values)
+    return np.where(absent @ (matrices != 0), np.nan, np.where(absent, 0, values) @ matrices)

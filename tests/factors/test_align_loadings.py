@@ -168,7 +168,7 @@ def test_several_item_dims_work_unless_each_slice_turns_on_its_own():
         ({}, {"anchors": {"f9": "x0"}}, "factor 'f9'.*'f0'"),
         ({}, {"anchors": {"f0": "x0", "f1": "x0"}}, "one item for two"),
         ({"Phi": lambda d: d.Phi * np.tri(3)}, {}, "'Phi' is triangular"),
-        ({"F": lambda d: d.F.where(d.factor != "f2")}, {}, "'F' is NaN.*trans-dimensional"),
+        ({"F": lambda d: d.F.where(d.factor != "f2")}, {}, "'F' is NaN.*factor f2"),
     ],
 )
 def test_bad_input_names_its_cause(change, options, message):
