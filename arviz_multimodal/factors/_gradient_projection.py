@@ -7,6 +7,7 @@ Step lengths are Barzilai and Borwein's, under Zhang and Hager's non-monotone li
 Every matrix in the kernel has a row for each factor, padded with zeros to whole vectors.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,13 +45,19 @@ def minimise(loadings: Array, search: Search) -> Array:
     if search.target is not None:
         wide[4, :, :n_items] = np.nan_to_num(search.target.T)
         wide[5, :, :n_items] = ~np.isnan(search.target.T)
-    # The starts are part of the method, so that a draw's rotation depends on that draw alone.
-    starts = np.linalg.qr(np.random.default_rng(0).normal(size=(search.starts, size, size))).Q
-    starts[0] = np.eye(size)
+    starts = _starts(search.starts, size)
     matrices = np.full((n_draws, size, size), np.nan)
     arrays = (np.require(array, np.float64, ["C", "W"]) for array in (loadings, starts))
     _minimise(*arrays, search.criterion, search.oblique, search.agreeing, wide, narrow, matrices)
     return matrices
+
+
+@cache
+def _starts(count: int, size: int) -> Array:
+    """They are part of the method, so that a draw's rotation depends on that draw alone."""
+    starts = np.linalg.qr(np.random.default_rng(0).normal(size=(count, size, size))).Q
+    starts[0] = np.eye(size)
+    return starts
 
 
 def _padded(length: int) -> int:

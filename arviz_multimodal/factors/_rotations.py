@@ -31,7 +31,7 @@ class Rotation:
     name: str
     solve: Callable[[Array], Array]
     oblique: bool = False
-    effort: int = 1  # its cost, in varimax rotations
+    effort: int = 1  # how much shorter than for varimax a block of draws should be
     target: Array | None = None
 
     def __call__(self, loadings: Array, normalize: bool = False) -> Array:
@@ -51,7 +51,7 @@ class Rotation:
 def towards(target: Array, *, oblique: bool, starts: int = STARTS) -> Rotation:
     """Least squares to the entries of an (item, factor) target that are not NaN (Browne 1972)."""
     search = Search(TARGET, oblique, AGREEING_STARTS, starts, target)
-    return Rotation("target", partial(_to_target, search), oblique, 2 * starts, target)
+    return Rotation("target", partial(_to_target, search), oblique, min(starts, 10), target)
 
 
 def has_fixed_sign(target: Array) -> Array:
@@ -125,7 +125,7 @@ def leading_signs(loadings: Array) -> Array:
 
 def _searched(name: str, criterion: int, *, oblique: bool, agreeing: int) -> Rotation:
     search = Search(criterion, oblique, agreeing, STARTS)
-    return Rotation(name, partial(_from_varimax, search), oblique, 10 * agreeing)
+    return Rotation(name, partial(_from_varimax, search), oblique, agreeing)
 
 
 ROTATIONS = {
@@ -135,7 +135,7 @@ ROTATIONS = {
         # Among orthogonal rotations, the least quartimin is the greatest quartimax.
         _searched("quartimax", QUARTIMIN, oblique=False, agreeing=AGREEING_STARTS),
         Rotation("principal", _principal),
-        Rotation("promax", _promax, oblique=True, effort=5),
+        Rotation("promax", _promax, oblique=True),
         _searched("oblimin", QUARTIMIN, oblique=True, agreeing=AGREEING_STARTS),
         _searched("geomin", GEOMIN, oblique=True, agreeing=GEOMIN_AGREEING_STARTS),
     )
