@@ -102,7 +102,7 @@ def _failures(matrices: Array, name: str) -> Array:
         warn(
             f"In {failed.sum()} of {len(failed)} draws, the {name} rotation does not settle or "
             "merges two factors. They keep an orthogonal rotation, with correlations of zero. "
-            "The model probably has more factors than the data support."
+            "The model may have more factors than the data support, or a target too few entries."
         )
     return failed
 

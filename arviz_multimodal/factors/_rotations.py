@@ -23,7 +23,9 @@ STARTS = 30
 AGREEING_STARTS = 3
 GEOMIN_AGREEING_STARTS = 10  # it has many more local optima
 PROMAX_POWER = 4
-COLLAPSED = 1e-6  # the share of a factor's variance that the others leave unexplained
+# A factor has merged with the others if they leave less than this share of its variance. Its
+# loadings are then inflated tenfold, and a few such draws would spoil the means.
+COLLAPSED = 0.01
 
 
 @dataclass(frozen=True)
