@@ -107,7 +107,7 @@ def summarize_loadings(
             ("communality", 2, item_dims),
             ("variance_explained", 1, factor_dims),
         ]:
-            variances = np.vecdot(structure, values, axis=axis)
+            variances = (structure * values).sum(axis=axis)
             parts[name] = named(variances.mean(axis=0), kept)
             parts[f"{name}_interval"] = interval(variances, kept)
     summary = xr.Dataset(
