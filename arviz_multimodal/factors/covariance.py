@@ -18,15 +18,19 @@ class UnclearCovarianceError(ValueError):
 
 
 def square_matrices(linked: Iterable[xr.DataArray], dims: tuple[str, ...]) -> list[xr.DataArray]:
-    return [variable for variable in linked if len({*variable.dims} & {*dims}) > 1]
+    return [variable for variable in linked if len(_axes(variable, dims)) > 1]
+
+
+def _axes(variable: xr.DataArray, dims: tuple[str, ...]) -> list[int]:
+    """By position, as a matrix may have one name for both."""
+    return [axis for axis, dim in enumerate(event_dims(variable), 1) if dim in dims]
 
 
 def is_covariance(variable: xr.DataArray, dims: tuple[str, ...]) -> bool:
     """Whether it is symmetric with no negative eigenvalue, unlike a matrix of transitions."""
-    order = sorted(event_dims(variable), key=lambda dim: dim in dims)
-    matrices = np.asarray(flatten(variable, order)[sample_rows(variable)[::4]], float)
-    matrices = matrices[np.isfinite(matrices).reshape(len(matrices), -1).all(axis=1)]
-    tolerance = ROUND_OFF * np.abs(matrices).max(initial=0)
+    values = np.nan_to_num(np.asarray(flatten(variable)[sample_rows(variable)[::4]], float))
+    matrices = np.moveaxis(values, _axes(variable, dims)[-2:], (-2, -1))
+    tolerance = ROUND_OFF * np.abs(matrices).max()
     is_symmetric = (np.abs(matrices - matrices.mT) <= tolerance).all()
     return bool(is_symmetric and (np.linalg.eigvalsh(matrices) >= -tolerance).all())
 

@@ -1,7 +1,9 @@
 """`summarize_loadings`: intervals, a simultaneous region and the effective number of factors."""
 
 import math
-from typing import Unpack
+import warnings
+from collections.abc import Callable
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -77,7 +79,8 @@ def summarize_loadings(
     action, variable = stored.action, aligned[var_name]
     rows = rows_of_mode(context.ledger, stored.step, variable, mode)
     item_dims, lazy = as_table(variable, action.dims)
-    values = np.asarray(lazy[rows], np.float64)
+    held = np.asarray(lazy[rows], np.float64)
+    values = np.nan_to_num(held)  # an absent factor adds nothing to the items
     factor_dims = [str(dim) for dim in variable.dims if dim in action.dims]
     bound = f"{var_name}_bound"
 
@@ -86,15 +89,16 @@ def summarize_loadings(
         return labelled(array.reshape(shape), variable, *dims, *more)
 
     def interval(draws: Array, dims: list[str]) -> xr.DataArray:
-        ends = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        quantile = np.nanquantile if np.isnan(draws).any() else np.quantile  # which is far faster
+        ends = _quietly(quantile, draws, q=[(1 - prob) / 2, (1 + prob) / 2])
         return named(np.moveaxis(ends, 0, -1), dims, bound)
 
     region, dims = _simultaneous_region(values, prob, context), [*item_dims, *factor_dims]
     effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=0)
     parts = {
-        "mean": named(values.mean(axis=0), dims),
-        "sd": named(values.std(axis=0, ddof=min(1, len(values) - 1)), dims),
-        "interval": interval(values, dims),
+        "mean": named(_quietly(np.nanmean, held), dims),
+        "sd": named(_quietly(np.nanstd, held, ddof=min(1, len(held) - 1)), dims),
+        "interval": interval(held, dims),
         "region": named(region, dims, bound),
         "effective": named(effective, factor_dims),
         "n_factors": xr.DataArray(effective.sum()),
@@ -118,6 +122,12 @@ def summarize_loadings(
     # Even a factor dim with no coordinates gets them, so that the new order is on record.
     summary = summary.assign_coords({dim: variable[dim].values for dim in factor_dims})
     return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
+
+
+def _quietly(statistic: Callable[..., Array], draws: Array, **options: Any) -> Array:
+    """Over the draws, without NumPy's warning for an entry that none of them holds."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return statistic(draws, axis=0, **options)
 
 
 def _aligned_loadings(context: Context, var_name: str) -> tuple[StoredAlignment, xr.Dataset]:
@@ -168,7 +178,9 @@ def _times_covariance(
         except UnclearCovarianceError as error:
             warn(f"The covariance, communalities and variance explained are NaN. {error}")
             return np.full_like(values, np.nan)
-    return values if covariance is None else values @ np.asarray(flatten(covariance)[rows], float)
+    if covariance is None:
+        return values
+    return values @ np.nan_to_num(np.asarray(flatten(covariance)[rows], float))
 
 
 def _mean_covariance(

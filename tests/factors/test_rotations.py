@@ -203,3 +203,12 @@ def test_the_command_line_takes_a_name_or_a_file(tmp_path):
 def test_bad_input_names_its_cause(change, options, message):
     with pytest.raises(ValueError, match=message):
         align(planted(True).assign(change), **options)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension names")
+def test_a_covariance_may_have_one_name_for_both_axes():
+    raw = planted(True)
+    raw = raw.assign(Phi=((*syn.SAMPLE, "k", "k"), raw.Phi.values))
+    np.testing.assert_allclose(mean_loadings(align(raw, rotation="oblimin")), PATTERN, atol=0.02)
+    summary = azm.summarize_loadings(align(raw), "W", prob=0.1)
+    np.testing.assert_allclose(summary.W_covariance, PATTERN @ CORRELATION @ PATTERN.T, atol=0.01)

@@ -83,3 +83,13 @@ def test_stored_modes_are_not_averaged_silently():
         azm.summarize_loadings(out, "W", mode=2)
     with pytest.raises(ValueError, match="needs the modes"):
         azm.summarize_loadings(align(planted()), "W", mode=0)
+
+
+def test_an_absent_factor_is_left_out_of_its_own_mean_and_adds_no_variance():
+    draws = syn.factors(items=6)[["W"]]
+    draws.W[0, :, :, 2] = np.nan
+    out = azm.align_loadings(draws, "W", "factor", symmetry="signed_permutation")
+    summary = azm.summarize_loadings(out, "W", prob=0.3)
+    np.testing.assert_allclose(summary.W_mean, draws.W.mean(syn.SAMPLE))
+    np.testing.assert_allclose(summary.W_interval[..., 0], draws.W.quantile(0.35, syn.SAMPLE))
+    np.testing.assert_allclose(summary.W_communality, (draws.W**2).sum("factor").mean(syn.SAMPLE))
