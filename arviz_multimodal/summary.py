@@ -9,6 +9,7 @@ from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
+from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import complete, is_opaque, only_partitions
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
@@ -20,6 +21,7 @@ def summarize(
     *roles: Role,
     using: Names | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
+    model: Any = None,
     **settings: Unpack[Settings],
 ) -> Data:
     """Add every summary that suits the roles.
@@ -35,6 +37,9 @@ def summarize(
         The summarizers to run, in place of the defaults. `summarizers` lists them.
     options : dict of dict, optional
         Arguments by summarizer name, such as ``{"partition": {"loss": "binder"}}``.
+    model : Model or pymc.Model, optional
+        The model that was fitted. Each role is then tested against its likelihood, and modes and
+        their copies are weighed by its density.
     **settings
         ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
 
@@ -56,12 +61,13 @@ def summarize(
                 f"{role!r} is not a role. Pass, as separate arguments, such roles as "
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
-    context = Context(data, settings, bare=takes_bare_labels(roles))
+    context = Context(data, settings, bare=takes_bare_labels(roles), model=model)
     context.roles = roles = roles or _assumed_roles(context)
     plan = _plan(roles, context.draws, None if using is None else as_names(using))
     options = options or {}
     for name in options:
         check_choice("summarizer in options", name, [n for _, names in plan for n in names])
+    check_roles(context, plan[-1][0])
     for role, names in plan:
         for name in names:
             try:
@@ -72,6 +78,7 @@ def summarize(
                 warn(f"Carrying on without {name}. {error}")
         if using is None and role is not plan[-1][0] and is_opaque(role, context.draws):
             _align_opaque_role(context, role)
+    record_tests(context, plan[-1][0])
     return context.result()
 
 

@@ -186,6 +186,11 @@ class Ledger:
         for group in outputs:
             self._stamp(group)
 
+    def amend(self, step: Step, **changes: str) -> None:
+        vars(step).update(changes)
+        for group in step.writes.keys() & self.groups.keys():
+            self._stamp(group)
+
     def _merged(self, group: str, new: xr.Dataset) -> xr.Dataset:
         if group not in self.groups:
             return new

@@ -34,6 +34,7 @@ class Step:
     actions: list[dict[str, Any]] = field(default_factory=list)  # of the role, or of its members
     partitions: list[str] = field(default_factory=list)  # the subjects that hold cluster labels
     fingerprints: dict[str, list[int]] = field(default_factory=dict)
+    tested: str = ""  # "exact" or "approximate", once a model's likelihood has kept its symmetry
     scope: str = ""  # the prefix of its groups, where other draws' results have the plain names
 
     @property

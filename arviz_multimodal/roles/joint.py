@@ -1,11 +1,13 @@
 """`Joint`: all subjects of a call at once."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import xarray as xr
 
+from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import get_variable
+from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.role import (
     Results,
     Role,
@@ -54,10 +56,14 @@ class Joint(Role):
             dict.fromkeys(name for role in self.members() for name in role.partitions(draws))
         )
 
+    def finish(self, context: Results) -> None:
+        record_tests(cast(Context, context), self)
+
     def comparable(self, context: Results) -> xr.Dataset:
         """Where a variable is named twice, the form without its symmetry is kept."""
         draws = context.draws
         self.variables(draws)
+        check_roles(cast(Context, context), self)
         found = xr.Dataset().assign(
             draws[[s for s in self.subjects if isinstance(s, str)]].data_vars
         )

@@ -8,38 +8,41 @@ import xarray as xr
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
-from arviz_multimodal.roles import Role
+from arviz_multimodal.model.invariance import Choice, Probe, extended
+from arviz_multimodal.model.role_tests import BrokenSymmetry, probe_of, run_test
+from arviz_multimodal.roles import Role, role_for
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     candidates,
     numbered_families,
     thinned,
 )
+from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
 
 LEAST_DRAWS = 40
 DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
 NOTHING_FOUND = (
     "The draws show no clear switching. Chains that all kept one labelling, and components that "
     "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
-    "Components or Loadings."
+    "Components or Loadings, or pass model=."
 )
 
 
 class Suggestions(Sequence[Role]):
     """Proposed roles. It prints with their evidence, any open questions, and code to paste."""
 
-    def __init__(self, chosen: list[Candidate], questions: list[str]) -> None:
-        self._chosen, self.questions = chosen, questions
+    def __init__(self, chosen: Sequence[Candidate | Tested], questions: list[str]) -> None:
+        self.chosen, self.questions = chosen, questions
 
     def __getitem__(self, index: Any) -> Any:
-        return [candidate.role for candidate in self._chosen][index]
+        return [candidate.role for candidate in self.chosen][index]
 
     def __len__(self) -> int:
-        return len(self._chosen)
+        return len(self.chosen)
 
     def evidence(self) -> str:
         lines = []
-        for candidate in self._chosen:
+        for candidate in self.chosen:
             notes = [candidate.evidence(), *candidate.doubts]
             lines += [repr(candidate.role), *(f"    {note}" for note in notes)]
         return "\n".join([*lines, *self.questions]) or NOTHING_FOUND
@@ -49,10 +52,13 @@ class Suggestions(Sequence[Role]):
         return self.evidence() + (f"\n\nout = azm.summarize(data, {roles})" if roles else "")
 
 
-def suggest_roles(data: Data, **settings: Unpack[Settings]) -> Suggestions:
-    """Propose roles from switching that the draws really show.
+def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]) -> Suggestions:
+    """Propose roles: the model's own symmetries, or else switching that the draws really show.
 
-    A variable is proposed when one transform per draw clearly brings its draws together, and
+    With a model, each symmetry is tested by moving a few draws and evaluating the likelihood
+    again, so it is found even if no chain ever switched.
+
+    Without one, a variable is proposed when one transform per draw clearly brings its draws together, and
     others join it when that same transform does so for them. The size or name of an axis is
     never evidence. Read the proposal: draws cannot show a symmetry that the sampler never
     crossed, nor tell an exact symmetry from an approximate one.
@@ -60,6 +66,8 @@ def suggest_roles(data: Data, **settings: Unpack[Settings]) -> Suggestions:
     Parameters
     ----------
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+    model : Model or pymc.Model, optional
+        The model that was fitted.
     **settings
         ``group``, ``sample_dims``, ``coords``, ``n_jobs`` and ``progressbar``.
 
@@ -74,10 +82,53 @@ def suggest_roles(data: Data, **settings: Unpack[Settings]) -> Suggestions:
     >>> list(azm.suggest_roles(azm.load_example("galaxies")))
     [Components('component', allocation='z')]
     """
-    return suggestions(Context(data, settings))
+    return suggestions(Context(data, settings, model=model))
 
 
 def suggestions(context: Context) -> Suggestions:
+    shown, probe = _from_draws(context), probe_of(context)
+    if probe is None:
+        return shown
+    tested = find_symmetries(probe)
+    chosen: list[Candidate | Tested] = [*tested]
+    for candidate in shown.chosen:
+        names = {*candidate.role.variables(probe.draws)}
+        if same := [found for found in tested if names & {*found.action.follows}]:
+            _adopt_followers(probe, same[0], candidate.role)
+        elif _may_hold(probe, candidate):
+            chosen.append(candidate)
+    is_settled = probe.density.has_likelihood or tested
+    return Suggestions(
+        chosen, [q for q in shown.questions if "stack_components" in q or not is_settled]
+    )
+
+
+def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
+    """Add what the model knows nothing of but the draws show to follow, such as drawn labels."""
+    known = {*probe.density.free, *probe.density.deterministics(probe.point)}
+    action, size = shown.action(probe.draws), found.action.size(probe.draws)
+    if action and action.size(probe.draws) == size:
+        choices = {
+            name: Choice(way, tuple(d for d in action.dims if d in probe.draws[name].dims))
+            for name, way in action.follows.items()
+            if name not in known
+        }
+        found.action = extended(found.action, choices)
+        found.role = role_for(found.action)
+
+
+def _may_hold(probe: Probe, candidate: Candidate | Tested) -> bool:
+    """Whether the model leaves standing what the draws suggest."""
+    try:
+        if action := candidate.role.action(probe.draws):
+            test = run_test(probe, candidate.role, action)
+            candidate.doubts += [f"Not tested: {test.reason}."] if test.reason else []
+    except BrokenSymmetry:
+        return False
+    return True
+
+
+def _from_draws(context: Context) -> Suggestions:
     if n_samples(context.draws) < LEAST_DRAWS:
         return Suggestions([], [f"Fewer than {LEAST_DRAWS} draws are no evidence. Give the roles."])
     draws = thinned(context.draws)

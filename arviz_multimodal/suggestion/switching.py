@@ -32,6 +32,9 @@ EXPLAINED = 0.4  # the greatest share of the spread that a symmetry may leave
 RARE = 0.02  # a share of draws that is too small to count as switching
 ALIKE = 2.0
 SWEEPS = 8
+# The mean cosine of the turn that is left after matching signs and order. Free rotation leaves at
+# most 0.90, with two factors. Priors that pin the factors leave a wobble of under 14 degrees.
+PINNED = 0.97
 
 
 @dataclass(frozen=True)
@@ -56,17 +59,27 @@ def find_switching(
     aligned = {name: found.transform.move(values, [2]) for name, found in fits.items()}
     left = {name: float(deviations(moved).sum() / before) for name, moved in aligned.items()}
     best = min(left[name] for name in DISCRETE if name in left)
-    if ROTATION in left:
-        # A free rotation also soaks up noise, one degree of freedom per pair of columns.
-        noise_kept = 1 - (values.shape[2] - 1) / (2 * values.shape[1])
-        needed = left[ROTATION] < min(EXPLAINED, 0.7 * noise_kept * best)
-        if needed and _really_rotates(values, fits[ROTATION], left[ROTATION], workers):
-            return Switching(ROTATION, fits[ROTATION].transform, left[ROTATION])
-    for name in DISCRETE:
-        explains = left.get(name, np.inf) <= min(EXPLAINED, 1.5 * best + 1e-12)
-        if explains and _really_switches(fits[name], aligned[name], n_chains):
-            return Switching(name, fits[name].transform, left[name])
-    return None
+    found = None
+    for symmetry in DISCRETE:
+        explains = left.get(symmetry, np.inf) <= min(EXPLAINED, 1.5 * best + 1e-12)
+        if explains and _really_switches(fits[symmetry], aligned[symmetry], n_chains):
+            found = Switching(symmetry, fits[symmetry].transform, left[symmetry])
+            break
+    if ROTATION not in left or (found and _hardly_turns(aligned[found.symmetry])):
+        return found
+    # A free rotation also soaks up noise, one degree of freedom per pair of columns.
+    noise_kept = 1 - (values.shape[2] - 1) / (2 * values.shape[1])
+    needed = left[ROTATION] < min(EXPLAINED, 0.7 * noise_kept * best)
+    if needed and _really_rotates(values, fits[ROTATION], left[ROTATION], workers):
+        return Switching(ROTATION, fits[ROTATION].transform, left[ROTATION])
+    return found
+
+
+def _hardly_turns(aligned: Array) -> bool:
+    """Whether rotating draws that are already matched would leave their columns nearly in place."""
+    turns = ROTATION.match(aligned.mean(axis=0).T @ aligned).matrix()
+    strength = (aligned.mean(axis=0) ** 2).sum(axis=0)
+    return bool(np.average(np.einsum("skk->k", turns), weights=strength) > PINNED * len(turns))
 
 
 def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching | None:

@@ -1,0 +1,210 @@
+"""Testing a symmetry: move a few draws by a few group elements, and evaluate the model again."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, islice, product
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.action import Action, Point
+from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
+from arviz_multimodal.model._source import Term
+from arviz_multimodal.model.binding import Density
+from arviz_multimodal.symmetry import Symmetry, Transform
+
+# A change in a log density that counts as none. Sums in double precision move by about 1e-13 of
+# their size, and in single precision by up to 1e-6; a broken symmetry moves them by far more.
+ABSOLUTE_ROUND_OFF = 1e-3
+RELATIVE_ROUND_OFF = 2e-6
+PROBE_CHAINS = 4
+PROBE_DRAWS = 2  # of each
+MOST_GENERATORS = 12
+N_RANDOM_ELEMENTS = 4
+MOST_TRIALS = 512  # combinations of followers, for one axis and symmetry
+TRIALS_AT_ONCE = 32
+
+
+class Choice(NamedTuple):
+    """One way for a variable to follow, along these of its own dims."""
+
+    way: str
+    dims: tuple[str, ...]
+
+
+class Probe:
+    """A few draws, at which a model's terms are compared before and after a transform."""
+
+    def __init__(self, density: Density, draws: xr.Dataset) -> None:
+        names = [n for n, v in draws.items() if is_sampled(v) and v.dtype.kind in "biuf" and v.size]
+        most = {"chain": PROBE_CHAINS, "draw": PROBE_DRAWS}
+        rows = {dim: spaced_rows(draws.sizes[dim], most[dim]) for dim in most}
+        self.density, self.draws = density, draws[names].isel(rows).compute()
+        values = {str(name): flatten(self.draws[name]) for name in names}
+        self.point = {n: x.astype(float) if x.dtype.kind == "f" else x for n, x in values.items()}
+        self.n_rows = self.draws.sizes["chain"] * self.draws.sizes["draw"]
+        # Without observed terms, what may be the likelihood stands in for it.
+        self.likelihood: Term = "likelihood" if density.has_likelihood else "other"
+        self._before: dict[tuple[Term, ...], Array] = {}
+
+    @property
+    def prior(self) -> tuple[Term, ...]:
+        return ("prior", "other") if self.density.has_likelihood else ("prior",)
+
+    def changes(self, point: Point, rows: Array, *terms: Term) -> Array:
+        """How far the terms' sum lies from that at these rows, with 0 for round-off."""
+        terms = terms or (self.likelihood,)
+        if terms not in self._before:
+            self._before[terms] = self._evaluate(self.point, terms)
+        before = self._before[terms][rows]
+        with np.errstate(invalid="ignore"):
+            change = np.nan_to_num(np.abs(self._evaluate(point, terms) - before), nan=np.inf)
+        is_real = change > ABSOLUTE_ROUND_OFF + RELATIVE_ROUND_OFF * np.abs(before)
+        return np.where(is_real & np.isfinite(before), change, 0)
+
+    def _evaluate(self, point: Point, terms: tuple[Term, ...]) -> Array:
+        density = self.density
+        parts = (
+            density.log_prior(point) if t == "prior" else density.term(t, point) for t in terms
+        )
+        return np.sum(list(parts), axis=0)
+
+    def moved(self, action: Action) -> tuple[Point, Array]:
+        """The draws under generators and random elements, and the row that each came from."""
+        size, symmetry = action.size(self.draws), action.symmetry
+        generators = symmetry.generators(size)
+        elements = [
+            generators.rows(spaced_rows(generators.n_rows, MOST_GENERATORS).repeat(PROBE_DRAWS)),
+            symmetry.sample(size, N_RANDOM_ELEMENTS, np.random.default_rng(0)),
+        ]
+        follows = {name: way for name, way in action.follows.items() if name in self.point}
+        move = replace(action, follows=follows).mover(self.draws)
+        rows = [np.arange(each.n_rows) % self.n_rows for each in elements]
+        points = [move(self.at(own), each) for own, each in zip(rows, elements, strict=True)]
+        return _joined(points), np.concatenate(rows)
+
+    def at(self, rows: Array) -> Point:
+        return {name: values[rows] for name, values in self.point.items()}
+
+    def largest_change(self, action: Action, *terms: Term) -> float:
+        return float(self.changes(*self.moved(action), *terms).max())
+
+    def strays(self, action: Action) -> list[str]:
+        """The Deterministics that the model does not recompute as the action moves them."""
+        if all(name in self.density.free for name in action.follows):
+            return []
+        point = self.moved(action)[0]
+        found = self.density.deterministics(point)
+        shared = [name for name in action.follows if name in found and name in point]
+        return [name for name in shared if not agree(found[name], point[name])]
+
+    def matters(self, name: str) -> bool:
+        """Whether the likelihood depends on a free variable."""
+        rows = np.arange(self.n_rows)
+        swapped = self.point | {name: np.roll(self.point[name], self.n_rows // 2 + 1, axis=0)}
+        return bool(self.changes(swapped, rows).any())
+
+    def choices(self, name: str, action: Action) -> list[Choice | None]:
+        """How a variable could follow, the likeliest first. None is to stay as it is."""
+        variable, size = self.draws[name], action.size(self.draws)
+        reach, support = action.symmetry.reach(size), self.density.support.get(name, "real")
+        has_sign = support == "real" or (variable.values < 0).any()
+        if not action.dims:
+            return [None, Choice("along", ())] if has_sign else [None]
+        own = [dim for dim in dict.fromkeys(event_dims(variable)) if variable.sizes[dim] == size]
+        named = {*own} & {*action.dims}
+        subsets = [c for n in (1, 2) for c in combinations(own, n) if named <= {*c}]
+        found: list[Choice | None] = []
+        for dims in subsets:
+            if reach.only_permutes or has_sign or len(dims) > 1:
+                found.append(Choice("along", dims))
+            if reach.permutes and reach.flips and not reach.mixes:
+                found.append(Choice("unsigned", dims))
+        if reach.only_permutes and not named and _could_be_labels(variable, size):
+            found.insert(0, Choice("labels", ()))
+        # A sampler names an axis that the user left unnamed after its variable.
+        is_likely = named or all(dim.startswith(f"{name}_dim_") for dim in own)
+        return [*found, None] if is_likely else [None, *found]
+
+    def completions(self, action: Action, names: Sequence[str]) -> Iterator[Action]:
+        """The action with some of these variables added, wherever that keeps the likelihood."""
+        size = action.size(self.draws)
+        element, row = _stirring_element(action.symmetry, size), np.zeros(1, int)
+        start = extended(action, {}, self.point).mover(self.draws)(self.at(row), element)
+        choices = {name: self.choices(name, action) for name in names}
+        moved = {
+            (name, choice): self.following(action, name, choice, element)[:1]
+            for name in names
+            for choice in choices[name]
+        }
+        trials = islice(_by_likelihood(choices), MOST_TRIALS)
+        while batch := list(islice(trials, TRIALS_AT_ONCE)):
+            points = [start | {name: moved[name, c] for name, c in t.items()} for t in batch]
+            free = _joined([{name: point[name] for name in self.density.free} for point in points])
+            for position in np.flatnonzero(self.changes(free, row.repeat(len(batch))) == 0):
+                completed = extended(action, batch[position])
+                if not self.largest_change(completed):
+                    yield completed
+
+    def following(
+        self, action: Action, name: str, choice: Choice | None, element: Transform
+    ) -> Array:
+        """A variable's values if it follows one element in that way."""
+        if choice is None:
+            return self.point[name]
+        dims = (*action.dims[:1], *choice.dims)
+        alone = replace(action, dims=dims, follows={name: choice.way})
+        return alone.mover(self.draws)({name: self.point[name]}, element)[name]
+
+
+def extended(
+    action: Action, choices: Mapping[str, Choice | None], among: Iterable[str] | None = None
+) -> Action:
+    """The action with more followers, and only those ``among`` some names."""
+    added = {name: choice for name, choice in choices.items() if choice}
+    follows = {**action.follows, **{name: choice.way for name, choice in added.items()}}
+    kept = {name: way for name, way in follows.items() if among is None or name in {*among}}
+    dims = (*action.dims, *(dim for choice in added.values() for dim in choice.dims))
+    return replace(action, dims=dims, follows=kept)
+
+
+def agree(first: Array, second: Array) -> bool:
+    """Equal but for the round-off of draws stored in single precision."""
+    if first.shape != second.shape:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool(np.allclose(first, second, 1e-4, 1e-5 * np.abs(second).max(), equal_nan=True))
+
+
+def _stirring_element(symmetry: Symmetry, size: int) -> Transform:
+    """Of a few random elements, the one that leaves least in place."""
+    elements = symmetry.sample(size, 32, np.random.default_rng(0))
+    matrices = elements.matrix()
+    moves = (np.abs(matrices - np.eye(size)) > 1e-9).sum(axis=(1, 2)) + (matrices < 0).any((1, 2))
+    return elements.rows([moves.argmax()])
+
+
+def _by_likelihood(
+    choices: Mapping[str, list[Choice | None]],
+) -> Iterator[dict[str, Choice | None]]:
+    """Every combination, by how many variables depart from their first choice."""
+    usual = {name: own[0] for name, own in choices.items()}
+    open_names = [name for name, own in choices.items() if len(own) > 1]
+    for n_departures in range(len(open_names) + 1):
+        for names in combinations(open_names, n_departures):
+            for others in product(*(choices[name][1:] for name in names)):
+                yield usual | dict(zip(names, others, strict=True))
+
+
+def _could_be_labels(variable: xr.DataArray, size: int) -> bool:
+    values = variable.values
+    if not event_dims(variable) or (values != np.round(values)).any():
+        return False
+    return any(base <= values.min() and values.max() < base + size for base in (0, 1))
+
+
+def _joined(points: Sequence[Point]) -> Point:
+    return {name: np.concatenate([point[name] for point in points]) for name in points[0]}

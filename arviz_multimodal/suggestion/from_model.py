@@ -1,0 +1,134 @@
+"""The likelihood's symmetries, found by trying them. No chain need have switched."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.context import Context
+from arviz_multimodal.data.draws import event_dims, flatten
+from arviz_multimodal.errors import listing
+from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
+from arviz_multimodal.model.role_tests import probe_of
+from arviz_multimodal.role import variables_along
+from arviz_multimodal.roles import Role, role_for
+from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION
+
+MOST_COLUMNS = 100
+SYMMETRIES = (ROTATION, SIGNED_PERMUTATION, PERMUTATION, SIGN)  # from the largest
+
+
+@dataclass
+class Tested:
+    """A role whose action keeps the likelihood."""
+
+    role: Role
+    action: Action
+    is_exact: bool
+    doubts: list[str]
+
+    def evidence(self) -> str:
+        prior = "So is the prior." if self.is_exact else "The prior is not, so the copies differ."
+        moves = f"{self.action.symmetry.name} of {listing(self.action.follows)}"
+        return f"Tested: the likelihood is unchanged by any {moves}. {prior}"
+
+
+def tested_roles(context: Context) -> list[Role]:
+    """The symmetries of the call's model, as roles. With no model there are none."""
+    probe = probe_of(context)
+    return [found.role for found in find_symmetries(probe)] if probe else []
+
+
+def find_symmetries(probe: Probe) -> list[Tested]:
+    """The largest symmetry of each axis, but no continuous one that the prior breaks."""
+    if probe.likelihood not in probe.density.source.terms:
+        return []
+    active = [name for name in probe.density.free if probe.matters(name)]
+    found: list[Tested] = []
+    for lead, dims in _axes(probe, active):
+        taken = {name for each in found for name in each.action.follows}
+        if lead not in taken:
+            others = [name for name in active if name != lead and name not in taken]
+            found += filter(None, [_largest_symmetry(probe, lead, dims, others)])
+    return found
+
+
+def _axes(probe: Probe, names: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each variable with each short dim of its own, and then with none."""
+    pairs = [(name, dim) for name in names for dim in dict.fromkeys(event_dims(probe.draws[name]))]
+    for name, dim in sorted(pairs, key=lambda pair: probe.draws.sizes[pair[1]]):
+        if 1 < probe.draws.sizes[dim] <= MOST_COLUMNS:
+            yield name, (dim,)
+    yield from ((name, ()) for name in names if event_dims(probe.draws[name]))
+
+
+def _largest_symmetry(
+    probe: Probe, lead: str, dims: tuple[str, ...], others: list[str]
+) -> Tested | None:
+    doubts = []
+    for symmetry in SYMMETRIES if dims else (SIGN,):
+        start = Action(symmetry, dims, {lead: "along"})
+        if Choice("along", dims) not in probe.choices(lead, start):
+            continue
+        if (action := next(probe.completions(start, others), None)) is None:
+            continue
+        action = _with_hyperparameters(probe, action)
+        is_exact = not probe.largest_change(action, *probe.prior)
+        if is_exact or action.is_finite(probe.draws):
+            action = _with_lead(probe.draws, _with_derived(probe, action))
+            return Tested(role_for(action), action, is_exact, doubts)
+        doubts.append(
+            f"The likelihood also keeps any {symmetry.name}, but the prior does not. Removing "
+            "that would undo what the prior says of each entry."
+        )
+    return None
+
+
+def _with_hyperparameters(probe: Probe, action: Action) -> Action:
+    """Let each variable that the likelihood ignores follow in the way that best keeps the prior."""
+    idle = [n for n in probe.density.free if n not in action.follows and not probe.matters(n)]
+    chosen = {name: probe.choices(name, action)[0] for name in idle}
+
+    def change(choices: dict[str, Choice | None]) -> float:
+        point, rows = probe.moved(extended(action, choices))
+        return float(probe.changes(point, rows, *probe.prior).mean())
+
+    for name in idle:
+        if len(choices := probe.choices(name, action)) > 1:
+            chosen[name] = min(choices, key=lambda choice: change(chosen | {name: choice}))
+    return extended(action, chosen)
+
+
+def _with_derived(probe: Probe, action: Action) -> Action:
+    """Let each Deterministic follow as the model shows it to. Exclude what is left on the axis."""
+    size = action.size(probe.draws)
+    elements = action.symmetry.sample(size, probe.n_rows, np.random.default_rng(0))
+    derived = probe.density.deterministics(action.mover(probe.draws)(probe.point, elements))
+    chosen: dict[str, Choice | None] = {}
+    for name in derived.keys() & probe.point.keys() - {*probe.density.free}:
+        fitting = (
+            choice
+            for choice in [None, *probe.choices(name, action)]
+            if agree(derived[name], probe.following(action, name, choice, elements))
+        )
+        chosen[name] = next(fitting, None)
+    action = extended(action, dict(sorted(chosen.items())))
+    known = {*probe.density.free, *derived} - {*action.follows}
+    stuck = tuple(name for name in variables_along(probe.draws, action.dims) if name in known)
+    return replace(action, excluded=stuck)
+
+
+def _with_lead(draws: xr.Dataset, action: Action) -> Action:
+    """Put first the likeliest loadings: of the tables, the one whose rows vary least in length."""
+
+    def unlike_loadings(name: str) -> tuple[bool, float]:
+        axes, values = action.axes(draws[name]), flatten(draws[name]).astype(float)
+        if len(axes) > 1 or values.ndim < 2 + len(axes):
+            return True, np.inf
+        lengths = np.sqrt((values**2).sum(axis=tuple(axes)))
+        return False, lengths.var(axis=0).sum() / (lengths**2).mean(axis=0).sum()
+
+    lead = min(action.following("along"), key=unlike_loadings)
+    return replace(action, follows={lead: "along", **action.follows})
