@@ -102,10 +102,10 @@ class Probe:
         return [name for name in shared if not agree(found[name], point[name])]
 
     def matters(self, name: str) -> bool:
-        """Whether the likelihood depends on a free variable."""
-        rows = np.arange(self.n_rows)
-        swapped = self.point | {name: np.roll(self.point[name], self.n_rows // 2 + 1, axis=0)}
-        return bool(self.changes(swapped, rows).any())
+        """Whether the likelihood depends on a free variable, or may, as the draws all agree."""
+        rows, values = np.arange(self.n_rows), self.point[name]
+        swapped = self.point | {name: np.roll(values, 1, axis=0)}
+        return bool((values == values[0]).all() or self.changes(swapped, rows).any())
 
     def choices(self, name: str, action: Action) -> list[Choice | None]:
         """How a variable could follow, the likeliest first. None is to stay as it is."""

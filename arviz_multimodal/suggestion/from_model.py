@@ -57,6 +57,7 @@ def find_symmetries(probe: Probe) -> list[Tested]:
 
 def _axes(probe: Probe, names: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each variable with each short dim of its own, and then with none."""
+    names = [name for name in names if probe.density.support[name] != "discrete"]
     pairs = [(name, dim) for name in names for dim in dict.fromkeys(event_dims(probe.draws[name]))]
     for name, dim in sorted(pairs, key=lambda pair: probe.draws.sizes[pair[1]]):
         if 1 < probe.draws.sizes[dim] <= MOST_COLUMNS:

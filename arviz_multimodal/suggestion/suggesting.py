@@ -58,10 +58,10 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
     With a model, each symmetry is tested by moving a few draws and evaluating the likelihood
     again, so it is found even if no chain ever switched.
 
-    Without one, a variable is proposed when one transform per draw clearly brings its draws together, and
-    others join it when that same transform does so for them. The size or name of an axis is
-    never evidence. Read the proposal: draws cannot show a symmetry that the sampler never
-    crossed, nor tell an exact symmetry from an approximate one.
+    Without one, a variable is proposed when one transform per draw clearly brings its draws
+    together, and others join it when that same transform does so for them. The size or name of
+    an axis is never evidence. Read such a proposal: draws cannot show a symmetry that the sampler
+    never crossed, nor tell an exact symmetry from an approximate one.
 
     Parameters
     ----------
