@@ -51,7 +51,7 @@ def load(path: Path) -> xr.DataTree:
 
 def print_summary(result: xr.DataTree) -> None:
     table = azm.diagnose(result)
-    print(table.drop(columns="note").to_string(float_format="{:.2f}".format))
+    print(table.drop(columns=["note", "basis"]).to_string(float_format="{:.2f}".format))
     for note, rows in table[table["note"] != ""].groupby("note"):
         print(f"{', '.join(rows.index)}: {note}")
     for step in Ledger(read(result).groups).find("partition"):

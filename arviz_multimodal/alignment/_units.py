@@ -18,8 +18,8 @@ def item_units(values: Array) -> Array:
 
     A match goes wrong where one item's noise outweighs the others' signal. The length of a row
     is the same in every orientation, so its spread measures that noise before any alignment.
-    Items are shrunk until none is more than `SAME_UNITS` times as noisy as the quietest. Of a
-    few runs, the noise is taken to be in proportion to the length.
+    An item more than `SAME_UNITS` times as noisy as the quietest is shrunk to the usual noise of
+    the others. Of a few runs, whose noise is unknown, the lengths themselves are compared.
     """
     most = np.clip(SAMPLE_ENTRIES // entries_per_draw([values]), 4 * LEAST_DRAWS, SAMPLE_DRAWS)
     sample = take_rows([values], spaced_rows(len(values), most))[0].astype(float, copy=False)
@@ -30,5 +30,7 @@ def item_units(values: Array) -> Array:
     if not varies.any():
         return np.ones((values.shape[1], 1))
     if len(values) < LEAST_DRAWS:
-        return np.maximum(length / (SAME_UNITS * np.median(length[varies])), 1)[:, None]
-    return np.maximum(spread / (SAME_UNITS * spread[varies].min()), 1)[:, None]
+        size, limit = length, SAME_UNITS * np.median(length[varies])
+    else:
+        size, limit = spread, SAME_UNITS * spread[varies].min()
+    return np.where(size > limit, size / np.median(size[varies & (size <= limit)]), 1)[:, None]

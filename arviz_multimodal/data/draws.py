@@ -83,6 +83,11 @@ def select(
     """ArviZ's ``coords`` selection, on the dims that the dataset has. No sample dim is dropped."""
     for dim, labels in (coords or {}).items():
         if dim in dataset.dims:
+            if dim in SAMPLE_DIMS and not dataset.get_index(dim).is_unique:
+                raise ValueError(
+                    f"{argument} cannot choose by label, because {dim!r} repeats some. Number the "
+                    f"draws anew with .assign_coords({dim}=range({dataset.sizes[dim]}))."
+                )
             scalar = np.ndim(labels) == 0 and not isinstance(labels, slice)
             try:
                 dataset = dataset.sel({dim: [labels] if scalar and dim in SAMPLE_DIMS else labels})

@@ -199,7 +199,7 @@ def credible_ball(
     var_name: str | None = None,
     *,
     loss: str = "vi",
-    prob: float = 0.95,
+    prob: float | None = 0.95,
     center: Any = None,
     name: str | None = None,
     **settings: Unpack[Settings],
@@ -252,7 +252,7 @@ def subpartition(
     data: Data,
     var_name: str | None = None,
     *,
-    prob: float = 0.95,
+    prob: float | None = 0.95,
     name: str | None = None,
     **settings: Unpack[Settings],
 ) -> Data:

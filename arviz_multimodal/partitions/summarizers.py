@@ -9,7 +9,8 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data._convergence import ess
-from arviz_multimodal.errors import check_choice, check_count, check_probability, warn
+from arviz_multimodal.data.probability import resolve_prob
+from arviz_multimodal.errors import check_choice, check_count, warn
 from arviz_multimodal.partitions import _estimate as estimate
 from arviz_multimodal.partitions._ball import BOUNDS, ball_bounds, draws_needed
 from arviz_multimodal.partitions._chips import largest_subpartition
@@ -90,12 +91,12 @@ def credible_ball(
     role: Allocation,
     *,
     loss: str = "vi",
-    prob: float = 0.95,
+    prob: float | None = 0.95,
     center: Any = None,
     name: str | None = None,
 ) -> Outputs:
     items, chosen, workers = Items(context, role.var_name, name), Loss(loss), context.workers
-    check_probability("prob", prob)
+    context.settle(prob=(prob := resolve_prob(prob)))
     if center is None:
         found = context.stored(role, "partition", name=name)
         found = found or context.apply(role, "partition", loss=loss, name=name)
@@ -122,10 +123,10 @@ def credible_ball(
 
 @register(Allocation, "subpartition")
 def subpartition(
-    context: Context, role: Allocation, *, prob: float = 0.95, name: str | None = None
+    context: Context, role: Allocation, *, prob: float | None = 0.95, name: str | None = None
 ) -> Outputs:
     items = Items(context, role.var_name, name)
-    check_probability("prob", prob)
+    context.settle(prob=(prob := resolve_prob(prob)))
     sizes = items.axis("_n_items", np.arange(items.size + 1))
     draws = items.encode()
     needed = draws_needed(prob, draws.n_draws)

@@ -3,13 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence, is_numeric
@@ -50,6 +50,11 @@ class Candidate:
         return f"One {kind} per draw, found from {self.lead!r}, removes this much spread: {shares}."
 
 
+def looks_like_scores(values: Array) -> bool:
+    """Scores usually have unit variance, and loadings need not."""
+    return bool(0.7 < np.mean(values.astype(float) ** 2) < 1.4)
+
+
 def thinned(draws: xr.Dataset) -> xr.Dataset:
     """Few enough draws, and entries along long dims, to try every symmetry on."""
     numeric = draws[[name for name, variable in draws.items() if is_numeric(variable)]]
@@ -57,6 +62,7 @@ def thinned(draws: xr.Dataset) -> xr.Dataset:
     most |= {"chain": SAMPLE_DRAWS // 10, "draw": max(10, SAMPLE_DRAWS // draws.sizes["chain"])}
     longer = {dim: size for dim, size in numeric.sizes.items() if size > most[dim]}
     sample = numeric.isel({d: spaced_rows(size, most[d]) for d, size in longer.items()}).compute()
+    sample = sample.fillna(0)  # NaN is a component or a factor that is absent
     return sample[[name for name in sample if np.isfinite(sample[name].values).all()]]
 
 
@@ -68,6 +74,15 @@ def candidates(draws: xr.Dataset, workers: Workers) -> Iterator[Candidate]:
             yield from _from_labels(draws, name, workers)
         elif values.ndim > 1:
             yield from _from_parameter(draws, name, workers)
+
+
+def components_of_labels(draws: xr.Dataset, names: Iterable[str], workers: Workers) -> list[Role]:
+    """The roles that would also align the variables which switch with these labels."""
+    sample = thinned(draws)
+    found = (
+        each for name in names if name in sample for each in _from_labels(sample, name, workers)
+    )
+    return [each.role for each in found if each.role.action(sample)]
 
 
 def _from_labels(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[Candidate]:

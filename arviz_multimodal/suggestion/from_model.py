@@ -14,6 +14,7 @@ from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
 from arviz_multimodal.model.role_tests import probe_of
 from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Role, role_for
+from arviz_multimodal.suggestion.candidates import looks_like_scores
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION
 
 MOST_COLUMNS = 100
@@ -122,14 +123,15 @@ def _with_derived(probe: Probe, action: Action) -> Action:
 
 
 def _with_lead(draws: xr.Dataset, action: Action) -> Action:
-    """Put first the likeliest loadings: of the tables, the one whose rows vary least in length."""
+    """Put the likeliest loadings first. A row's length varies alike in every orientation."""
 
-    def unlike_loadings(name: str) -> tuple[bool, float]:
+    def rank(name: str) -> tuple[bool, bool, float]:
         axes, values = action.axes(draws[name]), flatten(draws[name]).astype(float)
         if len(axes) > 1 or values.ndim < 2 + len(axes):
-            return True, np.inf
+            return True, True, np.inf
         lengths = np.sqrt((values**2).sum(axis=tuple(axes)))
-        return False, lengths.var(axis=0).sum() / (lengths**2).mean(axis=0).sum()
+        noise = lengths.var(axis=0).sum() / (lengths**2).mean(axis=0).sum()
+        return False, looks_like_scores(values), noise
 
-    lead = min(action.following("along"), key=unlike_loadings)
+    lead = min(action.following("along"), key=rank)
     return replace(action, follows={lead: "along", **action.follows})

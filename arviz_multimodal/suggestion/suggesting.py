@@ -14,6 +14,7 @@ from arviz_multimodal.roles import Role, role_for
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     candidates,
+    looks_like_scores,
     numbered_families,
     thinned,
 )
@@ -162,9 +163,8 @@ def _from_draws(context: Context) -> Suggestions:
 
 
 def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, float]:
-    """Scores usually have unit variance, and are less well determined than loadings."""
-    mean_square = float((draws[candidate.lead].values.astype(float) ** 2).mean())
-    return 0.7 < mean_square < 1.4, candidate.switching.remaining
+    """Scores are less well determined than loadings."""
+    return looks_like_scores(draws[candidate.lead].values), candidate.switching.remaining
 
 
 def _reading(candidate: Candidate) -> object:

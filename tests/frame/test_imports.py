@@ -14,7 +14,7 @@ ROOT = Path(azm.__file__).parent
 PARTS = [
     *("errors", "_runtime", "data", "examples", "symmetry", "action", "role", "registry"),
     *("context", "alignment", "model", "roles", "partitions", "mixtures", "factors"),
-    *("suggestion", "multimodality", "summary", "reporting", "plots", "report_page"),
+    *("suggestion", "multimodality", "resampling", "summary", "reporting", "plots", "report_page"),
     *("accessor", "__init__", "__main__"),
 ]
 TREES = {
@@ -56,12 +56,22 @@ def test_a_module_with_an_underscore_never_imports_xarray_even_indirectly():
 
 
 def test_only_a_roles_own_file_asks_for_its_type():
+    """Any function may refuse an argument of the wrong type."""
     roles = {kind.__name__ for kind in BUILT_IN}
+    branches = (
+        node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.If)
+    )
+    guards = {
+        getattr(node.test, "operand", None)
+        for node in branches
+        if isinstance(node.body[0], ast.Raise)
+    }
     found = [
         (name, node.lineno)
         for name, tree in TREES.items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance"
+        if node not in guards
         if roles & {getattr(part, "id", "") for part in ast.walk(node.args[1])}
     ]
     assert found == []

@@ -30,6 +30,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensityLike,
     choose_log_density,
 )
+from arviz_multimodal.suggestion.candidates import components_of_labels
 
 R_HAT_LIMIT = 1.05
 ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
@@ -63,6 +64,9 @@ def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFram
         - ``unconverged``: nothing explains why chains disagree, there are too few draws, or the
           variable still switches because the role left it out.
 
+        ``basis`` is ``tested`` where a model's likelihood was shown to keep the variable's
+        symmetry, and ``inferred`` where the verdict rests on the draws alone.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
@@ -74,6 +78,8 @@ def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFram
     diagnosis = _Diagnosis(context, choose_log_density(context, log_density))
     rows = {name: diagnosis.row(name) for name in numeric_variables(context.draws)}
     table = pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS)
+    tested = {name for step in diagnosis.alignments if step.tested for name in step.subjects}
+    table["basis"] = ["tested" if name in tested else "inferred" for name in rows]
     table.attrs["log_density"] = (
         "none" if diagnosis.density.values is None else diagnosis.density.source
     )
@@ -121,6 +127,8 @@ class _Diagnosis:
             elsewhere = any(name in s.subjects for s in self.alignments if s is not step)
             if name in step.overlooked and not elsewhere:
                 return "unconverged", f"still switches: {step.overlooked[name]}"
+        if name in self.left_switching:
+            return "unconverged", self.left_switching[name]
         if after > R_HAT_LIMIT:
             label = self.label
             if self._largest_rhat(_within_modes(values, label)) > R_HAT_LIMIT:
@@ -137,6 +145,11 @@ class _Diagnosis:
             return "multimodal", f"chains cross between {len(np.unique(self.label))} modes"
         if not before > R_HAT_LIMIT:
             return "converged", ""
+        for step in self.alignments:
+            if step.tested == "exact" and name in step.subjects:
+                return "symmetry", "the model's likelihood and prior agree between the copies"
+            if step.tested and name in step.subjects:
+                return "approximate_symmetry", "the model's prior differs between the copies"
         if self.density.values is None:
             return "symmetry", f"no log density to check it: {self.density.source}"
         if self.is_approximate:
@@ -153,6 +166,18 @@ class _Diagnosis:
         if (rhat(np.delete(chains, odd, axis=0)) > R_HAT_LIMIT).any():
             return ""
         return f"all chains but {self.context.draws['chain'].values[odd]} agree"
+
+    @cached_property
+    def left_switching(self) -> dict[str, str]:
+        """Notes on the variables that switch along with labels that were given without them."""
+        draws, aligned = self.context.draws, {n for s in self.alignments for n in s.subjects}
+        bare = self.allocations - aligned
+        roles = components_of_labels(draws, bare, self.context.workers) if bare else []
+        return {
+            name: f"switches with the labels: in place of the Allocation, give azm.{role!r}"
+            for role in roles
+            for name in {*role.variables(draws)} - aligned - self.allocations
+        }
 
     @cached_property
     def label(self) -> Array:
