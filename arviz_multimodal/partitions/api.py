@@ -212,8 +212,9 @@ def credible_ball(
         As in `similarity`.
     loss : str, default "vi"
         The distance: any loss of `partition`.
-    prob : float, default 0.95
+    prob : float or None, default 0.95
         The share of draws that the ball must hold. All draws tied at its edge are inside.
+        None is ArviZ's ``stats.ci_prob``.
     center : DataArray or array, optional
         A label for each item. The default is the result of an earlier `partition` of the same
         draws and ``name``, whatever its loss. If there is none, one is added under ``loss``.
@@ -265,8 +266,9 @@ def subpartition(
     ----------
     data, var_name
         As in `similarity`.
-    prob : float, default 0.95
-        The least share of draws that must group the items in exactly this way.
+    prob : float or None, default 0.95
+        The least share of draws that must group the items in exactly this way. None is ArviZ's
+        ``stats.ci_prob``.
     name : str, optional
         What to call the results, in place of ``var_name``.
     **settings
