@@ -38,6 +38,7 @@ from arviz_multimodal.plots.modes import plot_modes
 from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
+from arviz_multimodal.reordering import reorder
 from arviz_multimodal.resampling import resample
 from arviz_multimodal.roles import Allocation, Components, Factorization, Loadings, Role
 from arviz_multimodal.suggestion.suggesting import suggest_roles
@@ -80,6 +81,7 @@ __all__ = [
     "plot_psm",
     "register",
     "relabel",
+    "reorder",
     "representative",
     "resample",
     "select_mode",

@@ -40,7 +40,7 @@ def resample(
         Give at most one. By default they are looked for under the usual names, such as
         ``log_weight``, ``logwt`` and ``weights``.
     **settings
-        ``group``, ``sample_dims`` and ``random_seed``.
+        ``group``, ``sample_dims``, ``coords`` and ``random_seed``.
 
     Returns
     -------
@@ -62,7 +62,7 @@ def resample(
     array([0.9, 0.1])
     """
     context = Context(data, settings, weighted=True)
-    draws, statistics = context.draws_to_edit(), statistics_group(context.group)
+    draws, statistics = context.draws, statistics_group(context.group)
     if is_result(draws):
         raise ValueError(f"Resample the raw draws, not {context.group!r}; then summarise them.")
     chances, places = _read_weights(context, weights, log_weights)

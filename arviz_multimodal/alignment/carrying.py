@@ -3,10 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.following import moved_variables, rescaled
+from arviz_multimodal.alignment.naming import Renaming
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
@@ -170,7 +172,7 @@ def _follow(
         if name in draws and name not in action.excluded and action.can_follow(draws[name], way)
     }
     spellings = {
-        name: read_spelling(draws[name], stored.group[action.name], stored.base, workers)
+        name: read_spelling(draws[name], context.draws[action.name], stored.base, workers)
         for name, way in follows.items()
         if way == "labels"
     }
@@ -191,7 +193,18 @@ def _follow(
         warn_of_omissions(
             draws.drop_vars(list(follows)), action, transform, partial(_advice, action)
         )
-    return draws
+    return _with_stored_names(draws, context.draws, stored, list(spellings))
+
+
+def _with_stored_names(
+    draws: xr.Dataset, raw: xr.Dataset, stored: StoredAlignment, allocations: list[str]
+) -> xr.Dataset:
+    """The aligned columns may have been given names, which the raw ones lack."""
+    dims = stored.action.dims
+    if not dims or (old := raw.get_index(dims[0])).equals(new := stored.group.get_index(dims[0])):
+        return draws
+    renaming = Renaming(dims, np.arange(len(old)), old, new, stored.base)
+    return renaming.named(draws.assign({n: renaming.labels(draws[n]) for n in allocations}))
 
 
 def _advice(action: Action, name: str, way: str, dims: tuple[str, ...]) -> str:

@@ -1,14 +1,15 @@
 """`concat_runs`: separate runs, perhaps with different numbers of components, as one fit."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime.passes import spaced_rows
-from arviz_multimodal.data.containers import Container, Data, read
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Container, Data, group_names
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
     Names,
@@ -20,6 +21,7 @@ from arviz_multimodal.data.draws import (
     is_sampled,
     labelled,
     n_samples,
+    select,
     with_sample_dims,
 )
 from arviz_multimodal.data.flat import has_indexed_names
@@ -28,9 +30,7 @@ from arviz_multimodal.data.weights import statistics_group, warn_if_weighted
 from arviz_multimodal.errors import listing, warn
 
 
-def concat_runs(
-    runs: Iterable[Data], dim: Names, *, group: str | None = None, sample_dims: Names | None = None
-) -> Data:
+def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) -> Data:
     """Join separate runs into one fit with a chain for each, ready to be aligned.
 
     Runs with fewer components or factors are padded with NaN, which means absent.
@@ -43,8 +43,8 @@ def concat_runs(
         ``x``. A run's chains are laid end to end, and longer runs are thinned to the shortest.
     dim : str or list of str
         The component or factor dim, by one name or several.
-    group, sample_dims
-        As for every function.
+    **settings
+        ``group``, ``sample_dims`` and ``coords``, which apply to each run.
 
     Returns
     -------
@@ -64,12 +64,10 @@ def concat_runs(
     dims, runs = as_names(dim), list(runs)
     if not runs or not dims:
         raise ValueError("concat_runs needs at least one run, and the name of the component dim.")
-    fits = [_read(run, dims, group, as_names(sample_dims)) for run in runs]
-    name = fits[0].group
-    draws = [_as_one_chain(fit.groups[fit.group], sample_dims) for fit in fits]
+    sample_dims = as_names(settings.get("sample_dims"))
+    fits = [Context(_with_draws(run, dims, sample_dims), settings, weighted=True) for run in runs]
+    name, draws = fits[0].group, [_as_one_chain(fit.draws) for fit in fits]
     lengths = [n_samples(run) for run in draws]
-    if 0 in lengths:
-        raise ValueError(f"Run {lengths.index(0)} has no draws. Leave it out.")
     if min(lengths) < max(lengths):
         warn(f"The runs have up to {max(lengths)} draws, and are thinned to {min(lengths)} each.")
     rows = [spaced_rows(length, min(lengths)) for length in lengths]
@@ -78,40 +76,38 @@ def concat_runs(
     groups = {name: _joined([run.isel(draw=r) for run, r in zip(draws, rows, strict=True)], dims)}
 
     statistics = statistics_group(name)
-    if all(statistics in fit.groups for fit in fits):
-        parts = [_as_one_chain(fit.groups[statistics], sample_dims) for fit in fits]
-        shared = [n for n in parts[0] if all(n in p and p[n].dims == SAMPLE_DIMS for p in parts)]
-        if shared and list(map(n_samples, parts)) == lengths:
-            kept = [part[shared].isel(draw=r) for part, r in zip(parts, rows, strict=True)]
-            groups[statistics] = _joined(kept, ())
+    parts = [fit.sampled(statistics) or xr.Dataset() for fit in fits]
+    if shared := [n for n in parts[0] if all(n in p and not event_dims(p[n]) for p in parts)]:
+        kept = [_as_one_chain(p[shared]).isel(draw=r) for p, r in zip(parts, rows, strict=True)]
+        groups[statistics] = _joined(kept, ())
     warn_if_weighted(groups, name)
-    for data_group in {*DATA_GROUPS} & fits[0].groups.keys():
+    for data_group in (group for group in DATA_GROUPS if group in fits[0].groups):
         first = fits[0].groups[data_group]
         if all(first.equals(fit.groups.get(data_group, xr.Dataset())) for fit in fits):
-            groups[data_group] = first
-    original = xr.DataTree() if isinstance(fits[0].original, xr.DataTree) else None
+            groups[data_group] = select(first, fits[0].coords)
+    original = xr.DataTree() if isinstance(runs[0], xr.DataTree) else None
     return Container({}, name, original).rebuild(groups)
 
 
-def _read(run: Any, dims: tuple[str, ...], group: str | None, sample_dims: Names) -> Container:
-    if isinstance(run, np.ndarray | list | tuple) or (
-        isinstance(run, pd.DataFrame) and not has_indexed_names(run)
-    ):
+def _with_draws(run: Any, dims: tuple[str, ...], sample_dims: tuple[str, ...]) -> Data:
+    """The run, as a single draw if it is a point estimate."""
+    is_table = isinstance(run, pd.DataFrame) and not has_indexed_names(run)
+    if is_table or isinstance(run, np.ndarray | list | tuple):
         run = {"x": run}
     elif isinstance(run, xr.DataArray):
         run = run.to_dataset(name=run.name or "x")
-    if isinstance(run, Mapping) and not isinstance(run, xr.Dataset | xr.DataTree):
+    if isinstance(run, Mapping) and not isinstance(run, xr.Dataset) and not group_names(run):
         run = _point_estimate(run, dims) or run
-    if isinstance(run, xr.Dataset) and not has_stacked_samples(run):  # noqa: SIM102
-        if not {"draw", *sample_dims} & {*run.dims}:
-            run = run.drop_vars(SAMPLE_DIMS, errors="ignore")
-            run = run.expand_dims(list(sample_dims) or ["draw"])
-    return read(run, group)
+    if not isinstance(run, xr.Dataset) or has_stacked_samples(run):
+        return run
+    if {"draw", *sample_dims} & {*run.dims}:
+        return run
+    return run.drop_vars(SAMPLE_DIMS, errors="ignore").expand_dims(list(sample_dims) or ["draw"])
 
 
 def _point_estimate(run: Mapping[str, Any], dims: tuple[str, ...]) -> xr.Dataset | None:
     """A dict of arrays without draws, if the dims' names show that it is one."""
-    if has_indexed_names(run) or not all(hasattr(v, "shape") or np.ndim(v) for v in run.values()):
+    if has_indexed_names(run):
         return None
     variables = {name: as_labelled(values, name) for name, values in run.items()}
     if all(isinstance(values, xr.DataArray) for values in run.values()):
@@ -130,8 +126,7 @@ def _point_estimate(run: Mapping[str, Any], dims: tuple[str, ...]) -> xr.Dataset
     )
 
 
-def _as_one_chain(dataset: xr.Dataset, sample_dims: Names | None) -> xr.Dataset:
-    draws = with_sample_dims(dataset, sample_dims)
+def _as_one_chain(draws: xr.Dataset) -> xr.Dataset:
     draws = draws.drop_vars([n for n, c in draws.coords.items() if {*c.dims} & {*SAMPLE_DIMS}])
     return xr.Dataset(
         {

@@ -148,6 +148,7 @@ def marks(plot, **options):
 # Each of these takes what `summarize` returns.
 READERS = {
     "diagnose": lambda result: azm.diagnose(result)[["r_hat_raw", "r_hat", "ess_bulk"]],
+    "reorder": lambda result: azm.reorder(result, "k", by=-result["posterior_aligned"]["mu"]),
     "plot_aligned_trace": marks(azm.plot_aligned_trace, var_names=["mu", "W"], max_rows=2),
     "plot_credible_ball": marks(azm.plot_credible_ball),
     "plot_loadings": marks(azm.plot_loadings),

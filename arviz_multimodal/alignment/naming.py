@@ -1,0 +1,57 @@
+"""New places and names for the columns of draws that are already aligned."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """Column ``order[k]`` goes to place ``k``, whose label was ``old[k]`` and is ``new[k]``."""
+
+    dims: Sequence[str]
+    order: Array
+    old: pd.Index
+    new: pd.Index
+    base: int | None = 0  # of allocations that are numbers
+
+    def columns(self, variable: xr.DataArray, *, unmoved: Iterable[str] = ()) -> xr.DataArray:
+        """The variable in the new order. Its coordinates name places, and so stay put."""
+        values = variable.data
+        for axis, dim in enumerate(variable.dims):
+            if dim in self.dims and dim not in unmoved:
+                values = values[(slice(None),) * axis + (self.order,)]
+        return variable.copy(deep=False, data=values)
+
+    def labels(self, variable: xr.DataArray) -> xr.DataArray:
+        """An allocation in the new labels. Any that names no column stays as it is."""
+        place, dtype = np.argsort(self.order), variable.dtype
+        if is_number := dtype.kind in "biuf":
+            old = pd.RangeIndex(len(place)) + (self.base or 0)
+            new = (place + (self.base or 0)).astype(dtype)
+        else:
+            old, new = self.old, np.array(self.new[place].tolist())
+            dtype = (
+                np.dtype(object) if dtype.kind == "O" else np.result_type(dtype, new.astype(str))
+            )
+
+        def recode(labels: Array) -> Array:
+            found = old.get_indexer(labels.ravel().astype(int if is_number else object)).reshape(
+                labels.shape
+            )
+            return np.where(found >= 0, new.astype(dtype)[found], labels)
+
+        options = {"dask": "parallelized", "output_dtypes": [dtype], "keep_attrs": True}
+        return xr.apply_ufunc(recode, variable, **options)  # type: ignore[arg-type]
+
+    def named(self, dataset: xr.Dataset) -> xr.Dataset:
+        if self.new.equals(self.old):
+            return dataset
+        return dataset.assign_coords(
+            {d: np.array(self.new.tolist()) for d in self.dims if d in dataset.dims}
+        )

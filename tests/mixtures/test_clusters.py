@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import arviz_multimodal as azm
+from tests import synthetic as syn
+
+ROLE = azm.Components("k", allocation="z")
+TRUTH = np.repeat([0, 1, 2], [20, 12, 8])
+SPLIT, MERGED, STRAY = slice(0, 6), slice(6, 10), slice(10, 14)
+
+
+def overfitted():
+    """Clusters at 0, 10 and 20 among six components, of which the empty ones hold wild noise."""
+    rng, shape = np.random.default_rng(0), (1, 60, 6)
+    mu, w, z = rng.normal(0, 1000, shape), np.zeros(shape), np.tile(TRUTH, (1, 60, 1))
+    mu[..., :3], w[..., :3] = [0, 10, 20], [0.5, 0.3, 0.2]
+    z[:, SPLIT, :5], mu[:, SPLIT, :4], w[:, SPLIT, :4] = 3, [1, 10, 20, -3], [0.4, 0.3, 0.2, 0.1]
+    z[:, MERGED, 32:], mu[:, MERGED, 1:3], w[:, MERGED, 1:3] = 1, [14, 999], [0.5, 0]
+    z[:, STRAY, :2] = [1, 5]  # to another cluster, and to a component that is all prior
+    variables = {"mu": mu, "w": w, "rank": np.tile(np.arange(6), (1, 60, 1))}
+    draws = xr.Dataset({name: ((*syn.SAMPLE, "k"), v) for name, v in variables.items()})
+    return syn.switched(draws.assign(z=((*syn.SAMPLE, "obs"), z)))
+
+
+@pytest.fixture(scope="module")
+def result():
+    return azm.clusters(overfitted(), ROLE)
+
+
+def test_splits_mergers_and_strays_bring_in_no_noise(result):
+    found = syn.group(result, "posterior_clusters").isel(chain=0)
+    mu = np.tile([0.0, 10, 20], (60, 1))
+    mu[MERGED, 1:] = 14
+    np.testing.assert_allclose(found.mu, mu, atol=1e-12)
+    np.testing.assert_allclose(found.w, np.tile([0.5, 0.3, 0.2], (60, 1)))
+    assert found["rank"].dtype.kind == "i"
+    assert (found["rank"][14:] == [0, 1, 2]).all()
+    np.testing.assert_array_equal(result["partition"]["z"], TRUTH)
+    np.testing.assert_allclose(result["partition"]["z_intact"], np.array([54, 56, 56]) / 60)
+
+
+def test_absent_components_are_as_good_as_empty_ones(result):
+    draws = overfitted()[["mu", "w", "z"]]
+    occupied = (draws.z == xr.DataArray(np.arange(6), dims="k")).any("obs")
+    ragged = draws.assign(draws[["mu", "w"]].where(occupied))
+    found = syn.group(azm.clusters(ragged, ROLE), "posterior_clusters")
+    xr.testing.assert_allclose(found, syn.group(result, "posterior_clusters")[["mu", "w"]])
+    with pytest.raises(ValueError, match="puts items in components that are NaN"):
+        azm.clusters(ragged.assign(z=(ragged.z + 1) % 6), ROLE)
+
+
+def test_conditioning_on_the_number_of_occupied_components(result):
+    found = azm.clusters(result, ROLE, n_clusters=3)
+    mu = found["posterior_clusters"]["mu"].values[0]
+    assert np.isnan(mu[:14]).all()
+    assert (mu[14:] == [0, 10, 20]).all()
+    assert (found["partition"]["z_intact"] == 1).all()
+    with pytest.warns(azm.MultimodalWarning) as caught:
+        two = azm.clusters(result, ROLE, n_clusters=2)
+    assert "Only 4 draws" in str(caught[0].message)
+    assert "is replaced" in str(caught[1].message)
+    assert sorted(two["posterior_clusters"]["mu"].values[0, 6]) == [0, 14]
+    with pytest.raises(ValueError, match=r"No draw has 6 .* 76.7% have 3"):
+        azm.clusters(result, ROLE, n_clusters=6)
+
+
+def test_a_matrix_follows_along_both_axes():
+    clean = syn.mixture()[0]
+    found = syn.group(azm.clusters(syn.switched(clean), syn.components()), "posterior_clusters")
+    order = np.argsort(found.mu.values[0, 0])
+    np.testing.assert_allclose(found.p.isel(z_cluster=order, z_cluster_bis=order), clean.p)
+
+
+def test_a_new_partition_drops_the_clusters(result):
+    assert "posterior_clusters" not in syn.groups(azm.partition(result, "z", loss="binder"))
+
+
+def test_labels_are_asked_for():
+    with pytest.raises(ValueError, match="draw_allocations"):
+        azm.clusters(overfitted(), azm.Components("k"))
