@@ -38,7 +38,7 @@ def planted_runs(rng, n_populations=9, largest=8, n_runs=20, n_minor=3, noise=0.
             tables = [q + np.abs(rng.normal(0, noise, q.shape)) for q in tables]
             runs[size] = [(q / q.sum(1, keepdims=True))[:, rng.permutation(size)] for q in tables]
             truth[size] = minor
-    return dict(sorted(runs.items())), truth
+    return dict(sorted(runs.items())), dict(sorted(truth.items()))
 
 
 def colours_carry_on(smaller, larger):
