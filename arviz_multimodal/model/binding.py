@@ -10,7 +10,8 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sampled, n_samples
-from arviz_multimodal.errors import listing
+from arviz_multimodal.errors import listing, warn
+from arviz_multimodal.model._sampler_jacobian import unexplained
 from arviz_multimodal.model._source import FreeVariable, Source, Term
 from arviz_multimodal.model._support import (
     Coordinates,
@@ -20,16 +21,15 @@ from arviz_multimodal.model._support import (
     without_round_off,
 )
 from arviz_multimodal.model.definition import source_of
-from arviz_multimodal.model.stored_density import SamplerDensity, sampler_densities
+from arviz_multimodal.model.stored_density import sampler_densities
 
 # A function's own arrays, such as rows by data by components, grow with the batch.
 BATCH_ROWS = 256
 CHECKED_DRAWS = 61  # unlike any usual size of a dim, so that a sum over the wrong axis shows
 
-# How far a stored log density may lie from the model's, as (absolute, relative), by its item size.
-ROUND_OFF = {4: (0.1, 1e-5), 8: (0.01, 1e-6)}
 STRAYS = 0.05  # of the draws may lie further: near a bound, a stored value loses the sampler's
 
+MISMATCH = 100  # times round-off: a matrix factorised in float32 loses several digits
 SAME_MODEL = "Pass the model that was fitted, with the data that it was fitted to."
 
 _BOUND: WeakKeyDictionary[Context, "Density"] = WeakKeyDictionary()
@@ -184,32 +184,37 @@ def check_stored_density(context: Context, density: Density) -> None:
             f"{len(rows)} draws checked, so they were not sampled from it. {SAME_MODEL}"
         )
     # A sampler of discrete variables stores its log density partway through a sweep.
-    if "jacobian" not in density.source.terms or "discrete" in density.support.values():
+    if context.group != "posterior" or "discrete" in density.support.values():
         return
-    for stored in sampler_densities(context):
-        values = stored.values[rows]
-        known = np.isfinite(values + joint)
-        if known.sum() < 3 or np.ptp(values[known]) == 0:
+    for stored in sampler_densities(context) if density.is_complete else ():
+        known = np.isin(rows, stored.usable_rows) & np.isfinite(joint)
+        values = stored.values[rows][known]
+        if len(values) < 3:
             continue
-        expected = [joint + density.term("jacobian", point), joint]
-        gaps = [sign * values[known] - option[known] for option in expected for sign in (1, -1)]
-        if (gap := min(map(_spread, gaps))) > _tolerance(stored, point, joint[known]):
-            raise ValueError(
-                f"The model does not match the draws: its log density differs from {stored.source} "
-                f"by up to {gap:.3g} from draw to draw. It holds other data, or is another model. "
-                f"{SAME_MODEL} If it is the {stored.source} that is wrong, drop that."
-            )
+        allowed = MISMATCH * stored.round_off(point.values())
+        checked = {name: x[known] for name, x in point.items()}
+        if (gap := _gap(density, checked, values, joint[known], allowed)) <= allowed:
+            continue
+        message = (
+            f"The model does not match the draws: its log density differs from {stored.source} by "
+            f"about {gap:.3g} from draw to draw. It holds other data, or is another model. "
+            f"{SAME_MODEL} If it is the {stored.source} that is wrong, drop that."
+        )
+        if "jacobian" in density.source.terms:
+            raise ValueError(message)
+        # Plain functions may rightly differ, as when they integrate out some of the variables.
+        warn(message)
 
 
-def _spread(gaps: Array) -> float:
-    """How far differences are from constant, but for strays."""
-    return float(np.quantile(np.abs(np.nan_to_num(gaps - np.nanmedian(gaps))), 1 - STRAYS))
-
-
-def _tolerance(stored: SamplerDensity, point: Point, joint: Array) -> float:
-    single = stored.is_single or any(values.dtype == np.float32 for values in point.values())
-    absolute, relative = ROUND_OFF[4 if single else 8]
-    return absolute + relative * float(np.abs(joint).max())
+def _gap(density: Density, point: Point, stored: Array, joint: Array, allowed: float) -> float:
+    """How far stored values are from the model's, whichever sign and Jacobian they have."""
+    differences = [stored - joint, -stored - joint]
+    if "jacobian" not in density.source.terms:
+        return unexplained(min(differences, key=np.var), point.values(), allowed)
+    jacobian = density.term("jacobian", point)
+    differences += [difference - jacobian for difference in differences]
+    spreads = [np.abs(np.nan_to_num(gaps - np.nanmedian(gaps))) for gaps in differences]
+    return float(np.quantile(spreads, 1 - STRAYS, axis=1).min())
 
 
 def spread_rows(draws: xr.Dataset) -> Array:

@@ -23,8 +23,10 @@ def block(rng, *distributions, size=()):
 
 
 def fit_of(variables, **stats):
-    posterior = azm.modes(variables, n_modes=1)["posterior"]
-    groups = {"posterior": xr.Dataset(dict(posterior.data_vars))}
+    def dims(name, x):
+        return (*DIMS, *(f"{name}_dim_{axis}" for axis in range(x.ndim - 2)))
+
+    groups = {"posterior": xr.Dataset({name: (dims(name, x), x) for name, x in variables.items()})}
     groups["sample_stats"] = xr.Dataset({name: (DIMS, x) for name, x in stats.items()})
     return xr.DataTree.from_dict(groups)
 
@@ -113,13 +115,14 @@ def test_a_deterministic_gives_no_mass_until_free_vars_leaves_it_out(rng, means,
     mass, _, attrs = first_mass(data, "mu", transforms={})
     assert np.isnan(mass)
     assert "free_vars" in attrs["reason"]
-    assert first_mass(data, "mu", free_vars="mu")[0] == pytest.approx(0.7, abs=0.05)
+    assert first_mass(data, "mu", free_vars="mu", transforms={})[0] == pytest.approx(0.7, abs=0.05)
 
 
 def test_linear_copies_and_constants_do_no_harm(means):
     mu, density = means
     extra = {"total": mu.sum(axis=-1).astype("f4"), "one": np.ones((4, 500))}
-    assert first_mass(fit_of({"mu": mu, **extra}, lp=density))[0] == pytest.approx(0.7, abs=0.02)
+    data = fit_of({"mu": mu, **extra}, lp=density)
+    assert first_mass(data, transforms={})[0] == pytest.approx(0.7, abs=0.02)
 
 
 def test_an_unconfirmed_jacobian_gives_no_mass(rng):
@@ -140,14 +143,91 @@ def test_an_unconfirmed_jacobian_gives_no_mass(rng):
         first_mass(data, transforms={"sigma": "logit"})
 
 
-def test_a_mass_says_when_it_assumes_that_no_variable_has_hidden_bounds(rng):
-    mu, density = block(rng, stats.norm(0, 0.02), stats.norm(9, 0.02))
-    data = fit_of({"mu": mu}, lp=density + np.log((mu + 10) * (10 - mu)))
-    assert "bounds" in first_mass(data)[2]["assumes"]
-    for options in ({"transforms": {"mu": (-10, 10)}}, {"log_density": lambda _: density}):
-        mass, _, attrs = first_mass(data, **options)
-        assert mass == pytest.approx(0.5, abs=0.02)
-        assert attrs["assumes"] == ""
+def hidden_jacobians(rng):
+    """Draws of two modes of equal mass, their log density, and a Jacobian that nobody names."""
+    x, density = block(rng, stats.norm(0, 0.02), stats.norm(9, 0.02))
+    yield "interval", {"x": x}, density, np.log((x + 10) * (10 - x))
+    x, density = block(rng, stats.norm([1, 2], 0.05), stats.norm([3, 9], 0.05), size=(2,))
+    steps = np.log(np.diff(x))[..., 0]
+    yield "positive ordered", {"x": x}, density, np.log(x[..., 0]) + steps
+    yield "chained", {"x": x}, density, np.log(x).sum(-1) + np.log(np.diff(np.log(x)))[..., 0]
+    tau, density = block(rng, stats.lognorm(0.1, scale=1), stats.lognorm(0.1, scale=3))
+    z = rng.normal(size=(4, 500, 2))
+    density = density + stats.norm.logpdf(z).sum(-1) - 2 * np.log(tau)
+    yield "multiplier", {"tau": tau, "x": z * tau[..., None]}, density, 3 * np.log(tau)
+
+
+def test_a_transform_that_nobody_named_gives_no_mass(rng):
+    for name, variables, density, jacobian in hidden_jacobians(rng):
+        data = fit_of(variables, lp=density + jacobian)
+        mass, _, attrs = first_mass(data)
+        assert np.isnan(mass), name
+        assert "pass model=" in attrs["reason"]
+        mass, _, attrs = first_mass(data, log_density=lambda _, density=density: density)
+        assert (mass, attrs["assumes"]) == (pytest.approx(0.5, abs=0.03), "")
+
+
+def test_the_error_covers_bounds_that_no_one_would_guess(rng):
+    x, density = block(rng, stats.norm(-6, 0.1), stats.norm(6, 0.1))
+    mass, error, attrs = first_mass(fit_of({"x": x}, lp=density + np.log((x + 13) * (50 - x))))
+    assert 0.1 < abs(mass - 0.5) < 2 * error
+    assert "pass model=" in attrs["assumes"]
+
+
+def test_named_transforms_are_trusted_unless_the_draws_contradict_them(rng):
+    _, variables, density, jacobian = next(hidden_jacobians(rng))
+    data = fit_of(variables, lp=density + jacobian)
+    assert first_mass(data, transforms={"x": (-10, 10)})[0] == pytest.approx(0.5, abs=0.02)
+    _, variables, density, jacobian = list(hidden_jacobians(rng))[-1]
+    assert np.isnan(
+        first_mass(fit_of(variables, lp=density + jacobian), transforms={"tau": "log"})[0]
+    )
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_an_order_that_touches_one_mode(rng, size):
+    centres = np.where(MODE[..., None], 20 + 8 * np.arange(size), -20)
+    x = np.sort(centres + rng.normal(size=(4, 500, size)))
+    copies = np.where(MODE, 0, np.log(np.arange(1, size + 1)).sum())
+    density = stats.norm.logpdf(x, centres).sum(-1) + copies
+    mass, error, _ = first_mass({"x": x}, log_density=lambda _: density)
+    assert abs(mass - 0.5) < min(2 * error, 0.04)
+
+
+def with_terms(variables, total, lp):
+    data = fit_of(variables, lp=lp)
+    data["log_prior"] = xr.Dataset({name: (DIMS, total / len(variables)) for name in variables})
+    data["log_likelihood"] = xr.Dataset({"y": (DIMS, 0 * total)})
+    return data
+
+
+def test_a_potential_that_only_lp_holds_is_counted(rng):
+    x, density = block(rng, stats.norm(-5), stats.norm(5))
+    mass, _, attrs = first_mass(with_terms({"x": x}, density, density + np.log(9) * (MODE == 0)))
+    assert mass == pytest.approx(0.9, abs=0.02)
+    assert attrs["log_density"] == "sample_stats.lp"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_sum_is_trusted_only_if_a_jacobian_explains_its_gap_to_lp(rng, sign):
+    for name, variables, density, jacobian in list(hidden_jacobians(rng))[:3]:
+        lp = sign * (density + jacobian)
+        mass, _, attrs = first_mass(with_terms(variables, density, lp))
+        assert (mass, attrs["assumes"]) == (pytest.approx(0.5, abs=0.02), ""), name
+        assert np.isnan(first_mass(with_terms(variables, density, lp + MODE))[0]), name
+    assert "Potential" in first_mass(with_terms(variables, density, 0 * lp))[2]["assumes"]
+
+
+def test_a_right_lp_is_not_called_negated_when_the_centre_is_a_valley(rng):
+    angle, radius = rng.uniform(0, 2 * np.pi, (4, 500)), rng.normal(5, 0.2, (4, 500))
+    ring = radius[..., None] * np.stack([np.cos(angle), np.sin(angle)], -1)
+    edges = rng.beta(0.5, 0.5, (4, 500)) * 2 - 1
+    for draws, lp in [
+        (ring, stats.norm.logpdf(radius, 5, 0.2) - np.log(radius)),
+        (edges, -np.log1p(-(edges**2)) / 2),
+    ]:
+        out = azm.representative(fit_of({"x": draws}, lp=lp), "x", rule="log_density")
+        assert out["representative"].attrs["log_density"] == "sample_stats.lp"
 
 
 def test_log_prior_and_likelihood_come_first_and_name_the_free_variables(rng):
@@ -168,6 +248,8 @@ def test_stored_densities_that_cannot_be_right_are_not_used(rng, means):
         ({"lp": 0 * density}, "is constant"),
         ({"lp": -density, "energy": energy}, "rises with energy"),
         ({"logp": -density}, "looks negated"),
+        ({"lp": density, "path_length": energy, "accepted": energy > 3}, "HamiltonianMC"),
+        ({"lp": density, "tree_depth": energy, "scaling": energy}, "other steps"),
         ({}, "no log density is stored"),
     ]:
         mass, _, attrs = first_mass(fit_of({"mu": mu}, **stats_))

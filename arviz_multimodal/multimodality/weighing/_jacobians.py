@@ -61,31 +61,6 @@ def likely_transform(values: Array) -> Transform:
     return "log" if values.min() > 0 else None
 
 
-def possible_log_jacobians(values: Array) -> list[Array]:
-    """The Jacobian terms of all usual transforms that these draws do not rule out."""
-    transforms: list[Transform] = [None, "log", (None, 0.0), "ordered"]
-    if not simplex_axis(values):
-        transforms += ["logit", (-1.0, 1.0)]
-    terms = [log_jacobian(values, transform) for transform in transforms]
-    if values.ndim > 1:
-        terms.append(terms[3] + log_jacobian(values[..., 0], "log"))  # positive and ordered
-    if (diagonal := _diagonal(values)) is not None:
-        # A Cholesky factor's diagonal enters once; a covariance's, up to about half its size.
-        term = log_jacobian(diagonal, "log")
-        terms += [term, term * (diagonal.shape[-1] + 1) / 2]
-    return [term for term in terms if np.isfinite(term).all()]
-
-
-def _diagonal(values: Array) -> Array | None:
-    """The diagonal, if the values could be square matrices or packed triangular ones."""
-    if values.ndim > 2 and values.shape[-1] == values.shape[-2]:
-        return np.diagonal(values, axis1=-2, axis2=-1)
-    ends = np.cumsum(np.arange(1, 100))
-    if values.ndim > 1 and values.shape[-1] in ends[1:]:
-        return values[..., ends[ends <= values.shape[-1]] - 1]
-    return None
-
-
 def unconstrain(values: Array) -> tuple[Array, Array]:
     """Nearly normal (sample, entry) coordinates, and the log Jacobian that they add."""
     if axis := simplex_axis(values):

@@ -6,8 +6,10 @@ normal, fitted to other draws than those it is averaged over. This holds only ov
 free parameters, on the density's own scale, so most of this module checks that.
 """
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -18,12 +20,17 @@ from arviz_multimodal.errors import listing
 from arviz_multimodal.multimodality._mixing import (
     autocorrelation_time,
     centre_by_group,
-    lag_one_time,
     standard_error,
 )
 from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._search import find_modes
+from arviz_multimodal.multimodality.weighing._hidden_jacobians import (
+    MAX_EFFECT,
+    NAME_TRANSFORMS,
+    room_for_jacobian,
+)
 from arviz_multimodal.multimodality.weighing._jacobians import simplex_axis, unconstrain
+from arviz_multimodal.multimodality.weighing._masses import Declined, masses, outweighed
 
 MAX_PARAMETERS = 100
 MIN_ESS = 30
@@ -34,18 +41,14 @@ TRUNCATION = 0.05  # the share of the normal that is cut off
 MIN_MISSING = 10  # draws that a normal would put beyond the farthest, for that to be a wall
 MAX_MISFIT = 1.0  # variance of log p − log q, beyond what the error of fitting q explains
 MAX_IGNORED = 0.75  # 0 for a normal parameter, 1 for one that the density is not of
-MAX_ERROR = 0.12
-MAX_JACOBIAN_EFFECT = 0.03
+# A wall in no direction that we try biases the log integral by up to this times the misfit: a
+# half-normal or a uniform spills about 0.09 of the fitted normal, with a misfit of about 0.18.
+SPILL_PER_MISFIT = 0.5
 
 FREE_VARS_HINT = "pass free_vars, naming exactly the sampled parameters"
 
-
-class Declined(Exception):
-    """No mass can be vouched for. The message says why."""
-
-    def __init__(self, reason: str, outweighed: Array | None = None) -> None:
-        super().__init__(reason)
-        self.outweighed = outweighed  # modes that are lighter than another all the same
+# Whether the log density may still hold a Jacobian: "unknown" if nobody named the transforms.
+Jacobian = Literal["none", "named", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -99,58 +102,39 @@ def _independent_entries(entries: Array, basis: Array, label: Array) -> tuple[li
 
 
 def estimate_mass(
-    free: Coordinates, log_density: Array, label: Array, chain: Array, rng: np.random.Generator
+    free: Coordinates,
+    log_density: Array,
+    jacobian: Jacobian,
+    label: Array,
+    chain: Array,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Each mode's probability and its standard error. ``log_density`` includes no Jacobian."""
+    """Each mode's probability and its standard error, from a density of the stored values."""
     log_density = log_density + free.log_jacobian
+    modes = [label == mode for mode in range(label.max() + 1)]
     integrals = []
-    for mode in range(label.max() + 1):
-        rows = label == mode
+    for rows in modes:
         check_size(len(free.names), rows.sum())
         points = free.values[rows] - free.values[rows].mean(axis=0)
         _check_free(points, log_density[rows], free.names)
-        _check_shape(points, log_density[rows], chain[rows], rng)
-        integrals.append(_log_integral(points, log_density[rows], rng))
+        misfit = _check_shape(points, log_density[rows], chain[rows], rng)
+        value, error = _log_integral(points, log_density[rows], free.names, rng)
+        integrals.append((value, np.hypot(error, SPILL_PER_MISFIT * misfit)))
     log_integral, log_error = np.array(integrals).T
-    mass = _normalized(log_integral)
-    error = np.linalg.norm((np.diag(mass) - np.outer(mass, mass)) * log_error, axis=1)
-    if error.max() > MAX_ERROR or log_error.max() > 1:
-        outweighed = log_integral + 2 * log_error < (log_integral - 2 * log_error).max()
-        raise Declined("its Monte Carlo error would be too large; run longer chains", outweighed)
-    return mass, error
-
-
-def jacobian_effect(mass: Array, label: Array, doubts: Mapping[str, list[Array]]) -> Array:
-    """The most that each mass could move if each variable's Jacobian were another on its list.
-
-    ``doubts`` holds what each alternative would add to the log density.
-    """
-    counts = np.bincount(label)
-    shifts = {
-        name: np.array([np.bincount(label, term) / counts for term in terms])
-        for name, terms in doubts.items()
-    }
-    log_mass = np.log(mass.clip(1e-300))
-    effect = np.zeros(len(mass))
-    for mode, own in enumerate(np.eye(len(mass))):
-        slope = own - _normalized(np.where(own, -np.inf, log_mass))
-        for sign in (1, -1):
-            worst = sum(shift[np.argmax(sign * shift @ slope)] for shift in shifts.values())
-            moved = _normalized(log_mass + worst)[mode]
-            effect[mode] = max(effect[mode], abs(moved - mass[mode]))
-    if effect.max() > MAX_JACOBIAN_EFFECT:
-        sizes = {name: np.ptp(shift, axis=1).max() for name, shift in shifts.items()}
-        culprits = [name for name, size in sizes.items() if size >= max(sizes.values()) / 3]
-        raise Declined(
-            f"it depends on whether the log density includes a Jacobian for {listing(culprits)}; "
-            "pass transforms, such as {'sigma': 'log'}, or {} if it includes none"
-        )
-    return effect
-
-
-def _normalized(log_weights: Array) -> Array:
-    """SciPy's softmax would load JAX, where ArviZ has left it to be imported on first use."""
-    return np.exp(log_weights - np.logaddexp.reduce(log_weights))
+    too_rough = "its error would be too large: the chains are short, or a mode is far from normal"
+    if log_error.max() > 1:
+        raise Declined(too_rough, outweighed(log_integral, log_error))
+    mass, error = masses(log_integral, log_error, too_rough)
+    if jacobian == "none":
+        return mass, error
+    possible, evident = room_for_jacobian(free.values, log_density, modes, int(mass.argmax()))
+    tilted = (
+        "the draws do not follow the log density, as when it includes a Jacobian or a mode lies "
+        f"against a bound; {NAME_TRANSFORMS}"
+    )
+    masses(log_integral, evident, tilted, MAX_EFFECT)
+    doubt = possible if jacobian == "unknown" else evident
+    return masses(log_integral, np.hypot(log_error, doubt), tilted, most=np.inf)
 
 
 def _check_free(points: Array, log_density: Array, names: list[str]) -> None:
@@ -178,10 +162,13 @@ def _check_free(points: Array, log_density: Array, names: list[str]) -> None:
         )
 
 
-def _check_shape(points: Array, log_density: Array, chain: Array, rng: np.random.Generator) -> None:
-    """Decline unless the log density falls over these draws roughly as a normal's would."""
+def _check_shape(
+    points: Array, log_density: Array, chain: Array, rng: np.random.Generator
+) -> float:
+    """The misfit of a normal to the log density, beyond that of fitting one. Decline if large."""
     n_parameters = points.shape[1]
-    times = [np.median(lag_one_time(moment, chain)) for moment in (points, points**2)]
+    some = points.T[:: n_parameters // 10 + 1]
+    times = [np.median([*map(autocorrelation_time, moment)]) for moment in (some, some**2)]
     n_effective = len(points) / float(max(*times, autocorrelation_time(log_density) / 3))
     check_size(n_parameters, n_effective, "effective draws")
     implied = 2 * log_density.var()
@@ -194,28 +181,34 @@ def _check_shape(points: Array, log_density: Array, chain: Array, rng: np.random
         )
     log_normal, squared = _log_normal(points, points, 0.0)
     misfit = np.var((log_density - log_normal)[squared < chdtri(n_parameters, TRUNCATION)])
-    if misfit > MAX_MISFIT + 1.25 * n_parameters * (n_parameters + 3) / (2 * n_effective):
+    noise = n_parameters * (n_parameters + 3) / (2 * n_effective)
+    if misfit > MAX_MISFIT + 1.25 * noise:
         raise Declined(
             "the log density does not match the draws, or a mode is far from normal; if some "
             f"variables are not free, {FREE_VARS_HINT}"
         )
-    if find_modes(standardize(points), chain, rng)[0].any():
+    if find_modes(standardize(points), chain, rng)[0].max() > 0:
         raise Declined("the free parameters have several modes within one; add them as subjects")
+    return max(misfit - noise, 0.0)
+
+
+def _correlation_factor(scaled: Array, shrinkage: float) -> Array:
+    correlation = (1 - shrinkage) * scaled.T @ scaled / len(scaled)
+    return np.linalg.cholesky(correlation + (shrinkage + 1e-10) * np.eye(len(correlation)))
 
 
 def _log_normal(points: Array, fitted_to: Array, shrinkage: float) -> tuple[Array, Array]:
     """A fitted normal's log density, without the power of 2π, and squared distances."""
     spread = fitted_to.std(axis=0) + 1e-300
     scaled = (fitted_to - fitted_to.mean(axis=0)) / spread
-    correlation = (1 - shrinkage) * scaled.T @ scaled / len(scaled)
-    factor = np.linalg.cholesky(correlation + (shrinkage + 1e-10) * np.eye(len(spread)))
+    factor = _correlation_factor(scaled, shrinkage)
     white = solve_triangular(factor, ((points - fitted_to.mean(axis=0)) / spread).T, lower=True)
     squared = (white**2).sum(axis=0)
     return -squared / 2 - np.log(np.diag(factor) * spread).sum(), squared
 
 
 def _log_integral(
-    points: Array, log_density: Array, rng: np.random.Generator
+    points: Array, log_density: Array, names: list[str], rng: np.random.Generator
 ) -> tuple[float, float]:
     """The log of a mode's integral, up to a constant that all modes share, and its error."""
     folds = np.array_split(np.arange(len(points)), N_FOLDS)
@@ -226,7 +219,8 @@ def _log_integral(
         )
         for amount in SHRINKAGES
     ]
-    log_normal, squared = min(fits, key=lambda fit: np.var(fit[0] - log_density))
+    best = np.argmin([np.var(log_normal - log_density) for log_normal, _ in fits])
+    log_normal, squared = fits[best]
     inside = squared < chdtri(points.shape[1], TRUNCATION)
     if inside.sum() < MIN_ESS:
         raise Declined("the draws drift within a mode; run longer chains")
@@ -234,16 +228,28 @@ def _log_integral(
     log_mean = np.logaddexp.reduce(log_ratio) - np.log(len(points))
     # Each fold helps to fit the others' normals, which about doubles the variance.
     error = np.sqrt(2) * standard_error(np.exp(log_ratio - log_mean))
-    spill = -np.log1p(-_spill(points, rng))
+    spill = -np.log1p(-_spill(points, SHRINKAGES[best], names, rng))
     return -log_mean - spill, np.hypot(error, spill / 3)
 
 
-def _spill(points: Array, rng: np.random.Generator) -> float:
-    """The share of the truncated normal that lies beyond bounds which the draws pile against."""
-    scaled = points / points.std(axis=0)
-    trial = rng.standard_normal((4000, points.shape[1]))
-    trial = trial[(trial**2).sum(axis=1) < chdtri(points.shape[1], TRUNCATION)]
-    trial = trial @ np.linalg.cholesky(scaled.T @ scaled / len(scaled)).T
-    beyond = np.column_stack([trial < scaled.min(axis=0), trial > scaled.max(axis=0)])
-    is_wall = beyond.mean(axis=0) * len(points) > MIN_MISSING
-    return float(beyond[:, is_wall].any(axis=1).mean())
+def _spill(points: Array, shrinkage: float, names: list[str], rng: np.random.Generator) -> float:
+    """The share of the truncated normal that lies beyond walls which the draws pile against.
+
+    A wall is sought at each entry's bounds, and between the entries of a variable, for an order.
+    """
+    centred = points - points.mean(axis=0)
+    trial = rng.standard_normal((4000, len(names)))
+    trial = trial[(trial**2).sum(axis=1) < chdtri(len(names), TRUNCATION)]
+    spread = centred.std(axis=0)
+    factor = _correlation_factor(centred / spread, shrinkage)
+    both = np.concatenate([centred, trial @ factor.T * spread]).T
+    pairs = [
+        (i, j) for i, j in itertools.combinations(range(len(names)), 2) if names[i] == names[j]
+    ]
+    spilled = np.zeros(len(trial), bool)
+    for column in itertools.chain(both, (both[i] - both[j] for i, j in pairs)):
+        drawn, tried = column[: len(points)], column[len(points) :]
+        for beyond in (tried < drawn.min(), tried > drawn.max()):
+            if beyond.mean() * len(points) > MIN_MISSING:
+                spilled |= beyond
+    return float(spilled.mean())

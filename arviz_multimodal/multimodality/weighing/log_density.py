@@ -18,13 +18,22 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.errors import listing
+from arviz_multimodal.model._sampler_jacobian import unexplained
+from arviz_multimodal.model.stored_density import (
+    SAMPLER_NAMES,
+    SamplerDensity,
+    has_stored_densities,
+    sampler_densities,
+)
 from arviz_multimodal.multimodality._mixing import centre_by_group
-from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.subjects import chain_of_draws, numeric_variables
+from arviz_multimodal.multimodality.weighing._jacobians import unconstrain
 
 LogDensityLike = xr.DataArray | str | Callable[[xr.Dataset], Any] | None
 
-SAMPLER_NAMES = ("lp", "logp")
+SUM = "log_prior + log_likelihood"
+COMPARED_DRAWS = 400  # in all, between two densities; a chain, between a density and its draws
+NEIGHBOURS = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class LogDensity:
     values: Array | None
     source: str
     jacobian: Literal["absent", "likely", "unlikely"] = "absent"
+    fault: str = ""  # what its source is known to get wrong
 
 
 def choose_log_density(context: Context, given: LogDensityLike = None) -> LogDensity:
@@ -49,18 +59,41 @@ def choose_log_density(context: Context, given: LogDensityLike = None) -> LogDen
 
 
 def _stored(context: Context) -> Iterator[LogDensity]:
-    if not context.group.startswith("posterior"):
-        return  # stored densities belong to the posterior's draws, whatever their coordinates
+    if not has_stored_densities(context):
+        return
+    samplers = list(sampler_densities(context))
     parts = [context.sampled(group) for group in ("log_prior", "log_likelihood")]
     terms = [[part[name] for name in numeric_variables(part)] for part in parts if part]
     # A selection of items would leave out their terms.
     if len(terms) == 2 and all(terms) and {*context.coords} <= {*SAMPLE_DIMS}:
         total = np.sum([_total(term) for term in terms[0] + terms[1]], axis=0)
-        yield LogDensity(total, "log_prior + log_likelihood")
-    stats = context.sampled("sample_stats")
-    for name in SAMPLER_NAMES:
-        if stats is not None and name in stats and {*stats[name].dims} == {*SAMPLE_DIMS}:
-            yield LogDensity(_total(stats[name]), f"sample_stats.{name}", "likely")
+        free = [term.name for term in terms[0] if term.name in numeric_variables(context.draws)]
+        # One term may cover several variables, so only names that all match list the free ones.
+        names = free if len(free) == len(terms[0]) else numeric_variables(context.draws)
+        omissions = (_omission(total, stored, context.draws[names]) for stored in samplers)
+        yield LogDensity(total, SUM, fault=next(filter(None, omissions), ""))
+    for stored in samplers:
+        jacobian: Any = "likely" if stored.has_jacobian else "absent"
+        yield LogDensity(stored.values, stored.source, jacobian, stored.fault)
+
+
+def has_usable_lp(context: Context) -> bool:
+    return any(len(stored.usable_rows) for stored in sampler_densities(context))
+
+
+def _omission(total: Array, stored: SamplerDensity, free: xr.Dataset) -> str:
+    """Whether the sampler's density has a term that the sum lacks, as PyMC's lacks Potentials."""
+    rows = stored.usable_rows[np.isfinite(total[stored.usable_rows])]
+    rows = rows[:: len(rows) // COMPARED_DRAWS + 1]
+    if len(rows) == 0:
+        return ""
+    variables = [np.asarray(flatten(variable)[rows]) for variable in free.values()]
+    real = [x for x in variables if x.dtype.kind == "f" and np.isfinite(x).all()]
+    differences = (sign * stored.values[rows] - total[rows] for sign in (1, -1))
+    round_off = stored.round_off(variables)
+    if any(unexplained(x, real, round_off) <= round_off for x in sorted(differences, key=np.var)):
+        return ""
+    return f"differs from {stored.source} by more than a Jacobian, so it may omit a Potential"
 
 
 def _total(variable: xr.DataArray) -> Array:
@@ -82,7 +115,8 @@ def _given(context: Context, given: LogDensityLike) -> LogDensity:
         _per_sample(context, values), source, "absent" if callable(given) else "unlikely"
     )
     if getattr(values, "name", None) in SAMPLER_NAMES:
-        found = replace(found, jacobian="likely")
+        own = (x for x in sampler_densities(context) if np.array_equal(x.values, found.values))
+        found = replace(found, jacobian="likely", fault=next((x.fault for x in own), ""))
     if fault := _fault(context, found, given=True):
         raise ValueError(
             f"log_density ({found.source}) {fault}. Pass the log posterior density of each draw."
@@ -120,6 +154,8 @@ def _per_sample(context: Context, given: Any) -> Array:
             f"{listing(event_dims(variable))}. Sum over them."
         )
     wanted = {dim: context.draws.indexes[dim] for dim in SAMPLE_DIMS}
+    if all(labels.equals(variable.indexes[dim]) for dim, labels in wanted.items()):
+        return _total(variable)  # by position, since labels may repeat
     if not all(labels.isin(variable.indexes[dim]).all() for dim, labels in wanted.items()):
         raise ValueError(
             f"log_density lacks some of the chains or draws of {context.group}. "
@@ -135,14 +171,14 @@ def _fault(context: Context, found: LogDensity, *, given: bool = False) -> str:
         return f"is NaN or infinite in {np.sum(~np.isfinite(values))} draws"
     if len(values) > 1 and np.ptp(values) == 0:
         return "is constant"
-    if found.jacobian != "likely":
-        return ""
+    if found.fault or found.jacobian != "likely":
+        return found.fault
     stats = context.sampled("sample_stats")
     if stats is not None and "energy" in stats and is_sampled(stats["energy"]):
         if _rises_with(values, _total(stats["energy"]), chain):
             return "is negated: it rises with energy"
-    elif not given and _rises_with(values, _remoteness(context.draws), chain):
-        return "looks negated: it rises with the distance from the chain's centre"
+    elif not given and _looks_negated(values, context.draws):
+        return "looks negated: it is highest where the draws are sparsest"
     return ""
 
 
@@ -155,12 +191,31 @@ def _rises_with(values: Array, other: Array, chain: Array) -> bool:
     return bool(first @ second > scale * max(0.1, 3 / np.sqrt(len(values))))
 
 
-def _remoteness(draws: xr.Dataset) -> Array:
-    """Each draw's squared distance from its chain's mean, over the smaller real variables."""
-    total = np.zeros((draws.sizes["chain"], draws.sizes["draw"]))
-    for name in numeric_variables(draws):
-        if draws[name].dtype.kind == "f" and draws[name].size <= 2**22:
-            values = np.asarray(flatten(draws[name])).reshape(*total.shape, -1)
-            for row, chain in zip(total, values, strict=True):
-                row += (standardize(chain[:, np.isfinite(chain).all(axis=0)]) ** 2).sum(axis=1)
-    return total.ravel()
+def _looks_negated(values: Array, draws: xr.Dataset) -> bool:
+    """Whether values rise with the distance to nearby draws, on the stored scale and a sampler's.
+
+    The distance from a chain's centre would not do: it lies in a valley if the chain crosses
+    between modes, or circles a ring.
+    """
+    positions = np.arange(len(values)).reshape(draws.sizes["chain"], -1)
+    rows = positions[:, :: positions.shape[1] // COMPARED_DRAWS + 1]
+    names = [name for name in numeric_variables(draws) if draws[name].dtype.kind == "f"]
+    variables = [np.asarray(flatten(draws[name])[rows.ravel()], float) for name in names]
+    variables = [x for x in variables if np.isfinite(x).all()]
+    if not variables or rows.shape[1] <= NEIGHBOURS:
+        return False
+    chain = np.repeat(np.arange(len(rows)), rows.shape[1])
+    scales = [x.reshape(len(x), -1) for x in variables], [unconstrain(x)[0] for x in variables]
+    for columns in scales:
+        by_chain = np.split(np.concatenate(columns, axis=1), len(rows))
+        sparseness = np.concatenate([_neighbour_distance(points) for points in by_chain])
+        if not _rises_with(values[rows.ravel()], sparseness, chain):
+            return False
+    return True
+
+
+def _neighbour_distance(points: Array) -> Array:
+    points = (points - points.mean(axis=0)) / points.std(axis=0).clip(1e-300)
+    products = points @ points.T
+    squared = np.diag(products)[:, None] + np.diag(products) - 2 * products
+    return np.partition(squared, NEIGHBOURS, axis=1)[:, NEIGHBOURS]

@@ -15,36 +15,45 @@ from arviz_multimodal.data.draws import (
     get_variable,
     n_samples,
 )
+from arviz_multimodal.data.weights import share_ess, source_draws, statistics_group
 from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
-from arviz_multimodal.multimodality._mixing import chains_cross, indicator_ess
+from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross, indicator_ess
 from arviz_multimodal.multimodality.subjects import Subjects, numeric_variables
 from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
+from arviz_multimodal.multimodality.weighing._hidden_jacobians import (
+    usual_effect,
+    usual_log_jacobians,
+)
 from arviz_multimodal.multimodality.weighing._jacobians import (
     Transforms,
     check_transform,
     likely_transform,
     log_jacobian,
-    possible_log_jacobians,
 )
+from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing._reciprocal_sampling import (
     FREE_VARS_HINT,
-    Declined,
+    Jacobian,
     check_size,
     estimate_mass,
     free_coordinates,
-    jacobian_effect,
 )
 from arviz_multimodal.multimodality.weighing.log_density import (
+    SUM,
     LogDensity,
     LogDensityLike,
     choose_log_density,
+    has_usable_lp,
 )
 from arviz_multimodal.role import is_opaque
 
-# The draws cannot reveal such bounds, so no check can rule out their Jacobian.
-NO_INTERVALS = (
-    "No free variable has bounds other than 0 or ±1, as a uniform or truncated prior gives. "
-    "To confirm or correct this, name every transform of the sampler's in transforms."
+UNNAMED_TRANSFORMS = (
+    "The sampler's transforms were not named, so the error allows for a Jacobian as large as the "
+    "draws leave room for, such as that of unknown bounds. To remove it, pass model=."
+)
+NO_POTENTIAL = (
+    "The model has no Potential or factor, which log_prior + log_likelihood would omit. "
+    "There is no lp to check that against."
 )
 
 
@@ -87,25 +96,41 @@ class Scales:
         return self._density
 
     @property
-    def knows_jacobian(self) -> bool:
-        return self.transforms is not None or self.density.jacobian == "absent"
+    def jacobian(self) -> Jacobian:
+        if self.density.source == SUM or (
+            self.density.jacobian == "absent" and not self.transforms
+        ):
+            return "none"
+        return "unknown" if self.transforms is None else "named"
 
     def weigh(self, subjects: Subjects, label: Array) -> Weights:
-        share = np.bincount(label) / len(label)
+        settled = label[label != UNSETTLED]
+        share = np.bincount(settled) / len(settled)
         if len(share) == 1:
             return Weights(share, np.zeros(1), "single mode")
+        stats = self.context.sampled(statistics_group(self.context.group))
+        if (origin := source_draws(stats)) is not None:
+            error = np.sqrt(share * (1 - share) / share_ess(label, origin))
+            return Weights(share, error, "weighted share")
         if chains_cross(label, subjects.chain):
             return Weights(share, np.sqrt(share * (1 - share) / indicator_ess(label)), "share")
         source = "none" if self.density.values is None else self.density.source
         try:
             mass, error = self._from_density(subjects, label)
         except Declined as declined:
-            reason = f"Chains rarely cross between modes, and no mass was estimated: {declined}."
+            reason = (
+                f"Chains rarely cross between modes, and no mass was estimated: {declined}. "
+                "To weigh the modes with the model's own density, pass model=."
+            )
             return Weights(
                 share * np.nan, share * np.nan, "none", source, reason, declined.outweighed
             )
-        assumes = "" if self.knows_jacobian else NO_INTERVALS
-        return Weights(mass, error, "log density", source, assumes=assumes)
+        return Weights(mass, error, "log density", source, assumes=self._assumption())
+
+    def _assumption(self) -> str:
+        if self.density.source == SUM and not has_usable_lp(self.context):
+            return NO_POTENTIAL
+        return UNNAMED_TRANSFORMS if self.jacobian == "unknown" else ""
 
     def _from_density(self, subjects: Subjects, label: Array) -> tuple[Array, Array]:
         if self.density.values is None:
@@ -113,17 +138,19 @@ class Scales:
         if {*self.context.coords} - {*SAMPLE_DIMS}:
             raise Declined("coords leaves out parameters that the log density depends on")
         _check_copies(subjects, label, self.density.values)
+        kept = label != UNSETTLED
         raw = self._free_variables(label)
         aligned = raw | {
             name: subjects.entries[name].reshape(values.shape).astype(float)
             for name, values in raw.items()
             if name in subjects.entries and _keeps_volume(subjects, name)
         }
-        included, doubts = self._jacobian(raw)
-        free = free_coordinates(aligned, label)
-        density = self.density.values - included
-        mass, error = estimate_mass(free, density, label, subjects.chain, self.context.rng())
-        return mass, np.hypot(error, jacobian_effect(mass, label, doubts))
+        included, doubts = self._log_jacobian(raw, kept)
+        density = (self.density.values - included)[kept]
+        free = free_coordinates({name: x[kept] for name, x in aligned.items()}, label[kept])
+        rng, chain = self.context.rng(), subjects.chain[kept]
+        mass, error = estimate_mass(free, density, self.jacobian, label[kept], chain, rng)
+        return mass, np.hypot(error, usual_effect(mass, label[kept], doubts))
 
     def _free_variables(self, label: Array) -> dict[str, Array]:
         """Raw draws of the continuous parameters. Only free ones have a ``log_prior``."""
@@ -133,7 +160,7 @@ class Scales:
         sampled = (n for n in numeric_variables(draws) if not was_drawn_afterwards(draws[n]))
         names = names or [name for name in sampled if name != self.density.source]
         if (size := sum(draws[name].size for name in names) // n_samples(draws)) > 1000:
-            check_size(size, int(np.bincount(label).min()))
+            check_size(size, int(np.bincount(label[label != UNSETTLED]).min()))
         found = {}
         for name in names:
             values = np.asarray(flatten(draws[name]), float)
@@ -141,17 +168,21 @@ class Scales:
                 raise Declined(f"{name!r} is not finite; {FREE_VARS_HINT}")
             if (values % 1 != 0).any():
                 found[name] = values
-            elif any(np.ptp(values[label == mode], axis=0).any() for mode in np.unique(label)):
+            elif any(
+                np.ptp(values[label == mode], axis=0).any() for mode in range(label.max() + 1)
+            ):
                 raise Declined(
                     f"{name!r} is discrete; if the log density sums over it, leave it out of "
                     "free_vars"
                 )
         return found
 
-    def _jacobian(self, raw: Mapping[str, Array]) -> tuple[Array, dict[str, list[Array]]]:
+    def _log_jacobian(
+        self, raw: Mapping[str, Array], kept: Array
+    ) -> tuple[Array, dict[str, list[Array]]]:
         """The Jacobian term taken to be in the density, and by variable how that may be wrong."""
         included = np.zeros(n_samples(self.context.draws))
-        if self.density.source == "log_prior + log_likelihood":
+        if self.jacobian == "none":
             return included, {}
         for name, transform in (self.transforms or {}).items():
             included += log_jacobian(
@@ -162,14 +193,14 @@ class Scales:
                     f"{name!r} has draws on or outside the bounds of its transform {transform!r}. "
                     "Name the transform that the sampler used."
                 )
-        if self.knows_jacobian:
+        if self.jacobian == "named":
             return included, {}
         doubts = {}
         for name, values in raw.items():
             guess = likely_transform(values) if self.density.jacobian == "likely" else None
-            term = log_jacobian(values, guess)
-            doubts[name] = [term - other for other in possible_log_jacobians(values)]
-            included += term
+            included += (term := log_jacobian(values, guess))
+            largest = max((x[0].size for other, x in raw.items() if other != name), default=0)
+            doubts[name] = [term[kept] - x for x in usual_log_jacobians(values[kept], largest)]
         return included, doubts
 
 
@@ -189,7 +220,7 @@ def _check_copies(subjects: Subjects, label: Array, log_density: Array) -> None:
             raise Declined(f"the volume that {kind}'s symmetry sweeps is not known")
     if subjects.is_aligned:
         orientation = orientations(subjects.transforms(), len(label))
-        for rows in (label == mode for mode in np.unique(label)):
+        for rows in (label == mode for mode in range(label.max() + 1)):
             if not densest_copies(log_density[rows], orientation[rows], subjects.chain[rows]).all():
                 raise Declined("the symmetry is only approximate; name the variables, not the role")
 
@@ -201,8 +232,8 @@ def heaviest_first(label: Array, weights: Weights, scales: Scales) -> Array:
     """
     if not np.isnan(weights.mass).any():
         return np.argsort(-weights.mass, kind="stable")
-    count = np.bincount(label)
-    density = scales.density.values
-    height = np.zeros(len(count)) if density is None else np.bincount(label, density) / count
+    kept = label != UNSETTLED
+    count, density = np.bincount(label[kept]), scales.density.values
+    height = 0 * count if density is None else np.bincount(label[kept], density[kept]) / count
     outweighed = np.zeros(len(count)) if weights.outweighed is None else weights.outweighed
     return np.lexsort((-height, -count, outweighed))
