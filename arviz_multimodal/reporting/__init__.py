@@ -1,0 +1,1 @@
+"""Tables of a result, and the choice of draws that tables and plots share."""
