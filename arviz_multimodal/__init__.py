@@ -10,6 +10,8 @@ from arviz_multimodal.examples import load_example
 from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  (registers it)
 from arviz_multimodal.factors.aligning import align_loadings
 from arviz_multimodal.factors.loading_intervals import summarize_loadings
+from arviz_multimodal.geometry import angles as _angles  # noqa: F401  (registers it)
+from arviz_multimodal.geometry import points as _points  # noqa: F401  (registers it)
 from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
 from arviz_multimodal.mixtures.classification import membership, mixture_density
 from arviz_multimodal.mixtures.cluster_parameters import clusters
@@ -40,7 +42,15 @@ from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.reordering import reorder
 from arviz_multimodal.resampling import resample
-from arviz_multimodal.roles import Allocation, Components, Factorization, Loadings, Role
+from arviz_multimodal.roles import (
+    Allocation,
+    Components,
+    Factorization,
+    Loadings,
+    Periodic,
+    Positions,
+    Role,
+)
 from arviz_multimodal.suggestion.suggesting import suggest_roles
 from arviz_multimodal.summary import summarize
 from arviz_multimodal.symmetry import Symmetry, Transform
@@ -54,6 +64,8 @@ __all__ = [
     "Loadings",
     "Model",
     "MultimodalWarning",
+    "Periodic",
+    "Positions",
     "Role",
     "Symmetry",
     "TooLargeError",

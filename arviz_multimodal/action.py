@@ -1,7 +1,8 @@
 """`Action`: a symmetry, and the variables that follow it."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,19 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
     as_names,
+    check_dims,
     event_dims,
     is_sampled,
 )
 from arviz_multimodal.data.label_spelling import read_spelling
-from arviz_multimodal.errors import check_choice
+from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.symmetry import Reach, Symmetry, Transform
 from arviz_multimodal.symmetry._group import Recorded
-from arviz_multimodal.symmetry._ways import WAYS, Way
+from arviz_multimodal.symmetry._separately import Separately, apart
+from arviz_multimodal.symmetry._ways import IMPLYING, WAYS, Way
 
 Point = dict[str, Array]
 Follower = Callable[[Transform, Array], Array]
@@ -37,11 +42,18 @@ class Action:
     follows : dict
         Each variable's way. ``"along"`` takes the transform along each of its dims among
         ``dims``; ``"unsigned"`` only its permutation; ``"inverse"`` its inverse transpose; and
-        ``"labels"`` holds positions along the axis. The first variable decides the match.
+        ``"labels"`` holds positions along the axis. ``"shares"`` and ``"contrasts"`` are as in
+        `Components`, and a dim of theirs that is one short is listed last in ``dims``. The first
+        variable decides the match.
     excluded : list of str, optional
         Variables that cannot follow, and are left out of the aligned draws without a warning.
     takes_all : bool, default False
         Whether any variable with one of the dims follows ``"along"``, in other groups too.
+
+    Attributes
+    ----------
+    within : tuple of str
+        The dims whose entries each have a transform of their own. `separately` sets them.
 
     Examples
     --------
@@ -57,6 +69,7 @@ class Action:
     follows: Mapping[str, str]
     excluded: tuple[str, ...] = field(default=(), kw_only=True)
     takes_all: bool = field(default=False, kw_only=True)
+    within: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.symmetry, Symmetry):
@@ -65,7 +78,49 @@ class Action:
             raise TypeError("follows must give each variable's way, as in {'x': 'along'}.")
         for way in self.follows.values():
             check_choice("way to follow", way, WAYS)
-        vars(self).update(dims=as_names(self.dims), excluded=as_names(self.excluded))
+        if self.within and not isinstance(self.symmetry, Separately):
+            raise TypeError("Give within as Action(...).separately(draws, within).")
+        vars(self).update({n: as_names(getattr(self, n)) for n in ("dims", "excluded", "within")})
+
+    def separately(self, draws: xr.Dataset, within: Names) -> "Action":
+        """The action with a transform for each entry of these dims, unless just one is selected.
+
+        Its columns are those of all entries, one entry after another, and its symmetry is the
+        product of theirs. So whatever counts, samples or applies elements needs no special case.
+        """
+        dims = tuple(d for d in as_names(within) if d not in draws.coords or draws[d].ndim)
+        if not dims:
+            return self
+        check_dims(draws, dims)
+        if both := {*dims} & {*self.dims, *SAMPLE_DIMS}:
+            raise ValueError(
+                f"within names {listing(sorted(both))}, which is the axis being aligned or a "
+                "sample dim. Name the dim of the groups or clusters."
+            )
+        for name in self.follows:
+            if lacking := [dim for dim in dims if draws[name].dims.count(dim) != 1]:
+                raise ValueError(
+                    f"{name!r} has dims {listing(event_dims(draws[name]))}, but each entry of "
+                    f"{listing(lacking)} has a transform of its own, so it needs that dim once. If "
+                    "it has it under another name, rename that. If the entries share it, they "
+                    "cannot switch apart: drop within, or else leave that variable out."
+                )
+        n_entries = math.prod(draws.sizes[dim] for dim in dims)
+        return replace(self, symmetry=Separately(self.symmetry, n_entries), within=dims)
+
+    @property
+    def n_entries(self) -> int:
+        """How many transforms a draw has."""
+        return self.symmetry.n_blocks if isinstance(self.symmetry, Separately) else 1
+
+    @property
+    def entry_symmetry(self) -> Symmetry:
+        return self.symmetry.each if isinstance(self.symmetry, Separately) else self.symmetry
+
+    def by_entry(self, transform: Transform, draws: xr.Dataset) -> Transform:
+        """With a row for each entry of each draw, whether or not it has that form already."""
+        is_whole = self.n_entries > 1 and transform.size == self.size(draws)
+        return apart(transform, self.n_entries) if is_whole else transform
 
     @property
     def lead(self) -> str:
@@ -80,7 +135,7 @@ class Action:
         return [name for name, way in self.follows.items() if way in ways]
 
     def size(self, draws: xr.Dataset) -> int:
-        return draws.sizes[self.dims[0]] if self.dims else 1
+        return self.n_entries * (draws.sizes[self.dims[0]] if self.dims else 1)
 
     def reach(self, draws: xr.Dataset) -> Reach:
         return self.symmetry.reach(self.size(draws))
@@ -93,16 +148,21 @@ class Action:
         return [axis for axis, dim in enumerate(event_dims(variable), 1) if dim in self.dims]
 
     def can_follow(self, variable: xr.DataArray, way: str) -> bool:
-        """Whether the variable has draws, and an axis if that way needs one."""
-        return is_sampled(variable) and (
-            way == "labels" or not self.dims or bool(self.axes(variable))
-        )
+        """Whether the variable has draws, the dims of ``within``, and an axis if it needs one."""
+        has_axis = way in ("labels", *IMPLYING) or not self.dims or bool(self.axes(variable))
+        return is_sampled(variable) and has_axis and {*self.within} <= {*variable.dims}
 
     def follower(self, variable: xr.DataArray, spelling: Spelling | None = None) -> Follower:
-        """A function that moves the variable's (sample, ...) values. Labels need a spelling."""
-        return partial(
-            _follow, WAYS[self.follows[str(variable.name)]], self.axes(variable), spelling
-        )
+        """A function that moves the variable's (sample, ...) values. Labels need a spelling.
+
+        It takes a transform in the form that `by_entry` gives.
+        """
+        dims, way = event_dims(variable), WAYS[self.follows[str(variable.name)]]
+        rest = [dim for dim in dims if dim not in self.within]
+        axes = [axis for axis, dim in enumerate(rest, 1) if dim in self.dims]
+        follow = partial(_follow, way, axes, spelling)
+        entry_axes = [dims.index(dim) + 1 for dim in self.within]
+        return partial(_follow_by_entry, follow, entry_axes) if entry_axes else follow
 
     def spelling(
         self, name: str, draws: xr.Dataset, workers: Workers, base: int | None = None, **usual: int
@@ -125,6 +185,7 @@ class Action:
 
         def move(point: Point, transform: Transform) -> Point:
             each = transform.rows(np.arange(len(next(iter(point.values())))) % transform.n_rows)
+            each = self.by_entry(each, draws)
             return point | {n: followers[n](each, point[n]) for n in followers.keys() & point}
 
         return move
@@ -132,11 +193,27 @@ class Action:
     def record(self, draws: xr.Dataset) -> dict[str, Any]:
         """As JSON, so that a saved result can be used without the role's class."""
         symmetry = {"name": self.symmetry.name, "finite": self.is_finite(draws)}
+        symmetry |= {"n_entries": self.n_entries} if self.within else {}
         return vars(self) | {"symmetry": symmetry | self.reach(draws)._asdict()}
 
     @classmethod
     def restore(cls, record: Mapping[str, Any]) -> "Action":
-        return cls(**{**record, "symmetry": Recorded(**record["symmetry"])})
+        facts = dict(record["symmetry"])
+        n_entries = facts.pop("n_entries", None)
+        symmetry = Recorded(**facts)
+        return cls(
+            **{**record, "symmetry": Separately(symmetry, n_entries) if n_entries else symmetry}
+        )
+
+
+def _follow_by_entry(
+    follow: Follower, entry_axes: list[int], transform: Transform, values: Array
+) -> Array:
+    """Treat each entry of each draw as a draw."""
+    leading = range(1, 1 + len(entry_axes))
+    values = np.moveaxis(values, entry_axes, leading)
+    moved = follow(transform, values.reshape(-1, *values.shape[leading.stop :]))
+    return np.moveaxis(moved.reshape(values.shape), leading, entry_axes)
 
 
 def _follow(

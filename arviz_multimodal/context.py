@@ -1,5 +1,6 @@
 """One call's state: the draws, earlier results and settings that summarizers work from."""
 
+import copy
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
@@ -24,7 +25,7 @@ from arviz_multimodal.data.steps import Step, recorded, storable
 from arviz_multimodal.data.weights import warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
-from arviz_multimodal.role import Role, actions_of, complete, is_opaque, only_partitions
+from arviz_multimodal.role import Role, actions_of, complete, in_order, is_opaque, only_partitions
 
 DEFAULT_SEED = 0
 
@@ -80,7 +81,7 @@ class Context:
         self.coords = dict(settings.get("coords") or {})
         whole = with_sample_dims(self.ledger.groups[self.group], self.sample_dims)
         check_dims(whole, self.coords)
-        self.draws = select(whole, self.coords)
+        self.draws = self._whole = select(whole, self.coords)
         if n_samples(self.draws) == 0:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
         if not weighted:
@@ -96,6 +97,12 @@ class Context:
     def rng(self) -> np.random.Generator:
         """A new generator from the seed, so that no step depends on those run before it."""
         return np.random.default_rng(self.random_seed)
+
+    def on(self, draws: xr.Dataset, coords: Mapping[str, Any] | None = None) -> "Context":
+        """The running step's context with other values as its draws, cut further by ``coords``."""
+        other = copy.copy(self)
+        other.draws, other.coords = draws, {**self.coords, **(coords or {})}
+        return other
 
     def pick(self, var_name: str | None) -> str:
         """The given variable's name, or that of the only variable."""
@@ -149,21 +156,63 @@ class Context:
 
     def leave_out(self, names: Iterable[str]) -> None:
         """Keep variables that cannot follow the running alignment out of the aligned draws."""
-        self._running[-1].omits += names
+        self._running[-1].omits = list(dict.fromkeys([*self._running[-1].omits, *names]))
 
     def note_overlooked(self, fixes: Mapping[str, str]) -> None:
         """Record variables that should have followed the running alignment, for `diagnose`."""
         self._running[-1].overlooked |= fixes
 
     def unclaimed(self, draws: xr.Dataset) -> xr.Dataset:
-        """Without the variables that other roles, of this call or an earlier one, account for."""
-        step = self._running[-1]
-        others = [o for o in self.ledger.alignments(self.group) if not {*o.axis} & {*step.axis}]
+        """Without the variables that other roles, of this call or an earlier one, account for.
+
+        Those of the alignments that the running one builds on stay, as they may follow both.
+        """
+        step, steps = self._running[-1], self.ledger.alignments(self.group)
+        earlier = [other.role for other in steps if other.key in step.needs]
+        others = [o for o in steps if not {*o.axis} & {*step.axis} and o.role not in earlier]
         claimed = {name for other in others for name in other.subjects}
         for role in self.roles:
-            if not only_partitions(role, self.draws):
-                claimed |= {*role.variables(self.draws)}
+            if complete(role).record() not in earlier and not only_partitions(role, self._whole):
+                claimed |= {*role.variables(self._whole)}
         return draws.drop_vars(claimed - {*step.subjects}, errors="ignore")
+
+    def sharing_roles(self, role: Role) -> tuple[list[Role], list[Role]]:
+        """The call's roles that also move some of a role's variables: before it, and after it."""
+        draws, roles = self._whole, in_order(self.roles)
+        records, own = [other.record() for other in roles], complete(role).record()
+        if own not in records or len(roles) == 1:
+            return [], []
+        names, position = {*role.variables(draws)}, records.index(own)
+        sharing = [
+            (place, other)
+            for place, other in enumerate(roles)
+            if records[place] != own and other.action(draws) and names & {*other.variables(draws)}
+        ]
+        return [r for p, r in sharing if p < position], [r for p, r in sharing if p > position]
+
+    def build_on(self, role: Role) -> list[Step]:
+        """The alignments that move some of the running one's variables before it does."""
+        step, (before, after) = self._running[-1], self.sharing_roles(role)
+        later = [other.record() for other in after]
+        self.ledger.drop(
+            other.key
+            for other in self.ledger.alignments(self.group)
+            if other.role in later
+            or (_are_rivals(other, step) and other.key not in self._made_here)
+        )
+        for other in before:
+            if other.record() not in [done.role for done in self.ledger.alignments(self.group)]:
+                self.apply(other, other.aligner)
+        found = [
+            other
+            for other in self.ledger.alignments(self.group)
+            if other.actions
+            and {*other.subjects} & {*step.subjects}
+            and other.source == step.source
+            if not _are_rivals(other, step)
+        ]
+        self.depend_on(found)
+        return found
 
     def apply(self, role: Role, summarizer: str, /, **options: Any) -> Outputs:
         """Run a registered summarizer and add its results, replacing those of an earlier run."""
@@ -278,15 +327,16 @@ class Context:
         for other in self.ledger.alignments():
             if self.ledger.is_foreign(other):
                 continue
-            if {*other.axis} & {*step.axis} and other.key not in self._made_here:
+            overwritten = moved & {*other.writes[other.aligned_group]}
+            if _are_rivals(other, step) and other.key not in self._made_here:
                 self.ledger.drop([other.key])
-            elif {*other.axis} & {*step.axis} or moved & {*other.writes[other.aligned_group]}:
-                raise _rivals_error(other, step)
             elif other.source != step.source:
                 raise ValueError(
                     f"{listing(other.subjects)} were aligned on other draws. Use the same group "
                     "and coords for both alignments, or start from data without the earlier one."
                 )
+            elif _are_rivals(other, step) or (overwritten and other.key not in step.needs):
+                raise _rivals_error(other, step)
         self.ledger.add(step, outputs)
         aligned = self.ledger.groups[self.aligned_group]
         steps = self.ledger.alignments(self.group)
@@ -295,9 +345,15 @@ class Context:
         opaque = [role for role in self.roles if is_opaque(role, self.draws)]
         omitted = {name for role in opaque for name in role.variables(self.draws)} - written
         omitted |= {name for other in steps for name in other.omits}
+        # What a replaced alignment shared with an earlier one went with it.
+        followers = {name for other in steps if other.actions for name in other.subjects}
+        omitted |= followers - (written & {*aligned})
         kept = [name for name in {**self.draws, **aligned} if name not in omitted]
         raw = self.draws[[name for name in kept if name not in written]].drop_encoding()
         self.ledger.groups[self.aligned_group] = aligned.assign(raw.data_vars)[kept]
+        for other in steps:
+            names = [name for name in other.writes[self.aligned_group] if name not in omitted]
+            self.ledger.amend(other, writes=other.writes | {self.aligned_group: names})
 
 
 class _WatchedGroups(Mapping[str, xr.Dataset]):
@@ -339,11 +395,14 @@ def _with_defaults(name: str, function: Summarizer, options: Mapping[str, Any]) 
     return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(options)
 
 
+def _are_rivals(first: Step, second: Step) -> bool:
+    return bool({*first.axis} & {*second.axis})
+
+
 def _rivals_error(first: Step, second: Step) -> ValueError:
     shared = {*first.subjects} & {*second.subjects} or {*first.axis} & {*second.axis}
     return ValueError(
         f"Two roles both act on {listing(sorted(shared))}, and their symmetries cannot be removed "
         "one after the other. If they are one symmetry, give one role with all its dims and "
-        "linked variables. Otherwise exclude what they share, or align one, select a single "
-        "component from the aligned draws, and align that."
+        "linked variables. Otherwise give their axes different names, or keep one of them."
     )

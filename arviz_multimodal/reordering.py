@@ -16,6 +16,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.ledger import Ledger, steps_of
 from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.errors import listing
+from arviz_multimodal.symmetry._ways import IMPLYING
 
 RAW_GROUPS = ("representative", "_reweighted")  # results that hold draws as they were sampled
 
@@ -92,6 +93,7 @@ def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names
     was_named = not labels.equals(context.draws.get_index(action.name))
     dims = [*action.dims, f"{action.name}_bis"]
     renaming = Renaming(dims, order, labels, _names(names, labels, order, was_named), stored.base)
+    done: set[tuple[str, str]] = set()  # roles that compose write the same variables
     for step in _dependents(ledger, own):
         of_aligned = step.source["group"] == own.aligned_group
         if of_aligned:
@@ -99,7 +101,8 @@ def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names
         for group, written in step.writes.items():
             if of_aligned or not group.endswith(RAW_GROUPS):
                 dataset = ledger.groups[group]
-                present = [name for name in written if name in dataset]
+                present = [n for n in written if n in dataset and (group, n) not in done]
+                done |= {(group, name) for name in present}
                 moved = {n: _followed(dataset[n], group, step, stored, renaming) for n in present}
                 dataset = renaming.named(dataset.assign({n: v.variable for n, v in moved.items()}))
                 ledger.groups[group] = dataset
@@ -131,6 +134,8 @@ def _followed(
         step.summarizer == "cluster_components" and step.subjects[0] in allocations
     ):
         return renaming.labels(variable)
+    if holds_draws and name in action.following(*IMPLYING):
+        return renaming.implying(variable, action.follows[name])
     return renaming.columns(variable)
 
 

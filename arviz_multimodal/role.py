@@ -2,7 +2,7 @@
 
 import argparse
 from abc import ABC
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol
 
 import xarray as xr
@@ -16,6 +16,7 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.steps import describe
 from arviz_multimodal.errors import listing
+from arviz_multimodal.invariants import invariants
 
 
 class Results(Protocol):
@@ -42,6 +43,8 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         The summarizers that `summarize` runs, in order. None is all that are registered.
     aligner : str
         The summarizer that aligns the draws.
+    aligns_last : bool
+        Whether it is aligned after the call's other roles, in whatever order they are given.
     unlisted_fix : str
         What to tell a user whose role leaves out a variable along its axis.
 
@@ -63,6 +66,7 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
 
     defaults: ClassVar[tuple[str, ...] | None] = None
     aligner: ClassVar[str] = "align"
+    aligns_last: ClassVar[bool] = False
     unlisted_fix: ClassVar[str] = "Add it to what follows the role's action."
 
     @classmethod
@@ -90,6 +94,14 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     def comparable(self, context: Results) -> xr.Dataset:
         """Their draws with the symmetry removed, so that plain distances make sense."""
         return context.results(self, self.aligner)[context.aligned_group]
+
+    def invariants(self, draws: xr.Dataset, name: str, dims: Sequence[str]) -> xr.DataArray | None:
+        """What a variable says that the symmetry cannot change, or None if nothing is known.
+
+        A role that is aligned earlier, along ``dims``, is matched on this.
+        """
+        action = self.action(draws)
+        return action and invariants(action, draws, name, dims)
 
     def partitions(self, draws: xr.Dataset) -> list[str]:
         """The variables that hold cluster labels, which are compared as partitions."""
@@ -157,6 +169,11 @@ class _Adopted(Role):
 def complete(role: Any) -> Role:
     """The role, with every method of `Role`."""
     return role if Role in type(role).__mro__ else _Adopted(role)
+
+
+def in_order(roles: Iterable[Any]) -> list[Role]:
+    """The roles, completed, in the order in which they are aligned."""
+    return sorted(map(complete, roles), key=lambda role: role.aligns_last)
 
 
 def actions_of(role: Any, draws: xr.Dataset) -> list[tuple[Role, Action]]:

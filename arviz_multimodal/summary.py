@@ -101,7 +101,7 @@ def _plan(
     joint = Joint(tuple(given))
     stated = [name for r in given if only_partitions(r, draws) for name in r.variables(draws)]
     implied = [Allocation(name) for name in joint.partitions(draws) if name not in stated]
-    parts = [*given, *implied, joint]
+    parts = [*sorted(given, key=lambda role: complete(role).aligns_last), *implied, joint]
     for name in using or ():
         known = [name for part in parts for name in summarizers_for(part)]
         if name not in known:

@@ -117,16 +117,6 @@ def test_independent_alignments_compose_and_a_rerun_replaces_only_its_own(raw):
     assert "modes" not in syn.groups(azm.relabel(together, "j"))
 
 
-def test_symmetries_that_share_a_variable_are_refused(raw):
-    raw["W"] = raw.mu * syn.factors().W
-    loadings = azm.Loadings("W", "factor", symmetry="sign")
-    with pytest.raises(ValueError, match=r"both act on 'W'|mixture of factor analysers"):
-        azm.summarize(raw, syn.components(), loadings)
-    raw["blocks"] = raw.sigma + syn.mixture(3)[0].mu.rename(k="j")
-    with pytest.raises(ValueError, match="both act on 'blocks'"):
-        azm.relabel(syn.relabel(raw), "j")
-
-
 def test_a_selection_says_what_it_leaves_stale(raw):
     out = azm.summarize(raw, syn.components())
     other = out.sel(chain=[1 - int(out["representative"]["source_chain"])])

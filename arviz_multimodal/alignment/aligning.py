@@ -10,6 +10,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import MAX_SWEEPS, Alignment, Problem
 from arviz_multimodal.alignment._units import item_units
+from arviz_multimodal.alignment.composing import composing
 from arviz_multimodal.alignment.following import (
     Spellings,
     moved_variables,
@@ -31,9 +32,11 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.registry import register
 from arviz_multimodal.role import Role, complete, variables_along
+from arviz_multimodal.symmetry._ways import IMPLYING
 
 
 @register(Role, "align")
+@composing
 def _align(context: Context, role: Role) -> Outputs:
     """Match the action's first variable to its iterated mean, by squared distance."""
     if (action := complete(role).action(context.draws)) is None:
@@ -72,7 +75,9 @@ def check_draws(context: Context, action: Action, *, absent: bool = False) -> Ar
             "each raw draw. Align first, then select from the aligned draws."
         )
     only_permutes = action.reach(context.draws).only_permutes
-    variables = [context.draws[name] for name, way in action.follows.items() if way != "labels"]
+    variables = [context.draws[name] for name in action.following("along", "unsigned", "inverse")]
+    for name in action.following(*IMPLYING):
+        check_finite(context.draws[name])
     for variable in variables:
         kind = variable.dtype.kind
         if (kind == "f" and not absent) or (kind not in "biuf" and not only_permutes):
@@ -104,7 +109,7 @@ def aligned_groups(
     aligned |= rescaled(action, aligned, rescaling or {}, context.workers)
     stuck = _leave_out_unlisted(context, action, role.unlisted_fix)
     # A variable that was moved may have a second such axis under another name.
-    done = [*stuck, *action.following("labels"), *([] if action.dims else aligned)]
+    done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
     others = context.unclaimed(draws.assign(aligned).drop_vars(done))
     context.note_overlooked(warn_of_omissions(others, action, transform, role.advice))
 

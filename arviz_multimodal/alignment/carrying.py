@@ -3,12 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.following import moved_variables, rescaled
-from arviz_multimodal.alignment.naming import Renaming
 from arviz_multimodal.alignment.omissions import warn_of_omissions
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
@@ -26,6 +24,7 @@ from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.symmetry._ways import IMPLYING
 
 ARGUMENTS = {"labels": "allocation", "along": "linked", "unsigned": "unsigned"}  # by way
 DENSITY_GROUPS = ("log_prior", "log_likelihood")
@@ -118,10 +117,11 @@ def _apply_alignment(context: Context, role: Joint, *, name: str, **extra: tuple
         for variable in extra[argument]:
             get_variable(draws, variable)
     for stored in alignments:
+        draws = _in_stored_order(draws, context.draws, stored.action, name)
+    for stored in alignments:
         further = {n: w for w, arg in ARGUMENTS.items() for n in extra[arg] if _takes(stored, w)}
         if f"{stored.action.name}_correlation" in stored.group:  # oblique, so scores take the dual
             further |= dict.fromkeys({*extra["linked"]} - {stored.action.lead}, "inverse")
-        draws = _in_stored_order(draws, context.draws, stored.action, name)
         draws = _follow(context, stored, draws, further, name in DENSITY_GROUPS)
     return {f"{name}_aligned": draws.drop_attrs(deep=False)}
 
@@ -130,12 +130,14 @@ def _takes(stored: StoredAlignment, way: str) -> bool:
     """Whether further variables could follow this alignment in that way."""
     if way == "labels":
         return stored.action.reach(stored.group).only_permutes
-    return not stored.action.takes_all
+    reach = stored.action.reach(stored.group)
+    return not stored.action.takes_all and (reach.permutes or reach.flips)
 
 
 def _in_stored_order(draws: xr.Dataset, raw: xr.Dataset, action: Action, name: str) -> xr.Dataset:
     """A transform moves positions, so the group's columns must stand as the raw draws' do."""
-    for dim in {*action.dims} & {*draws.dims} & {*raw.dims}:
+    moves = {*action.dims} & {*draws.dims} or {*action.follows} & {*draws}
+    for dim in {*action.dims, *action.within} & {*draws.dims} & {*raw.dims} if moves else ():
         own, wanted = draws.get_index(dim), raw.get_index(dim)
         if len(own) != len(wanted):
             raise ValueError(f"The group must have size {len(wanted)} along {dim!r}.")
@@ -159,13 +161,17 @@ def _follow(
     densities: bool,
 ) -> xr.Dataset:
     """The group after one stored alignment."""
-    action, transform, workers = stored.action, stored.transform, context.workers
+    action, transform, workers = stored.action, stored.by_entry, context.workers
     on_axis = variables_along(draws, action.dims)
     named = {**action.follows, **further}
+    # Shares and contrasts may lie along a dim that is one short, which nothing else can follow.
+    short = [dim for dim in action.dims if draws.sizes.get(dim, transform.size) != transform.size]
+    whole = [name for name in on_axis if name not in variables_along(draws, short)]
     if densities:
-        named = {} if action.reach(stored.group).mixes else dict.fromkeys(on_axis, "unsigned")
+        whole = [name for name in whole if name not in action.following(*IMPLYING)]
+        named = {} if action.reach(stored.group).mixes else dict.fromkeys(whole, "unsigned")
     elif action.takes_all:
-        named = dict.fromkeys(on_axis, "along") | named
+        named = dict.fromkeys(whole, "along") | named
     follows = {
         name: way
         for name, way in named.items()
@@ -189,25 +195,16 @@ def _follow(
             "so it is left out. If it is not a log density, list it in linked or unsigned."
         )
     draws = draws.drop_vars([*stuck, *action.excluded], errors="ignore")
-    if not densities:
+    if not densities and not action.within:
         warn_of_omissions(
             draws.drop_vars(list(follows)), action, transform, partial(_advice, action)
         )
-    return _with_stored_names(draws, context.draws, stored, list(spellings))
-
-
-def _with_stored_names(
-    draws: xr.Dataset, raw: xr.Dataset, stored: StoredAlignment, allocations: list[str]
-) -> xr.Dataset:
-    """The aligned columns may have been given names, which the raw ones lack."""
-    dims = stored.action.dims
-    if not dims or (old := raw.get_index(dims[0])).equals(new := stored.group.get_index(dims[0])):
-        return draws
-    renaming = Renaming(dims, np.arange(len(old)), old, new, stored.base)
-    return renaming.named(draws.assign({n: renaming.labels(draws[n]) for n in allocations}))
+    return stored.with_names(draws, context.draws, list(spellings))
 
 
 def _advice(action: Action, name: str, way: str, dims: tuple[str, ...]) -> str:
+    if way in IMPLYING:
+        return f"give it the name that the role lists in {way}"
     fixes = [f"rename {listing(dims)} to {action.name!r}"] if dims else []
     if way == "labels" or not action.takes_all:
         fixes.append(f"pass {ARGUMENTS[way]}={name!r}")

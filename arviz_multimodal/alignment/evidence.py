@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import xarray as xr
@@ -13,8 +13,10 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data._convergence import ess
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_samples
 from arviz_multimodal.symmetry import Reach, Transform
+from arviz_multimodal.symmetry._ways import SUM_TOLERANCE, WAYS
 
 SAMPLE_DRAWS = 1000
+FEW_DRAWS = 32
 SAMPLE_ENTRIES = 1 << 22
 STANDARD_ERRORS = 4.0
 ESS_ENTRIES = 5
@@ -28,7 +30,7 @@ class Evidence:
     """One way in which a variable could follow a transform, and what that does to its spread."""
 
     name: str
-    way: str  # "along", "unsigned" or "labels"
+    way: str  # as in `Action`
     dims: tuple[str, ...]
     remaining: float  # the spread after, as a share of the spread before
     follows: bool  # whether that fall is beyond chance
@@ -65,7 +67,10 @@ def best_evidence(
         if variable.sizes[dim] == transform.size and dim not in aligned_dims
     ]
     may_be_labels = reach.only_permutes and dims and not {*dims} & {*aligned_dims}
-    if not (axes or not has_axis or (may_be_labels and _whole(flatten(variable), 1))):
+    may_imply = reach.only_permutes and has_axis and variable.dtype.kind == "f"
+    done = [axis for axis, dim in enumerate(dims, start=1) if dim in aligned_dims]
+    implying = _implying(variable, transform, done) if may_imply else []
+    if not (axes or not has_axis or implying or (may_be_labels and _whole(flatten(variable), 1))):
         return None
     rows = sample_rows(variable)
     values, transform = np.asarray(flatten(variable)[rows], float), transform.rows(rows)
@@ -73,13 +78,19 @@ def best_evidence(
         return None
     values = np.nan_to_num(values)  # absent components
     found = []
-    for way, chosen, after in _ways(values, axes if has_axis else None, transform, reach):
-        names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen))
+    raw = transform.inverse().move(values, done) if implying and done else values
+    trials = chain(
+        _ways(values, axes if has_axis else None, transform, reach),
+        ((way, own, WAYS[way](transform, raw, own)) for way, own in implying),
+    )
+    for way, chosen, after in trials:
+        names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen if axis not in done))
         spreads = deviations(values), deviations(after)
         change = _change(*spreads, LARGE_FALL)
         if not change[1] and _change(*spreads, CHANCE_FALL / len(values))[1]:
             change = _change(*spreads, CHANCE_FALL / _effective_size(after))
-        found.append(Evidence(str(variable.name), way, names, *change))
+        if way != "contrasts" or change[1]:  # which any variable could be
+            found.append(Evidence(str(variable.name), way, names, *change))
     if may_be_labels and (codes := _as_codes(values, transform.size)):
         before = disagreements(codes[0], transform.size)
         for labels in codes:
@@ -87,6 +98,30 @@ def best_evidence(
             change = _change(before, after, LARGE_FALL)
             found.append(Evidence(str(variable.name), "labels", (), *change))
     return min(found, key=lambda evidence: evidence.remaining, default=None)
+
+
+def _implying(
+    variable: xr.DataArray, transform: Transform, done: list[int]
+) -> list[tuple[str, list[int]]]:
+    """Along which axes a few draws could be shares or contrasts. ``done`` have been moved."""
+    size, shape = transform.size, flatten(variable).shape
+    if size != 2 and not {size, size - 1} & {*shape[1:]}:
+        return []
+    rows = spaced_rows(transform.n_rows, FEW_DRAWS)
+    values = np.asarray(flatten(variable)[rows], float)
+    if done and {shape[axis] for axis in done} != {size}:
+        return []
+    values = transform.rows(rows).inverse().move(values, done) if done else values
+    found, axes = [], range(1, len(shape))
+    for axis in axes:
+        if shape[axis] == size and not values.take(0, axis).any():
+            found.append(("contrasts", [*(a for a in done if a != axis), axis]))
+    short = [[axis] for axis in axes if shape[axis] == size - 1 > 1 and axis not in done]
+    for own in [[]] if size == 2 and not done else short:
+        found.append(("contrasts", [*done, *own]))
+        if values.min() >= 0 and values.sum(tuple(own)).max() <= 1 + SUM_TOLERANCE:
+            found.append(("shares", [*done, *own]))
+    return found
 
 
 def _ways(

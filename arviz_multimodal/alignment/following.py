@@ -27,7 +27,7 @@ def moved_variables(
     action: Action, draws: xr.Dataset, transform: Transform, spellings: Spellings, workers: Workers
 ) -> dict[str, xr.DataArray]:
     """Each of the action's variables after the transform. Those that are lazy stay so."""
-    moved = {}
+    moved, transform = {}, action.by_entry(transform, draws)
     for name, way in action.follows.items():
         variable = draws[name]
         own = transform.unsigned() if way in ("unsigned", "labels") else transform
@@ -65,10 +65,11 @@ def _moved(
     elif dtype.kind == "U":
         dtype = np.dtype(object)  # a longer label may move in
     task = partial(_move_block, follower, list(transform.parts))
-    arrays = [values, *transform.parts.values()]
+    arrays = [values, *(p.reshape(len(values), -1, *p.shape[1:]) for p in transform.parts.values())]
     result = convert(task, arrays, values.shape[1:], dtype, workers, f"Moving {variable.name}")
     return unflatten(result.astype(str) if values.dtype.kind == "U" else result, variable)
 
 
 def _move_block(follower: Follower, names: list[str], values: Array, *parts: Array) -> Array:
-    return follower(Transform(**dict(zip(names, parts, strict=True))), values)
+    by_entry = (part.reshape(-1, *part.shape[2:]) for part in parts)
+    return follower(Transform(**dict(zip(names, by_entry, strict=True))), values)

@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.symmetry import Transform
+from arviz_multimodal.symmetry._ways import WAYS
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,15 @@ class Renaming:
         """The variable in the new order. Its coordinates name places, and so stay put."""
         values = variable.data
         for axis, dim in enumerate(variable.dims):
-            if dim in self.dims and dim not in unmoved:
+            if dim in self.dims and dim not in unmoved and variable.shape[axis] == len(self.order):
                 values = values[(slice(None),) * axis + (self.order,)]
         return variable.copy(deep=False, data=values)
+
+    def implying(self, variable: xr.DataArray, way: str) -> xr.DataArray:
+        """Shares or contrasts in the new order."""
+        axes = [axis for axis, dim in enumerate(variable.dims, 1) if dim in self.dims]
+        moved = WAYS[way](Transform.permuting(self.order[None]), variable.values[None], axes)
+        return variable.copy(deep=False, data=moved[0])
 
     def labels(self, variable: xr.DataArray) -> xr.DataArray:
         """An allocation in the new labels. Any that names no column stays as it is."""
@@ -52,6 +60,5 @@ class Renaming:
     def named(self, dataset: xr.Dataset) -> xr.Dataset:
         if self.new.equals(self.old):
             return dataset
-        return dataset.assign_coords(
-            {d: np.array(self.new.tolist()) for d in self.dims if d in dataset.dims}
-        )
+        dims = [dim for dim in self.dims if dataset.sizes.get(dim) == len(self.new)]
+        return dataset.assign_coords({dim: np.array(self.new.tolist()) for dim in dims})

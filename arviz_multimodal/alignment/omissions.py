@@ -8,8 +8,10 @@ import xarray as xr
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence
+from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.symmetry import Transform
+from arviz_multimodal.symmetry._ways import SUM_TOLERANCE
 
 Advice = Callable[[str, str, tuple[str, ...]], str]  # as `Role.advice`
 
@@ -41,6 +43,10 @@ def warn_of_omissions(
             )
     # Draws that never switch show nothing, yet putting them in the usual order still moves them.
     untested = [evidence for evidence in candidates if not evidence.follows]
+    if action.following("shares") or any(
+        _is_simplex(draws[n], action) for n in action.follows if n in draws
+    ):
+        untested = [evidence for evidence in untested if evidence.way != "shares"]
     if untested and _moves_all_draws_alike(transform):
         warn(
             "These draws hardly switch, but they were moved into the standard "
@@ -50,8 +56,20 @@ def warn_of_omissions(
     return {evidence.name: fix(evidence) for evidence in candidates if evidence.follows}
 
 
+def _is_simplex(variable: xr.DataArray, action: Action) -> bool:
+    """Whether it holds the components' weights, so that no other variable is likely to."""
+    if variable.dtype.kind != "f":
+        return False
+    first = np.asarray(flatten(variable)[:1])
+    return any(
+        np.allclose(np.nansum(first, axis), 1, 0, SUM_TOLERANCE) for axis in action.axes(variable)
+    )
+
+
 def _keeping_lengths(transform: Transform) -> Transform:
     """The nearest rigid transform. One that shrinks would narrow any variable at all."""
+    if transform.shift is not None:  # points keep their size on the whole
+        return transform
     if transform.rotation is None:
         return Transform(transform.permutation, transform.sign)
     matrices = transform.rotation

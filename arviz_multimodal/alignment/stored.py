@@ -7,25 +7,37 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.following import moved_variables, read_spellings, rescaled
+from arviz_multimodal.alignment.naming import Renaming
 from arviz_multimodal.data.draws import flatten, per_draw
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.symmetry import Transform
+from arviz_multimodal.symmetry._separately import side_by_side
 
 
 def labelled_parts(
     action: Action, parts: Mapping[str, Array], draws: xr.Dataset
 ) -> dict[str, xr.DataArray]:
     """What `Symmetry.store` gives, along the chains, the draws and the action's axis."""
+    entries = [draws.sizes[dim] for dim in action.within]
+
+    def named(values: Array, *dims: str) -> xr.DataArray:
+        shape = (-1, *entries, *values.shape[1 : 1 + len(dims)])
+        return per_draw(values.reshape(shape), draws, *action.within, *dims)
+
     if not action.dims:
-        return {"sign": per_draw(parts["rotation"][:, 0, 0].round().astype(np.int8), draws)}
+        single = {name: parts[name] for name in ("scale", "shift") if name in parts}
+        if "rotation" in parts:
+            single["sign"] = np.sign(parts["rotation"]).astype(np.int8)
+        return {name: named(values) for name, values in single.items()}
     dim, second = action.name, f"{action.name}_bis"
     return {
-        name: per_draw(values, draws, dim)
+        name: named(values, dim)
         if values.ndim == 2
-        else per_draw(values, draws, dim, second).assign_coords({second: draws[dim].values})
+        else named(values, dim, second).assign_coords({second: draws[dim].values})
         for name, values in parts.items()
     }
 
@@ -44,6 +56,26 @@ class StoredAlignment:
     @cached_property
     def transform(self) -> Transform:
         return read_transform(self.action, self.group)
+
+    @cached_property
+    def by_entry(self) -> Transform:
+        """The transform with a row for each entry of ``within`` in each draw, which is smaller."""
+        return _read_by_entry(self.action, self.group)
+
+    def applied(self, draws: xr.Dataset, workers: Workers) -> xr.Dataset:
+        """The draws that it started from, as it left them."""
+        spellings = read_spellings(self.action, draws, workers, self.base)
+        found = moved_variables(self.action, draws, self.by_entry, spellings, workers)
+        moved = draws.assign(found | rescaled(self.action, found, self.rescaling, workers))
+        return self.with_names(moved, draws, self.action.following("labels"))
+
+    def with_names(self, draws: xr.Dataset, raw: xr.Dataset, allocations: list[str]) -> xr.Dataset:
+        """The aligned columns may have been given names, which the raw ones lack."""
+        dims = self.action.dims
+        if not dims or (old := raw.get_index(dims[0])).equals(new := self.group.get_index(dims[0])):
+            return draws
+        renaming = Renaming(dims, np.arange(len(old)), old, new, self.base)
+        return renaming.named(draws.assign({n: renaming.labels(draws[n]) for n in allocations}))
 
     @property
     def rescaling(self) -> dict[str, Array]:
@@ -66,14 +98,28 @@ class StoredAlignment:
 
 def read_transform(action: Action, alignment: xr.Dataset) -> Transform:
     """The transform that an aligner stored for this action."""
+    found = _read_by_entry(action, alignment)
+    return side_by_side(found, action.n_entries) if action.within else found
+
+
+def _read_by_entry(action: Action, alignment: xr.Dataset) -> Transform:
     found = {part: alignment.get(f"{action.name}_{part}") for part in Transform._fields}
-    parts = {part: np.asarray(flatten(v)) for part, v in found.items() if v is not None}
-    return action.symmetry.load(
-        {part: values if action.dims else values[:, None] for part, values in parts.items()}
+    parts = {p: np.asarray(flatten(v, action.within)) for p, v in found.items() if v is not None}
+    n_leading = 1 + len(action.within)
+    return action.entry_symmetry.load(
+        {p: values.reshape(-1, *values.shape[n_leading:] or [1]) for p, values in parts.items()}
     )
 
 
 def stored_alignments(ledger: Ledger, group: str | None = None) -> list[StoredAlignment]:
-    """The alignments, of one group of draws or of any, whose transforms are still there."""
-    found = [(step, ledger.outputs(step)) for step in ledger.alignments(group) if step.actions]
-    return [StoredAlignment(step, outputs["alignment"]) for step, outputs in found if outputs]
+    """The alignments, of one group of draws or of any, whose transforms are still there.
+
+    They are in the order in which they were applied.
+    """
+    found = []
+    for step in ledger.alignments(group):
+        name = step.scoped("alignment")
+        parts = step.writes.get(name, [])
+        if step.actions and parts and {*parts} <= {*ledger.groups.get(name, ())}:
+            found.append(StoredAlignment(step, ledger.groups[name][parts]))
+    return found

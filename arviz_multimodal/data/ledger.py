@@ -181,17 +181,17 @@ class Ledger:
         outputs = {step.scoped(group): dataset for group, dataset in outputs.items()}
         step.writes = {group: list(map(str, ds.data_vars)) for group, ds in outputs.items()}
         for group, dataset in outputs.items():
-            self.groups[group] = self._merged(group, dataset)
+            self.groups[group] = self._merged(group, dataset, group == step.aligned_group)
         self.steps[step.key] = step
         for group in outputs:
             self._stamp(group)
 
-    def amend(self, step: Step, **changes: str) -> None:
+    def amend(self, step: Step, **changes: object) -> None:
         vars(step).update(changes)
         for group in step.writes.keys() & self.groups.keys():
             self._stamp(group)
 
-    def _merged(self, group: str, new: xr.Dataset) -> xr.Dataset:
+    def _merged(self, group: str, new: xr.Dataset, overlays: bool = False) -> xr.Dataset:
         if group not in self.groups:
             return new
         if not self.writers(group):
@@ -201,6 +201,7 @@ class Ledger:
             )
         old = self.groups[group]
         taken = {name for step in self.writers(group) for name in step.writes[group]}
+        taken -= {*new.data_vars} if overlays else set()  # as an alignment does an earlier one
         clashes = {*new.data_vars} & {*taken, *old.dims} | {*new.dims} & taken
         clashes |= {
             dim for dim in {*new.dims} & {*old.dims} if not new[dim].variable.equals(old[dim])

@@ -12,6 +12,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._units import item_units
 from arviz_multimodal.alignment.aligning import aligned_groups, as_table, check_draws
+from arviz_multimodal.alignment.composing import composing
 from arviz_multimodal.alignment.evidence import sample_rows
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
@@ -43,6 +44,7 @@ def align_loadings(
     symmetry: str,
     linked: Names = (),
     unsigned: Names = (),
+    within: Names = (),
     rotation: Any = "varimax",
     oblique: bool = False,
     method: str = "rsp",
@@ -58,7 +60,7 @@ def align_loadings(
     Parameters
     ----------
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
-    var_name, factor_dims, symmetry, linked, unsigned
+    var_name, factor_dims, symmetry, linked, unsigned, within
         As for `Loadings`.
     rotation, oblique
         As for `Loadings`: ``"varimax"``, ``"quartimax"``, ``"principal"``, ``"promax"``,
@@ -101,6 +103,7 @@ def align_loadings(
         symmetry=symmetry,
         linked=linked,
         unsigned=unsigned,
+        within=within,
         rotation=rotation,
         oblique=oblique,
     )
@@ -109,6 +112,7 @@ def align_loadings(
 
 
 @register(Loadings, "align_loadings")
+@composing
 def _align_loadings(
     context: Context,
     role: Loadings,
@@ -231,6 +235,6 @@ def _check_one_matrix(
         raise ValueError(
             f"No one transform per draw aligns all of {variable.name!r}: along one of "
             f"{listing(item_dims)} it seems to hold several loading matrices, as in a mixture of "
-            "factor analysers. Relabel any components first, then select one from the aligned "
-            "draws and align that. If it is one matrix, stack those dims into one."
+            "factor analysers. Pass that dim as within=, after Components if its labels switch. "
+            "If it is one matrix, stack those dims into one."
         )

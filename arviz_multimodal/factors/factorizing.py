@@ -2,6 +2,7 @@
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.aligning import aligned_groups, as_table, check_draws
+from arviz_multimodal.alignment.composing import composing
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.factors._factorizing import DEAD, align_linear, align_scaled
@@ -10,6 +11,7 @@ from arviz_multimodal.roles import Factorization
 
 
 @register(Factorization, "align_factorization")
+@composing
 def _align_factorization(context: Context, role: Factorization) -> Outputs:
     draws, action = context.draws, role.action(context.draws)
     check_draws(context, action)

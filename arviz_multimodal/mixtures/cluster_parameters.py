@@ -91,6 +91,11 @@ def _clusters(
     check_count("n_clusters", n_clusters)
     draws, action = context.draws, role.action(context.draws)
     names = [name for name in action.following("along") if action.axes(draws[name])]
+    if action.within:
+        raise ValueError(
+            f"clusters takes one mixture, but each entry of {listing(action.within)} has its own. "
+            "Select one with coords."
+        )
     if role.allocation is None or not names:
         raise ValueError(
             f"clusters needs variables along {listing(role.dims)}, and a role with allocation=. "

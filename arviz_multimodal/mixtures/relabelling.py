@@ -6,17 +6,20 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._loop import Alignment
 from arviz_multimodal.alignment.aligning import aligned_groups, check_draws
+from arviz_multimodal.alignment.composing import composing, invariant_draws
 from arviz_multimodal.alignment.following import read_spellings
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import Names, as_names
+from arviz_multimodal.data.draws import Names, as_names, flatten
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Components
+from arviz_multimodal.roles.implied import written_in_full
 from arviz_multimodal.symmetry._assignment import CLEAR
 
 MANY_DOUBTFUL = 0.1
@@ -29,6 +32,9 @@ def relabel(
     *,
     allocation: str | None = None,
     exclude: Names = (),
+    shares: Names = (),
+    contrasts: Names = (),
+    within: Names = (),
     method: str = "auto",
     by: Names | None = None,
     probabilities: str | xr.DataArray | None = None,
@@ -46,7 +52,7 @@ def relabel(
     Parameters
     ----------
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
-    dims, allocation, exclude
+    dims, allocation, exclude, shares, contrasts, within
         As for `Components`.
     method : str, default "auto"
         ``"parameters"`` needs nothing more. ``"stephens"`` needs ``probabilities``. ``"ecr"``
@@ -55,8 +61,9 @@ def relabel(
         parameters, and ``"order"`` sorts on one parameter. ``"auto"`` chooses from what it is
         given, and records the choice in the ``method`` attribute.
     by : str or list of str, optional
-        The variables that decide a match of parameters; by default all, in alphabetical order.
-        Every variable with a component dim moves, whether it decides or not.
+        The variables that decide a match of parameters; by default all, in alphabetical order,
+        and then shares and contrasts. Every variable with a component dim moves, whether it
+        decides or not.
     probabilities : DataArray or str, optional
         Classification probabilities, as from `membership`, or their name in the posterior.
     pivot : dict or "best_partition", optional
@@ -85,7 +92,8 @@ def relabel(
     >>> out["posterior_aligned"]["mu"].mean(["chain", "draw"]).values.round()
     array([10., 21., 33.])
     """
-    role = Components(dims, allocation=allocation, exclude=exclude)
+    lists = {"exclude": exclude, "shares": shares, "contrasts": contrasts, "within": within}
+    role = Components(dims, allocation=allocation, **lists)
     return Context(data, settings).run(
         role,
         "relabel",
@@ -99,6 +107,7 @@ def relabel(
 
 
 @register(Components, "relabel")
+@composing
 def _relabel(
     context: Context,
     role: Components,
@@ -111,15 +120,25 @@ def _relabel(
     base: int | None = None,
 ) -> Outputs:
     check_choice("method", method, ["auto", *METHODS])
-    draws, dim, action = context.draws, role.dims[0], role.action(context.draws)
+    draws, action = context.draws, role.action(context.draws)
+    dim = action.name
     present = check_draws(context, action, absent=True)
-    deciding = _deciding_variables(draws, role, as_names(by))
+    plain_draws, plain = _as_plain_mixture(context, role, action)
+    deciding = _deciding_variables(plain_draws, plain, as_names(by))
+    if not as_names(
+        by
+    ):  # the first sets the order, so it should be one that the user sees as it is
+        deciding.sort(
+            key=lambda n: n in role.implying or not {*draws[n].dims} <= {*plain_draws[n].dims}
+        )
     spellings = read_spellings(action, draws, context.workers, base)
     spelling = spellings.get(role.allocation or "")
-    mixture = Mixture(context, role, deciding, spelling, probabilities, pivot, observed, present)
+    mixture = Mixture(
+        context.on(plain_draws), plain, deciding, spelling, probabilities, pivot, observed, present
+    )
     method = mixture.choose_method(by is not None) if method == "auto" else method
     found, position = METHODS[method](mixture)
-    found = found.then(_standard_order(found, mixture))
+    found = found.then(_standard_order(found, mixture, action, draws))
     found = found.among(present)
     _warn_if_doubtful(found, method, draws[dim])
 
@@ -133,6 +152,19 @@ def _relabel(
     return groups
 
 
+def _as_plain_mixture(
+    context: Context, role: Components, action: Action
+) -> tuple[xr.Dataset, Components]:
+    """Draws in which every parameter is simply permuted, with the role that says so."""
+    draws, dims = invariant_draws(context, role), [*role.full_dims(context.draws)]
+    size = context.draws.sizes[dims[0]]
+    for name in role.implying.keys() & draws.keys():
+        dims.append(f"{name}_in_full")
+        draws = draws.assign({name: written_in_full(action, draws[name], dims[-1], size)})
+    draws = draws.assign_coords({dim: context.draws[dim] for dim in dims if dim not in draws.dims})
+    return draws, Components(dims, allocation=role.allocation, exclude=role.exclude)
+
+
 def _deciding_variables(draws: xr.Dataset, role: Components, by: tuple[str, ...]) -> list[str]:
     numeric = [name for name in role.parameters(draws) if draws[name].dtype.kind in "biuf"]
     if unknown := {*by} - {*numeric}:
@@ -143,11 +175,19 @@ def _deciding_variables(draws: xr.Dataset, role: Components, by: tuple[str, ...]
     return list(by or numeric)
 
 
-def _standard_order(found: Alignment, mixture: Mixture) -> Array:
+def _standard_order(found: Alignment, mixture: Mixture, action: Action, raw: xr.Dataset) -> Array:
     """By rising first entry or, if there are no parameters, by falling size."""
     if not mixture.by:
         return np.argsort(-found.mean.sum(axis=0), kind="stable")
-    means = np.ma.masked_invalid(found.transform.move(mixture.first_entry, [1])).mean(axis=0)
+    name, entry, average = mixture.by[0], mixture.first_entry, np.ma.mean
+    if (
+        raw[name].ndim == 3
+        and mixture.context.draws[name].ndim > 3
+        and action.follows[name] == "along"
+    ):
+        # One number that was matched as a point on a circle. Its mean would feel the seam.
+        entry, average = np.asarray(flatten(raw[name])), np.ma.median
+    means = average(np.ma.masked_invalid(found.transform.move(entry, [1])), axis=0)
     return np.argsort(means.filled(np.inf), kind="stable")
 
 

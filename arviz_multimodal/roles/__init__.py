@@ -9,6 +9,8 @@ from arviz_multimodal.roles.components import Components
 from arviz_multimodal.roles.factorization import Factorization
 from arviz_multimodal.roles.joint import Joint
 from arviz_multimodal.roles.loadings import Loadings
+from arviz_multimodal.roles.periodic import Periodic
+from arviz_multimodal.roles.positions import Positions
 
 __all__ = [
     "BUILT_IN",
@@ -17,6 +19,8 @@ __all__ = [
     "Factorization",
     "Joint",
     "Loadings",
+    "Periodic",
+    "Positions",
     "Role",
     "role_for",
     "takes_bare_labels",
@@ -24,7 +28,14 @@ __all__ = [
 
 
 # Those that the command line offers, and `suggest_roles` proposes.
-BUILT_IN: tuple[type[Role], ...] = (Allocation, Components, Loadings, Factorization)
+BUILT_IN: tuple[type[Role], ...] = (
+    Allocation,
+    Components,
+    Loadings,
+    Factorization,
+    Positions,
+    Periodic,
+)
 
 
 def role_for(action: Action) -> Role:

@@ -2,11 +2,12 @@
 
 import argparse
 from dataclasses import dataclass
+from typing import Any
 
 import xarray as xr
 
 from arviz_multimodal.action import Action
-from arviz_multimodal.data.draws import Names, as_names, get_variable, is_sampled
+from arviz_multimodal.data.draws import Names, as_names, check_dims, get_variable, is_sampled
 from arviz_multimodal.errors import listing
 from arviz_multimodal.role import (
     Results,
@@ -18,7 +19,9 @@ from arviz_multimodal.role import (
 )
 from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.roles.flags import SEVERAL
+from arviz_multimodal.roles.implied import own_dim
 from arviz_multimodal.symmetry import PERMUTATION
+from arviz_multimodal.symmetry._ways import IMPLYING
 
 
 @dataclass(frozen=True, init=False)
@@ -35,6 +38,15 @@ class Components(Role):
     exclude : str or list of str, optional
         Variables that cannot be permuted, such as stick-breaking fractions. They are left out
         of the aligned draws.
+    shares : str or list of str, optional
+        Weights that are stored without their last entry, such as a scalar for two components.
+    contrasts : str or list of str, optional
+        Differences from the first component, such as logits against a reference class, stored
+        with or without its zero. Aligned, they are differences from the first aligned component.
+        Shares and contrasts keep their shape. Their dim is found by its size; if several fit, add
+        the right one to ``dims``.
+    within : str or list of str, optional
+        Dims whose entries each have their own labels, such as groups with a mixture each.
 
     Examples
     --------
@@ -45,31 +57,71 @@ class Components(Role):
     dims: tuple[str, ...]
     allocation: str | None
     exclude: tuple[str, ...]
+    shares: tuple[str, ...]
+    contrasts: tuple[str, ...]
+    within: tuple[str, ...]
 
     aligner = "relabel"
     defaults = (aligner,)
+    unlisted_fix = "List it in shares, contrasts or exclude, or add its dim to dims."
 
-    def __init__(self, dims: Names, *, allocation: str | None = None, exclude: Names = ()) -> None:
+    def __init__(
+        self,
+        dims: Names,
+        *,
+        allocation: str | None = None,
+        exclude: Names = (),
+        shares: Names = (),
+        contrasts: Names = (),
+        within: Names = (),
+    ) -> None:
         if not as_names(dims):
             raise ValueError("dims is empty. Name the dim that indexes the components.")
         if allocation is not None:
             check_name(allocation)
-        vars(self).update(dims=as_names(dims), allocation=allocation, exclude=as_names(exclude))
+        lists = {"exclude": exclude, "shares": shares, "contrasts": contrasts, "within": within}
+        vars(self).update(dims=as_names(dims), allocation=allocation)
+        vars(self).update({name: as_names(names) for name, names in lists.items()})
+        implying = [*self.shares, *self.contrasts]
+        if len({*implying} - {*self.exclude, allocation}) < len(implying):
+            raise ValueError(
+                "Name each variable once: in allocation, exclude, shares or contrasts."
+            )
 
     def __repr__(self) -> str:
-        return as_code(self, self.dims, allocation=self.allocation, exclude=self.exclude)
+        options = {name: value for name, value in vars(self).items() if name != "dims"}
+        return as_code(self, self.dims, **options)
+
+    def record(self) -> dict[str, Any]:
+        """Without unused options, as in results saved before there were any."""
+        optional = ("shares", "contrasts", "within")
+        return {k: v for k, v in super().record().items() if v or k not in optional}
+
+    @property
+    def implying(self) -> dict[str, str]:
+        """The way of each variable that leaves one component's value implied."""
+        return dict.fromkeys(self.shares, "shares") | dict.fromkeys(self.contrasts, "contrasts")
+
+    def full_dims(self, draws: xr.Dataset) -> tuple[str, ...]:
+        """The dims with an entry for every component: all but those of shares and contrasts."""
+        check_dims(draws, self.dims)
+        size = max(draws.sizes[dim] for dim in self.dims)
+        own = {dim for name in self.implying for dim in get_variable(draws, name).dims}
+        dims = tuple(d for d in self.dims if d not in own or draws.sizes[d] != size - 1)
+        check_axis(draws, dims)
+        return dims
 
     def parameters(self, draws: xr.Dataset) -> list[str]:
         """The variables that are permuted, in alphabetical order."""
-        check_axis(draws, self.dims)
+        dims = self.full_dims(draws)
         for name in {*self.exclude} - {*draws.data_vars}:
             get_variable(draws, name)
-        found = (name for name in variables_along(draws, self.dims) if is_sampled(draws[name]))
-        kept = {*found} - {*self.exclude, self.allocation}
+        found = (name for name in variables_along(draws, dims) if is_sampled(draws[name]))
+        kept = {*found} - {*self.exclude, self.allocation, *self.implying}
         return sorted(kept, key=lambda name: (name.casefold(), name))
 
     def variables(self, draws: xr.Dataset) -> list[str]:
-        names = [*self.parameters(draws), *as_names(self.allocation)]
+        names = [*self.parameters(draws), *self.implying, *as_names(self.allocation)]
         if not names:
             raise ValueError(f"No variable along {listing(self.dims)} is left to relabel.")
         for name in names:
@@ -83,11 +135,20 @@ class Components(Role):
 
     def action(self, draws: xr.Dataset) -> Action:
         follows = {n: "labels" if n == self.allocation else "along" for n in self.variables(draws)}
-        return Action(PERMUTATION, self.dims, follows, excluded=self.exclude, takes_all=True)
+        dims = self.full_dims(draws)
+        size, found = draws.sizes[dims[0]], [*dims, *self.dims]
+        for name, way in self.implying.items():
+            found += own_dim(draws[name], way, self.dims, size, self.within)
+        follows |= self.implying
+        action = Action(PERMUTATION, tuple(found), follows, excluded=self.exclude, takes_all=True)
+        return action.separately(draws, self.within)
 
     def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
         if way == "labels":
             return f"pass allocation={name!r}"
+        if way in IMPLYING:
+            names = [*getattr(self, way), name]
+            return f"pass {way}={names if names[1:] else name!r}"
         return f"pass dims={[*self.dims, *dims]!r}"
 
     def finish(self, context: Results) -> None:
@@ -96,10 +157,11 @@ class Components(Role):
 
     @classmethod
     def from_action(cls, action: Action) -> Role | None:
-        if action.symmetry != PERMUTATION:
+        if action.entry_symmetry != PERMUTATION:
             return None
         labels = next(iter(action.following("labels")), None)
-        return cls(action.dims, allocation=labels, exclude=action.excluded)
+        lists = {way: action.following(way) for way in IMPLYING} | {"within": [*action.within]}
+        return cls(action.dims, allocation=labels, exclude=action.excluded, **lists)
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser) -> None:
@@ -107,12 +169,23 @@ class Components(Role):
         group.add_argument("--components", metavar="DIM", help="names of the axis", **SEVERAL)
         group.add_argument("--allocation", metavar="VAR", help="cluster or component labels")
         group.add_argument("--exclude", metavar="VAR", help="cannot be permuted", **SEVERAL)
+        group.add_argument("--shares", metavar="VAR", help="weights less the last", **SEVERAL)
+        group.add_argument("--contrasts", metavar="VAR", help="against the first", **SEVERAL)
+        group.add_argument(
+            "--components-within", metavar="DIM", help="each entry has its own labels", **SEVERAL
+        )
         group.add_argument("--base", type=int, choices=(0, 1), help="the first label, if unclear")
 
     @classmethod
     def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
+        lists = {name: getattr(flags, name) for name in IMPLYING}
+        lists["within"] = flags.components_within
         if flags.components:
-            return [cls(flags.components, allocation=flags.allocation, exclude=flags.exclude)]
+            return [
+                cls(flags.components, allocation=flags.allocation, exclude=flags.exclude, **lists)
+            ]
         if flags.exclude or flags.base is not None:
             raise ValueError("--exclude and --base need --components.")
+        if any(lists.values()):
+            raise ValueError("--shares, --contrasts and --components-within need --components.")
         return [Allocation(flags.allocation)] if flags.allocation else []

@@ -11,7 +11,9 @@ from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.role import (
     Results,
     Role,
+    actions_of,
     complete,
+    in_order,
     only_partitions,
 )
 
@@ -33,8 +35,8 @@ class Joint(Role):
                 )
 
     def members(self) -> list[Role]:
-        """The subjects that are roles, each with every method of `Role`."""
-        return [complete(subject) for subject in self.subjects if not isinstance(subject, str)]
+        """The subjects that are roles, each with every method of `Role`, in the order to align."""
+        return in_order(subject for subject in self.subjects if not isinstance(subject, str))
 
     def variables(self, draws: xr.Dataset) -> list[str]:
         names: list[str] = []
@@ -67,6 +69,9 @@ class Joint(Role):
         found = xr.Dataset().assign(
             draws[[s for s in self.subjects if isinstance(s, str)]].data_vars
         )
+        # A later alignment may change, or leave out, what an earlier one gave.
+        for role, _ in actions_of(self, draws):
+            role.comparable(context)
         for role in sorted(self.members(), key=lambda role: not only_partitions(role, draws)):
             found = found.assign(role.comparable(context).data_vars)
         return found

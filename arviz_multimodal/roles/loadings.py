@@ -46,6 +46,9 @@ class Loadings(Role):
         factor correlations. Link a matrix, never its Cholesky factor.
     unsigned : str or list of str, optional
         Variables that are only permuted, such as factor scales. They cannot follow a rotation.
+    within : str or list of str, optional
+        Dims whose entries each have a transform of their own, such as the clusters of a mixture of
+        factor analysers, or groups. Every linked or unsigned variable needs them too.
     rotation : str or matrix, default "varimax"
         The orientation to end in, under ``symmetry="rotation"``. ``"varimax"``, ``"quartimax"``
         and ``"principal"`` keep the factors uncorrelated. ``"promax"``, ``"oblimin"`` and
@@ -68,6 +71,7 @@ class Loadings(Role):
     unsigned: tuple[str, ...]
     rotation: str | Target
     oblique: bool
+    within: tuple[str, ...]
 
     aligner = "align_loadings"
     defaults = (aligner,)
@@ -81,6 +85,7 @@ class Loadings(Role):
         symmetry: str,
         linked: Names = (),
         unsigned: Names = (),
+        within: Names = (),
         rotation: Any = "varimax",
         oblique: bool = False,
     ) -> None:
@@ -107,6 +112,7 @@ class Loadings(Role):
             symmetry=symmetry,
             linked=linked,
             unsigned=unsigned,
+            within=as_names(within),
             rotation=rotation,
             oblique=bool(oblique) or rotation in OBLIQUE,
         )
@@ -115,13 +121,14 @@ class Loadings(Role):
         options = {
             "linked": self.linked,
             "unsigned": self.unsigned,
+            "within": self.within,
             "rotation": self.rotation != "varimax" and self.rotation,
             "oblique": self.oblique and self.rotation not in OBLIQUE,
         }
         return as_code(self, self.var_name, self.factor_dims, symmetry=self.symmetry, **options)
 
     def record(self) -> dict[str, Any]:
-        record = super().record()
+        record = {k: v for k, v in super().record().items() if v or k != "within"}
         if isinstance(self.rotation, Target):
             record["rotation"] = recorded(asdict(self.rotation))
         elif self.rotation == "varimax":  # as in results saved when there was no other
@@ -131,12 +138,13 @@ class Loadings(Role):
     def variables(self, draws: xr.Dataset) -> list[str]:
         names = [self.var_name, *self.linked, *self.unsigned]
         found = [get_variable(draws, name) for name in names]
-        if not event_dims(found[0]):
+        own = [dim for dim in event_dims(found[0]) if dim not in self.within]
+        if not own:
             raise ValueError(
                 f"{self.var_name!r} is a scalar, not loadings. Name a variable with one entry "
                 "per item, and link the scalar if it changes sign with that."
             )
-        if not self.factor_dims and self.symmetry != "sign" and len(event_dims(found[0])) > 1:
+        if not self.factor_dims and self.symmetry != "sign" and len(own) > 1:
             raise ValueError(
                 f"symmetry={self.symmetry!r} needs the factor axis of {self.var_name!r}: pass one "
                 f"of {listing(event_dims(found[0]))} as factor_dims. If it is a single factor, "
@@ -157,7 +165,7 @@ class Loadings(Role):
         follows = {n: "unsigned" if n in self.unsigned else "along" for n in self.variables(draws)}
         follows |= dict.fromkeys(self.linked if self.oblique else (), "inverse")
         symmetry = SYMMETRIES[self.symmetry] if self.factor_dims else SIGN
-        return Action(symmetry, self.factor_dims or (), follows)
+        return Action(symmetry, self.factor_dims or (), follows).separately(draws, self.within)
 
     def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
         listed = f"list {name!r} in {'unsigned' if way == 'unsigned' else 'linked'}"
@@ -166,12 +174,12 @@ class Loadings(Role):
 
     @classmethod
     def from_action(cls, action: Action) -> Role | None:
-        names = [name for name, symmetry in SYMMETRIES.items() if symmetry == action.symmetry]
+        names = [name for name, symmetry in SYMMETRIES.items() if symmetry == action.entry_symmetry]
         if not names:
             return None
         lead, *linked = action.following("along")
-        unsigned = action.following("unsigned")
-        return cls(lead, action.dims, symmetry=names[0], linked=linked, unsigned=unsigned)
+        lists: dict[str, Any] = {"unsigned": action.following("unsigned"), "within": action.within}
+        return cls(lead, action.dims, symmetry=names[0], linked=linked, **lists)
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser) -> None:
@@ -186,6 +194,9 @@ class Loadings(Role):
         group.add_argument(
             "--rotation", help=f"{', '.join(ORTHOGONAL + OBLIQUE)}, or a target in a .csv file"
         )
+        group.add_argument(
+            "--loadings-within", metavar="DIM", help="each entry has its own factors", **SEVERAL
+        )
         group.add_argument("--oblique", action="store_true", help="for a target")
 
     @classmethod
@@ -195,15 +206,15 @@ class Loadings(Role):
                 raise ValueError(
                     "--factor-dims, --symmetry, --linked and --unsigned need --loadings."
                 )
-            if flags.rotation or flags.oblique:
-                raise ValueError("--rotation and --oblique need --loadings.")
+            if flags.rotation or flags.oblique or flags.loadings_within:
+                raise ValueError("--rotation, --oblique and --loadings-within need --loadings.")
             return []
         if not flags.symmetry:
             raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
         if not flags.factor_dims and flags.symmetry != "sign":
             raise ValueError(f"--symmetry {flags.symmetry} needs --factor-dims.")
         options = {name: getattr(flags, name) for name in ("linked", "unsigned", "oblique")}
-        options["rotation"] = flags.rotation or "varimax"
+        options |= {"rotation": flags.rotation or "varimax", "within": flags.loadings_within}
         if Path(options["rotation"]).suffix.lower() == ".csv":
             options["rotation"] = pd.read_csv(flags.rotation, index_col=0)
         return [cls(flags.loadings, flags.factor_dims, symmetry=flags.symmetry, **options)]

@@ -24,10 +24,11 @@ class Reach(NamedTuple):
     permutes: bool = False
     flips: bool = False
     mixes: bool = False
+    shifts: bool = False
 
     @property
     def only_permutes(self) -> bool:
-        return not (self.flips or self.mixes)
+        return not (self.flips or self.mixes or self.shifts)
 
 
 class Symmetry:
@@ -87,7 +88,8 @@ class Symmetry:
         generators = self.generators(size)
         mixes = generators.rotation is not None
         permutes = bool((generators.permutation != np.arange(size)).any())
-        return Reach(mixes or permutes, mixes or bool((generators.sign < 0).any()), mixes)
+        flips = bool((generators.sign < 0).any())
+        return Reach(mixes or permutes, mixes or flips, mixes, generators.shift is not None)
 
     def is_finite(self, size: int) -> bool:
         return self.count(size) < math.inf

@@ -101,6 +101,16 @@ class Transform(NamedTuple):
             return undone
         return undone._replace(shift=undone.move(-self.shift, [1]))
 
+    def neutral(self) -> "Transform":
+        """The identity, with the same rows and parts."""
+        shape = self.permutation.shape
+        parts = {"scale": np.ones(shape), "shift": np.zeros(shape)}
+        if self.rotation is not None:
+            parts["rotation"] = np.tile(np.eye(self.size), (self.n_rows, 1, 1))
+        return Transform.identity(*shape)._replace(
+            **{n: parts[n] for n in parts.keys() & self.parts}
+        )
+
     def unsigned(self) -> "Transform":
         """The permutation alone."""
         return Transform.permuting(self.permutation)

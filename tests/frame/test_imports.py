@@ -12,8 +12,9 @@ from arviz_multimodal.roles import BUILT_IN
 ROOT = Path(azm.__file__).parent
 # From the bottom. A part may import those before it.
 PARTS = [
-    *("errors", "_runtime", "data", "examples", "symmetry", "action", "role", "registry"),
-    *("context", "alignment", "model", "roles", "partitions", "mixtures", "factors"),
+    *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "role"),
+    *("registry", "context", "alignment", "model", "roles", "partitions", "mixtures", "factors"),
+    "geometry",
     *("suggestion", "multimodality", "resampling", "summary", "reporting", "plots", "report_page"),
     *("accessor", "__init__", "__main__"),
 ]

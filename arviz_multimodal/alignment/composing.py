@@ -1,0 +1,167 @@
+"""Aligning after other roles, and each entry of ``within`` on its own.
+
+An aligner sees neither: `composing` hands it one entry's draws, as earlier roles left them.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.following import read_spellings
+from arviz_multimodal.alignment.stored import stored_alignments
+from arviz_multimodal.context import Context, Outputs
+from arviz_multimodal.data.draws import SAMPLE_DIMS, is_sampled, labelled
+from arviz_multimodal.errors import MultimodalWarning, listing, warn
+from arviz_multimodal.role import Role, complete
+
+Aligner = Callable[..., Outputs]
+
+
+def composing(aligner: Aligner) -> Aligner:
+    """Let an aligner of one transform per draw follow other roles, and serve ``within``."""
+
+    @wraps(aligner)
+    def composed(context: Context, role: Role, **options: Any) -> Outputs:
+        if (action := complete(role).action(context.draws)) is None:
+            return aligner(context, role, **options)
+        context = context.on(after_earlier_roles(context, role, action, **options))
+        if action.within:
+            return _each_entry(aligner, context, role, action, options)
+        return aligner(context, role, **options)
+
+    return composed
+
+
+def invariant_draws(context: Context, role: Role) -> xr.Dataset:
+    """The draws, where each variable that a later role has yet to align is free of that symmetry.
+
+    One that says nothing without its alignment is left out.
+    """
+    draws, dims = context.draws, complete(role).axis(context.draws)
+    found: dict[str, xr.DataArray | None] = {}
+    for later in context.sharing_roles(role)[1]:
+        for name in {*later.variables(draws)} & {*role.variables(draws)}:
+            found[name] = None if name in found else later.invariants(draws, name, dims)
+    return draws.drop_vars(found).assign({n: v for n, v in found.items() if v is not None})
+
+
+def after_earlier_roles(
+    context: Context, role: Role, action: Action, /, **options: Any
+) -> xr.Dataset:
+    """The draws that a role starts from, once it is known not to contradict the others.
+
+    They are made again from the stored transforms, since a rerun takes shared variables away.
+    """
+    for later in context.sharing_roles(role)[1]:
+        _check_order(action, later.action(context.draws), context.draws)
+    steps, draws = context.build_on(role), context.draws
+    for stored in stored_alignments(context.ledger, context.group) if steps else ():
+        if stored.step not in steps:
+            continue
+        _check_order(stored.action, action, draws)
+        if action.lead in stored.step.omits and not action.takes_all:
+            raise ValueError(
+                f"The alignment along {listing(stored.action.dims)} leaves {action.lead!r} out, so "
+                "no later role can align it. Do not exclude it from the first role."
+            )
+        for name, value in options.items():
+            is_draws = isinstance(value, xr.DataArray) and is_sampled(value)
+            if is_draws and (shared := {*value.dims} & {*stored.action.dims}):
+                raise ValueError(
+                    f"{name} has the raw labels along {listing(shared)}, which an earlier role has "
+                    f"changed. Add it to {context.group!r}, and pass its name."
+                )
+        draws = stored.applied(draws, context.workers)
+    return draws
+
+
+def _check_order(first: Action, second: Action | None, draws: xr.Dataset) -> None:
+    if second is None or {*first.dims} & {*second.dims}:
+        return  # rivals, of which `Context` speaks
+    shared = listing(name for name in first.follows if name in second.follows)
+    before, after = first.reach(draws), second.reach(draws)
+    needs_second = first.lead in second.follows and not first.takes_all
+    if needs_second or {*first.within} & {*second.dims}:
+        if second.takes_all:
+            raise ValueError(
+                f"{first.lead!r} is aligned before its labels along {listing(second.dims)}, which "
+                "still switch then. Roles compose in the order given: start from the raw draws, "
+                "and give Components first, or both in one call if the other is Periodic."
+            )
+    elif not (before.shifts or after.shifts) or before.only_permutes or after.only_permutes:
+        return
+    raise ValueError(
+        f"Two roles both act on {shared}, and neither can be removed while the other is there: a "
+        f"{first.symmetry.name} and a {second.symmetry.name}. If they are one symmetry, give one "
+        "role with all its dims and linked variables. Otherwise keep the one that the model has."
+    )
+
+
+def _each_entry(
+    aligner: Aligner, context: Context, role: Role, action: Action, options: dict[str, Any]
+) -> Outputs:
+    draws, within = context.draws, action.within
+    # An entry that uses few labels could not tell from where they count.
+    for name, spelling in read_spellings(
+        action, draws, context.workers, options.get("base")
+    ).items():
+        if spelling and spelling.base is not None:
+            draws = draws.assign({name: draws[name].assign_attrs(first_label=spelling.base)})
+    indexed = draws.assign_coords({dim: draws[dim] for dim in within})
+    shape = [draws.sizes[dim] for dim in within]
+    outputs, places = [], defaultdict(list)
+    for position in context.workers.progress(list(np.ndindex(*shape)), "Aligning each entry"):
+        entry = indexed.isel(dict(zip(within, position, strict=True)))
+        labels = {dim: entry[dim].values[()] for dim in within}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", MultimodalWarning)
+            outputs.append(aligner(context.on(entry, labels), role, **options))
+        for category, message in dict.fromkeys((w.category, str(w.message)) for w in caught):
+            places[category, message].append(", ".join(map(str, labels.values())))
+    for (category, message), where in places.items():
+        if category is not MultimodalWarning:
+            warnings.warn(message, category, stacklevel=2)
+        elif len(where) == len(outputs):
+            warn(message)
+        else:
+            warn(f"In {', '.join(within)} {listing(where)}: {message}")
+    return {
+        group: _stacked([each[group] for each in outputs], context, within, group != "alignment")
+        for group in outputs[0]
+    }
+
+
+def _stacked(
+    entries: Sequence[xr.Dataset], context: Context, within: Sequence[str], like_raw: bool
+) -> xr.Dataset:
+    """The entries' variables along ``within``: where the raw ones have it, or after the draws."""
+    draws, found = context.draws, {}
+    for name, first in {n: v for entry in entries for n, v in entry.items()}.items():
+        # Only an entry with absent columns reports their presence.
+        parts = [entry[name] if name in entry else xr.ones_like(first) for entry in entries]
+        values = np.stack([part.data for part in parts])
+        values = values.reshape(*(draws.sizes[dim] for dim in within), *first.shape)
+        attrs = {key: _one_or_all([part.attrs.get(key) for part in parts]) for key in first.attrs}
+        if like_raw:
+            places = [draws[name].dims.index(dim) for dim in within]
+            values = np.moveaxis(values, range(len(within)), places)
+            found[name] = draws[name].copy(deep=False, data=values).assign_attrs(attrs)
+            continue
+        n_leading = len({*first.dims} & {*SAMPLE_DIMS})
+        dims = [*first.dims[:n_leading], *within, *first.dims[n_leading:]]
+        values = np.moveaxis(values, range(len(within)), [dims.index(dim) for dim in within])
+        own = {dim: first[dim].values for dim in first.indexes if dim not in draws.coords}
+        found[name] = (
+            labelled(values, draws, *map(str, dims)).assign_coords(own).assign_attrs(attrs)
+        )
+    return xr.Dataset(found)
+
+
+def _one_or_all(values: list[Any]) -> Any:
+    return values[0] if len({*map(repr, values)}) == 1 else values

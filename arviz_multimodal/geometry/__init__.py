@@ -1,0 +1,1 @@
+"""The aligners of points in space and of angles on a circle."""

@@ -1,0 +1,93 @@
+"""`Periodic`: an angle or a phase."""
+
+import argparse
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.draws import event_dims, flatten, get_variable, is_sampled, per_draw
+from arviz_multimodal.role import Role, as_code, check_name
+from arviz_multimodal.roles.flags import SEVERAL
+from arviz_multimodal.symmetry._shifting import Turns
+
+USUAL_PERIODS = (2 * math.pi, 24.0, 360.0)
+SEAM = 0.02  # of a period: how near the draws must come to both ends of it
+
+
+@dataclass(frozen=True)
+class Periodic(Role):
+    """An angle or a phase, to which adding a period changes nothing.
+
+    Each entry is unwrapped to within half a period of its circular mean, so that a plain mean,
+    interval or R-hat makes sense. Beside `Components`, in either order, the components are matched
+    on the circle and then each is unwrapped.
+
+    Parameters
+    ----------
+    var_name : str
+    period : float, default 2π
+        Such as 24 for hours, or 360 for degrees.
+
+    Examples
+    --------
+    >>> hour = np.random.default_rng(0).normal(0.5, 1, (4, 500)) % 24
+    >>> out = azm.summarize({"hour": hour}, azm.Periodic("hour", period=24))
+    >>> out["posterior_aligned"]["hour"].quantile([0.025, 0.5, 0.975]).values.round(1)
+    array([-1.4,  0.5,  2.4])
+    """
+
+    var_name: str
+    period: float = 2 * math.pi
+
+    aligner = "unwrap"
+    defaults = (aligner,)
+    aligns_last = True
+
+    def __post_init__(self) -> None:
+        check_name(self.var_name)
+        if not isinstance(self.period, Real) or not 0 < self.period < math.inf:
+            raise ValueError(f"period must be a positive number, such as 24; got {self.period!r}.")
+        vars(self).update(period=float(self.period))
+
+    def __repr__(self) -> str:
+        return as_code(self, self.var_name, period=self.period != 2 * math.pi and self.period)
+
+    def action(self, draws: xr.Dataset) -> Action:
+        dims = event_dims(get_variable(draws, self.var_name))
+        return Action(Turns(self.period), (), {self.var_name: "along"}).separately(draws, dims)
+
+    def invariants(self, draws: xr.Dataset, name: str, dims: Sequence[str]) -> xr.DataArray:
+        """The point on the unit circle."""
+        radians = flatten(draws[name]).astype(float) * (2 * math.pi / self.period)
+        point = np.stack([np.cos(radians), np.sin(radians)], axis=-1)
+        return per_draw(point, draws, *event_dims(draws[name]), f"{name}_invariant")
+
+    @classmethod
+    def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
+        """Variables that reach both ends of a usual period, from 0 or around it, and never pass."""
+        for name, variable in draws.items():
+            if not (is_sampled(variable) and variable.size and variable.dtype.kind == "f"):
+                continue
+            ends = np.array([float(variable.min()), float(variable.max())])
+            for period in USUAL_PERIODS:
+                gaps = (ends / period - [[0, 1], [-0.5, 0.5]]) * [1, -1]
+                if ((gaps > -1e-6) & (gaps < SEAM)).all(axis=1).any():
+                    yield cls(str(name), period)
+
+    @classmethod
+    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group("angles")
+        group.add_argument("--periodic", metavar="VAR", help="angles or phases", **SEVERAL)
+        group.add_argument("--period", type=float, help="two pi by default")
+
+    @classmethod
+    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
+        if flags.period is not None and not flags.periodic:
+            raise ValueError("--period needs --periodic.")
+        period = cls.period if flags.period is None else flags.period
+        return [cls(name, period) for name in flags.periodic]

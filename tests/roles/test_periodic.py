@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+import arviz_multimodal as azm
+from tests import synthetic as syn
+from tests.roles import planted
+
+TURN = 2 * np.pi
+
+
+@pytest.mark.parametrize(
+    ("period", "low", "mean"), [(TURN, 0, 0.1), (24, 0, 23.7), (360, -180, -176)]
+)
+def test_an_angle_that_wraps_is_one_mode(period, low, mean):
+    truth = mean + np.random.default_rng(0).vonmises(0, 12, (2, 200)) * period / TURN
+    raw = (truth - low) % period + low
+    out = azm.summarize({"omega": raw}, azm.Periodic("omega", period))
+    np.testing.assert_allclose(syn.aligned(out).omega, truth)
+    expected = scipy.stats.circmean(raw, low + period, low)
+    assert float(out["alignment"]["omega_circular_mean"]) == pytest.approx(expected)
+    assert out["modes"].sizes["mode"] == 1
+    assert float(out["representative"]["omega"].squeeze()) in raw
+
+
+def test_a_mode_opposite_the_mean_is_not_cut_in_two():
+    rng = np.random.default_rng(0)
+    raw = (rng.vonmises(0, 40, (2, 300)) + np.pi * (rng.random((2, 300)) < 0.3)) % TURN
+    out = azm.modes({"omega": raw}, azm.Periodic("omega"))
+    np.testing.assert_allclose(out["modes"]["share"], [0.7, 0.3], atol=0.05)
+
+
+def test_each_entry_has_its_own_mean_and_chains_may_be_on_other_turns():
+    truth = planted.angles()[1]
+    raw = planted.dataset(mu=(("k",), truth + TURN * np.array([-1, 1])[:, None, None]))
+    out = azm.summarize(raw, azm.Periodic("mu"))
+    turns = (syn.aligned(out).mu.values - truth) / TURN
+    np.testing.assert_allclose(turns, turns[:1, :1].round() + 0 * turns, atol=1e-12)
+    assert azm.diagnose(out).loc["mu", "verdict"] == "symmetry"
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_components_are_matched_on_the_circle_in_either_order(step):
+    raw, truth = planted.angles()
+    roles = [azm.Components("k"), azm.Periodic("mu")][::step]
+    for out in (azm.summarize(raw, *roles), azm.modes(raw, *roles)):
+        np.testing.assert_allclose(syn.aligned(out).mu, truth)
+        assert out["modes"].sizes["mode"] == 1
+
+
+def test_angles_with_no_direction_get_a_warning():
+    degrees = np.random.default_rng(0).normal(100, 20, (2, 200))
+    with pytest.warns(azm.MultimodalWarning, match="Check period"):
+        azm.summarize({"omega": degrees}, azm.Periodic("omega"), using="unwrap")
+
+
+def test_bad_input_names_its_cause():
+    raw = planted.angles()[0]
+    for period in (0, -1, np.inf, np.nan, "24"):
+        with pytest.raises(ValueError, match="period must be a positive number"):
+            azm.Periodic("mu", period)
+    with pytest.raises(ValueError, match="'mu' is NaN"):
+        azm.summarize(raw.where(raw.draw != 2), azm.Periodic("mu"))
+    with pytest.raises(ValueError, match="both act on 'mu'"):
+        azm.summarize(raw, azm.Periodic("mu"), azm.Periodic("mu", 24))

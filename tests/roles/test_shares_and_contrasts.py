@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import arviz_multimodal as azm
+from tests import synthetic as syn
+from tests.roles import planted
+
+ALL = {"shares": "theta", "contrasts": ["b", "zeroed"]}
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_they_follow_the_permutation_and_keep_their_shape(size):
+    raw, truth = planted.implied(size)
+    xr.testing.assert_allclose(syn.aligned(azm.relabel(raw, "k", **ALL)), truth)
+
+
+def test_they_follow_a_new_order():
+    raw, truth = planted.implied(3)
+    found = syn.aligned(azm.reorder(azm.relabel(raw, "k", **ALL), "k", [2, 0, 1], list("xyz")))
+    np.testing.assert_allclose(found.theta[..., 0], 1 - truth.theta.sum("j"))
+    np.testing.assert_allclose(found.b, truth.zeroed[..., :2] - truth.zeroed.values[..., 2:])
+
+
+def test_they_can_decide_the_match_alone():
+    raw, truth = planted.implied(3)
+    for name, way in [("theta", "shares"), ("b", "contrasts")]:
+        found = azm.relabel(raw[[name]].assign_coords(k=range(3)), "k", **{way: name})
+        xr.testing.assert_allclose(syn.aligned(found)[name], truth[name])
+
+
+def test_a_transition_matrix_without_its_last_column():
+    truth = syn.mixture()[0].drop_vars("z")
+    truth["p"] = abs(truth.p) / abs(truth.p).sum("k_to")
+    raw = syn.switched(truth).isel(k_to=slice(-1))
+    found = syn.aligned(azm.relabel(raw, "k", shares="p"))
+    xr.testing.assert_allclose(found, truth.isel(k_to=slice(-1)))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("name", ["theta", "b", "zeroed"])
+def test_one_that_is_omitted_gets_a_warning_and_is_suggested(size, name):
+    raw, way = planted.implied(size)[0][["mu", name]], "shares" if name == "theta" else "contrasts"
+    with pytest.warns(azm.MultimodalWarning, match=f"until you pass {way}='{name}'"):
+        out = azm.relabel(raw, "k")
+    assert azm.diagnose(out).loc[name, "verdict"] == "unconverged"
+    (role,) = azm.suggest_roles(raw)
+    assert getattr(role, way) == (name,)
+    xr.testing.assert_allclose(
+        syn.aligned(azm.summarize(raw, role, using="relabel")),
+        planted.implied(size)[1][["mu", name]],
+    )
+
+
+def test_other_scalars_are_left_alone():
+    rng = np.random.default_rng(1)
+    others = {"p": rng.beta(5, 5, planted.SHAPE), "q": rng.beta(2, 8, planted.SHAPE)}
+    others["slope"] = rng.normal(size=planted.SHAPE)
+    raw = planted.implied(2)[0][["mu"]].assign({n: (syn.SAMPLE, x) for n, x in others.items()})
+    xr.testing.assert_equal(syn.aligned(azm.relabel(raw, "k"))[list(others)], raw[list(others)])
+    assert list(azm.suggest_roles(raw)) == [azm.Components("k")]
+
+
+def test_an_unclear_dim_is_named_in_dims():
+    raw, truth = (
+        d[["mu"]].assign(b=d.b * xr.DataArray([1, 2], dims="x")) for d in planted.implied(3)
+    )
+    with pytest.raises(ValueError, match="along any of 'i', 'x'"):
+        azm.relabel(raw, "k", contrasts="b")
+    xr.testing.assert_allclose(syn.aligned(azm.relabel(raw, ["i", "k"], contrasts="b")), truth)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shares": "b"}, "list it in contrasts"),
+        ({"shares": "mu"}, "needs a dim of size 2"),
+        ({"contrasts": "mu"}, "of which the first is 0"),
+        ({"shares": "theta", "contrasts": "theta"}, "Name each variable once"),
+        ({"shares": "nothing"}, "no variable 'nothing'"),
+    ],
+)
+def test_bad_input_names_its_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        azm.relabel(planted.implied(3)[0], "k", **options)
