@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import xarray as xr
 
@@ -22,12 +23,21 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.label_spelling import read_spelling
 from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.role import variables_along
-from arviz_multimodal.roles import Joint
+from arviz_multimodal.role import Role, variables_along
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 ARGUMENTS = {"labels": "allocation", "along": "linked", "unsigned": "unsigned"}  # by way
 DENSITY_GROUPS = ("log_prior", "log_likelihood")
+
+
+class _NoSubject(Role):
+    """What the step is recorded under, since it moves no variable of the aligned group."""
+
+    def variables(self, draws: xr.Dataset) -> list[str]:
+        return []
+
+    def record(self) -> dict[str, Any]:
+        return {"type": "Joint", "subjects": []}
 
 
 def apply_alignment(
@@ -93,11 +103,11 @@ def apply_alignment(
     context = Context(result, settings)
     extra = {"allocation": allocation, "linked": linked, "unsigned": unsigned}
     options = {"name": group} | {option: as_names(names) for option, names in extra.items()}
-    context.record(Joint(()), "apply_alignment", _apply_alignment, options)
+    context.record(_NoSubject(), "apply_alignment", _apply_alignment, options)
     return context.result()
 
 
-def _apply_alignment(context: Context, role: Joint, *, name: str, **extra: tuple) -> Outputs:
+def _apply_alignment(context: Context, role: Role, *, name: str, **extra: tuple) -> Outputs:
     alignments = stored_alignments(context.ledger, context.group)
     context.depend_on(stored.step for stored in alignments)
     draws = with_sample_dims(context.groups[name], context.sample_dims)

@@ -59,8 +59,7 @@ class StoredAlignment:
 
     @cached_property
     def by_entry(self) -> Transform:
-        """The transform with a row for each entry of ``within`` in each draw, which is smaller."""
-        return _read_by_entry(self.action, self.group)
+        return read_by_entry(self.action, self.group)
 
     def applied(self, draws: xr.Dataset, workers: Workers) -> xr.Dataset:
         """The draws that it started from, as it left them."""
@@ -98,11 +97,12 @@ class StoredAlignment:
 
 def read_transform(action: Action, alignment: xr.Dataset) -> Transform:
     """The transform that an aligner stored for this action."""
-    found = _read_by_entry(action, alignment)
+    found = read_by_entry(action, alignment)
     return side_by_side(found, action.n_entries) if action.within else found
 
 
-def _read_by_entry(action: Action, alignment: xr.Dataset) -> Transform:
+def read_by_entry(action: Action, alignment: xr.Dataset) -> Transform:
+    """With a row for each entry of ``within`` in each draw, which keeps its matrices small."""
     found = {part: alignment.get(f"{action.name}_{part}") for part in Transform._fields}
     parts = {p: np.asarray(flatten(v, action.within)) for p, v in found.items() if v is not None}
     n_leading = 1 + len(action.within)

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime import Array, Workers, summing_kernel
 from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.alignment._loop import Alignment, Problem
 from arviz_multimodal.symmetry import Symmetry, Transform
 
+FEW_AXES = 3  # for which one large product, though partly wasted, beats a small one for each draw
 FAR = 100  # radii from the origin, past which products of uncentred points lose precision
+SETTLED = 1e-3  # posterior standard deviations; many points get there in one pass
 TIE_BREAK = 0.01  # in units of skewness; Monte Carlo error moves that by far less
 
 
@@ -27,14 +29,23 @@ def measure(points: Array, workers: Workers) -> Shapes:
 
 
 def _measure(points: Array) -> Shapes:
-    points = np.asarray(points, np.float64)
-    flat, n_points = points.reshape(len(points), -1), points.shape[1]
-    with np.errstate(over="ignore", invalid="ignore"):
-        centre, whole = np.full(n_points, 1 / n_points) @ points, np.vecdot(flat, flat)
-        square = whole - n_points * np.vecdot(centre, centre)
-        if (far := square < 1e-6 * whole).any():  # from the origin, so that the difference cancels
-            square[far] = (points[far] - points[far, :1]).var(axis=1).sum(axis=1) * n_points
-    return Shapes(centre, np.sqrt(square))
+    centre, square = np.empty(points.shape[::2]), np.zeros(len(points))
+    _add_moments(np.require(points, np.float64, ["C", "W"]), centre, square)
+    return Shapes(centre, np.sqrt(np.maximum(square, 0)))
+
+
+@summing_kernel
+def _add_moments(points: Array, centre: Array, square: Array) -> None:
+    """Sums start from the first point, so that a far origin costs no precision."""
+    n_draws, n_points, size = points.shape
+    for s in range(n_draws):
+        for k in range(size):
+            first, total, squares = points[s, 0, k], 0.0, 0.0
+            for i in range(n_points):
+                gap = points[s, i, k] - first
+                total, squares = total + gap, squares + gap * gap
+            centre[s, k] = first + total / n_points
+            square[s] += squares - total * total / n_points
 
 
 class CentredDistance(Cost):
@@ -60,7 +71,7 @@ class CentredDistance(Cost):
         points, scale, _ = features
         matrices = transform.matrix() * scale[:, None, None]
         n_draws, n_points, size = points.shape
-        if size <= 4:  # one large product, of which only a diagonal is wanted, is then faster
+        if size <= FEW_AXES:
             products = matrices.reshape(n_draws, -1).T @ points.reshape(n_draws, -1)
             total = np.einsum("jkij->ik", products.reshape(size, size, n_points, size))
         else:
@@ -81,7 +92,16 @@ def align_points(
         points = points - shapes.centre[:, None]
     problem = Problem(CentredDistance(symmetry), [points, scale, radius * scale], size, workers)
     sample = problem.sample()
-    found = problem.descend(sample.descend(sample.draw(len(sample) // 2)).mean)
+    reference = sample.descend(sample.draw(len(sample) // 2)).mean
+    found = problem.descend(reference, max_sweeps=1)
+    # A change of reference moves the aligned points by about this share of their own spread.
+    if (
+        np.linalg.norm(found.mean - reference)
+        <= SETTLED * np.linalg.norm(found.mean) * len(reference) ** 0.5
+    ):
+        found = replace(found, converged=True)
+    else:
+        found = problem.descend(found.mean)
     axes = principal_axes(found.mean)
     linear = Transform.rotating(found.transform.matrix() @ axes)
     linear = linear._replace(scale=scale[:, None].repeat(size, axis=1) if scales else None)

@@ -41,12 +41,23 @@ class Rotation(Symmetry):
 
     def match(self, scores: Array) -> Transform:
         """Orthogonal Procrustes."""
+        if scores.shape[1] == 2:
+            return Transform.rotating(_best_in_plane(scores))
         left, _, right = np.linalg.svd(scores)
         return Transform.rotating((left @ right).mT)
 
     def margins(self, scores: Array, best: Transform) -> Array:
         """Any rotation has others arbitrarily near, so these are of flips and swaps after it."""
         return SIGNED_PERMUTATION.margins(scores @ best.matrix(), best)
+
+
+def _best_in_plane(scores: Array) -> Array:
+    """The best turn, or the best reflection if that gains more. It is far faster than an SVD."""
+    (a, b), (c, d) = scores.transpose(1, 2, 0)
+    side = np.where(np.hypot(a + d, b - c) >= np.hypot(a - d, b + c), 1, -1)
+    angle = np.arctan2(b - side * c, a + side * d)
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.stack([cos, -side * sin, sin, side * cos], axis=1).reshape(-1, 2, 2)
 
 
 ROTATION = Rotation()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, kernel
 
 
 class Transform(NamedTuple):
@@ -144,6 +144,10 @@ class Transform(NamedTuple):
         by_column = self.permutation.shape + (1,) * (values.ndim - 2)
         if self.rotation is not None:
             last = np.moveaxis(values, axis, -1)
+            if self.shift is not None:
+                points = last.reshape(len(last), -1, self.size)
+                moved = _affine(points, self.matrix(), self.shift)
+                return np.moveaxis(moved.reshape(last.shape), -1, axis)
             turned = _product(last.reshape(len(last), -1, self.size), self.matrix())
             moved = np.moveaxis(turned.reshape(last.shape), -1, 1)
         else:
@@ -160,6 +164,33 @@ class Transform(NamedTuple):
         """New labels for (sample, ...) labels from 0: they take the inverse permutation."""
         inverse = np.argsort(self.permutation, axis=1)
         return np.take_along_axis(inverse, codes.reshape(len(codes), -1), 1).reshape(codes.shape)
+
+
+def _affine(points: Array, matrices: Array, shift: Array) -> Array:
+    """``points @ matrices + shift``. NumPy is slow to add along so short an axis."""
+    moved = np.empty(points.shape)
+    spread = (np.broadcast_to(part, (len(points), *part.shape[1:])) for part in (matrices, shift))
+    _move_points(*(np.require(part, np.float64, ["C", "W"]) for part in (points, *spread)), moved)
+    return moved
+
+
+@kernel
+def _move_points(points: Array, matrices: Array, shift: Array, moved: Array) -> None:
+    n_points, size = points.shape[1:]
+    for s in range(len(points)):
+        raw, new, matrix = points[s].ravel(), moved[s].ravel(), matrices[s]
+        if size == 2:  # the usual case, which the compiler can then vectorise
+            a, b, c, d = matrix[0, 0], matrix[1, 0], matrix[0, 1], matrix[1, 1]
+            across, up = shift[s, 0], shift[s, 1]
+            for i in range(n_points):
+                x, y = raw[2 * i], raw[2 * i + 1]
+                new[2 * i], new[2 * i + 1] = a * x + b * y + across, c * x + d * y + up
+            continue
+        np.dot(points[s], matrix, moved[s])
+        for k in range(size):
+            offset = shift[s, k]
+            for i in range(n_points):
+                moved[s, i, k] += offset
 
 
 def _product(values: Array, matrices: Array) -> Array:
