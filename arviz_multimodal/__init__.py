@@ -27,6 +27,7 @@ from arviz_multimodal.multimodality.choosing.representative import representativ
 from arviz_multimodal.multimodality.diagnosing.verdicts import diagnose
 from arviz_multimodal.multimodality.mode_groups import modes
 from arviz_multimodal.multimodality.mode_selection import select_mode
+from arviz_multimodal.multimodality.orientations.reweighting import reweight
 from arviz_multimodal.partitions.api import (
     credible_ball,
     expected_loss,
@@ -96,6 +97,7 @@ __all__ = [
     "reorder",
     "representative",
     "resample",
+    "reweight",
     "select_mode",
     "similarity",
     "stack_components",

@@ -1,7 +1,7 @@
 """`modes`: the modes that are left once symmetry is removed."""
 
 from collections.abc import Hashable, Iterable
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -14,6 +14,8 @@ from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, labelled, per_draw
 from arviz_multimodal.errors import check_count, warn
 from arviz_multimodal.multimodality._mixing import indicator_ess
 from arviz_multimodal.multimodality.finding._search import MAX_MODES
+from arviz_multimodal.multimodality.orientations.describing import orientation_groups
+from arviz_multimodal.multimodality.reusing import model_mark
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._jacobians import Transforms
@@ -30,6 +32,7 @@ def modes(
     data: Data,
     *subjects: Role | str,
     n_modes: int | None = None,
+    model: Any = None,
     log_density: LogDensityLike = None,
     free_vars: Names | None = None,
     transforms: Transforms | None = None,
@@ -48,6 +51,9 @@ def modes(
         Roles, or names of variables with no symmetry to remove. By default, every variable.
     n_modes : int, optional
         Force this many groups of draws. By default the number is chosen from the draws.
+    model : Model or PyMC model, optional
+        Weighs the modes and, where the prior breaks a role's symmetry, each mode's copies, which
+        adds the group ``orientations``.
     log_density : DataArray, str or callable, optional
         The log posterior density of each draw: an array, a name in the posterior or in
         ``sample_stats``, or a function of the posterior Dataset. By default
@@ -80,7 +86,7 @@ def modes(
     >>> out["modes"]["mass"].values.round(1)
     array([0.7, 0.3])
     """
-    context = Context(data, settings, bare=takes_bare_labels(subjects))
+    context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
     options = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
     return context.run(Joint(subjects), "modes", n_modes=n_modes, **options)
 
@@ -106,10 +112,10 @@ def summarize_modes(
     weights = scales.weigh(subjects, label)
     order = heaviest_first(label, weights, scales)
     label = np.argsort(order)[label]
-    return {
-        "modes": _describe(context.draws, label, embedding, weights, order),
-        "mode_estimates": _estimates(subjects, label),
-    }
+    found = _describe(context.draws, label, embedding, weights, order)
+    context.settle(**model_mark(context))
+    copies = orientation_groups(context, role, found)
+    return {"modes": found, "mode_estimates": _estimates(subjects, label), **copies}
 
 
 def _describe(

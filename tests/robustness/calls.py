@@ -108,8 +108,11 @@ NEEDING = {
         "factor_log_likelihood": factor_likelihood,
     },
     "psi": {
+        "reweight": lambda d: azm.reweight(d, "psi"),
         "select_mode": lambda d: azm.select_mode(azm.modes(d, "psi"), 0),
-        "mode_intervals": lambda d: azm.mode_intervals(azm.representative(d, "psi"), "psi"),
+        "mode_intervals": lambda d: azm.mode_intervals(
+            azm.representative(d, "psi"), "psi", prob=0.95
+        ),
     },
     None: {
         "suggest_roles": lambda d: sorted(

@@ -8,8 +8,9 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.context import Context
+from arviz_multimodal.data.absence import read_presence
 from arviz_multimodal.data.allocations import read_labels
-from arviz_multimodal.data.draws import event_dims, flatten, n_samples
+from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.multimodality.choosing._least_loss import (
     PairLoss,
@@ -29,16 +30,16 @@ MAX_PARTITIONS = 10_000
 CALLABLE_PAIRS = 2**18  # in one round
 
 
-def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
-    """The medoid's position, and whether every pair of draws was compared."""
-    workers, size = context.workers, n_samples(context.draws)
+def medoid(context: Context, joint: Joint, loss: LossLike, rows: Array) -> tuple[int, bool]:
+    """The position of the medoid of the draws at ``rows``, and whether all pairs were compared."""
+    workers = context.workers
     if (
         len(joint.subjects) == 1
         and only_partitions(joint, context.draws)
         and not actions_of(joint, context.draws)
         and not callable(loss)
     ):
-        return best_partition(context, joint, loss)
+        return best_partition(context, joint, loss, rows)
     if callable(loss):
         pair_loss, budget = _called(Subjects(context, joint), loss), CALLABLE_PAIRS
         workers = Workers(1, workers.progressbar)  # the user's function need not be thread-safe
@@ -49,11 +50,13 @@ def medoid(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
             "loss", "euclidean" if loss is None else loss, ("euclidean", *COVARIANCE_LOSSES)
         )
         pair_loss, budget = _euclidean(Subjects(context, joint))
-    position = least_expected_loss(pair_loss, np.ones(size), budget, context.rng(), workers)
-    return position, size**2 <= budget
+    position = least_expected_loss(
+        lambda a, b: pair_loss(rows[a], rows[b]), np.ones(len(rows)), budget, context.rng(), workers
+    )
+    return int(rows[position]), len(rows) ** 2 <= budget
 
 
-def best_partition(context: Context, joint: Joint, loss: LossLike) -> tuple[int, bool]:
+def best_partition(context: Context, joint: Joint, loss: LossLike, rows: Array) -> tuple[int, bool]:
     """As `medoid`, for the draw whose clustering has the least expected loss."""
     names = joint.partitions(context.draws) or [s for s in joint.subjects if isinstance(s, str)]
     if len(names) != 1:
@@ -64,8 +67,9 @@ def best_partition(context: Context, joint: Joint, loss: LossLike) -> tuple[int,
     if callable(loss):
         raise ValueError("A callable loss needs rule='medoid'. Here, name a partition loss.")
     labels = read_labels(context.draws[names[0]])
+    labels = labels if len(rows) == len(labels) else labels[rows]  # all of them can be gigabytes
     position = best_draw(labels, context.workers, loss or "vi", max_draws=MAX_PARTITIONS)
-    return position, len(labels) <= MAX_PARTITIONS
+    return int(rows[position]), len(labels) <= MAX_PARTITIONS
 
 
 def _euclidean(subjects: Subjects) -> tuple[PairLoss, int]:
@@ -128,9 +132,11 @@ def _factor_dim(variable: xr.DataArray, subject: str) -> str | None:
 
 
 def loading_matrices(variable: xr.DataArray, factor_dim: str | None) -> Array:
-    """Finite values as (sample, item, factor)."""
+    """Finite values as (sample, item, factor). A factor that is absent loads on nothing."""
     if factor_dim is None:
         return read_entries(variable).astype(float)[..., None]
+    if read_presence([variable], [factor_dim]) is not None:
+        variable = variable.fillna(0)
     entries = read_entries(variable.transpose(..., factor_dim)).astype(float)
     return entries.reshape(len(entries), -1, variable.sizes[factor_dim])
 

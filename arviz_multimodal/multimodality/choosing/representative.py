@@ -8,28 +8,27 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import flatten
-from arviz_multimodal.errors import check_choice, warn
+from arviz_multimodal.data.draws import n_samples
+from arviz_multimodal.errors import check_choice
+from arviz_multimodal.model.binding import density_of
+from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
+from arviz_multimodal.multimodality.choosing.standing import heaviest_copy
+from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
-from arviz_multimodal.multimodality.weighing._copies import (
-    densest_copies,
-    orientations,
-    usual_copies,
-)
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
-from arviz_multimodal.multimodality.weighing.scales import Scales, heaviest_first
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
-RULES = ("density", "medoid", "log_density", "best_partition")
+RULES = ("density", "marginal", "medoid", "log_density", "best_partition")
 
 
 def representative(
     data: Data,
     *subjects: Role | str,
     rule: str = "density",
+    model: Any = None,
     loss: LossLike = None,
     log_density: LogDensityLike = None,
     **settings: Unpack[Settings],
@@ -43,11 +42,16 @@ def representative(
     *subjects : Role or str
         What the draw should represent: roles, or names of variables with no symmetry to remove.
         All other variables are integrated out. By default, every variable.
-    rule : {"density", "medoid", "log_density", "best_partition"}
+    rule : {"density", "marginal", "medoid", "log_density", "best_partition"}
         ``"density"`` takes the heaviest of `modes`, and in it the draw where a kernel estimate
         of the subjects' marginal density is highest. An earlier `modes` of the same subjects is
-        reused. ``"medoid"`` takes the least expected ``loss``, ``"log_density"`` the highest
-        ``log_density``, and ``"best_partition"`` the best clustering.
+        reused. ``"marginal"`` computes that density from the ``model``, by integrating out the
+        other parameters, among them a role's ``linked`` ones. ``"medoid"`` takes the least
+        expected ``loss``, ``"log_density"`` the highest ``log_density``, and
+        ``"best_partition"`` the best clustering.
+    model : Model or PyMC model, optional
+        Weighs the modes, and their copies where the prior breaks a role's symmetry. The draw then
+        comes from the heaviest copy that a chain visited. A warning names any heavier one.
     loss : str or callable, optional
         For ``"medoid"``: by default the subjects' own distance; ``"frobenius"`` or ``"bures"``
         between implied covariances; or a function of two draws, which are arrays, or dicts of
@@ -62,7 +66,10 @@ def representative(
     -------
     InferenceData or DataTree
         With the group ``representative``: every variable at that draw, bit for bit. Its
-        coordinates ``source_chain`` and ``source_draw`` name the draw.
+        coordinates ``source_chain`` and ``source_draw`` name the draw. Its attribute
+        ``mode_mass`` is the probability of the draw's mode or, where the copies differ, of its
+        orientation; if that is NaN, ``reason`` says why. With a model, the groups of `modes` are
+        added too.
 
     References
     ----------
@@ -79,7 +86,7 @@ def representative(
     >>> round(float(azm.representative({"x": x}, "x")["representative"]["x"]))
     10
     """
-    context = Context(data, settings, bare=takes_bare_labels(subjects))
+    context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
     options = {"rule": rule, "loss": loss, "log_density": log_density}
     return context.run(Joint(subjects), "representative", **options)
 
@@ -94,19 +101,13 @@ def summarize_representative(
     log_density: LogDensityLike = None,
 ) -> dict[str, xr.Dataset]:
     check_choice("rule", rule, RULES)
-    if loss is not None and rule in ("density", "log_density"):
+    if loss is not None and rule in ("density", "marginal", "log_density"):
         raise ValueError(f"rule={rule!r} takes no loss. Pass rule='medoid' to use one.")
     if log_density is not None and rule in ("medoid", "best_partition"):
         raise ValueError(f"rule={rule!r} takes no log_density. Pass rule='log_density' to use one.")
-    record: dict[str, Any] = {}
-    if rule == "density":
-        position, record = _densest(context, role, log_density)
-    elif rule == "medoid":
-        position, record["exact"] = medoid(context, role, loss)
-    elif rule == "log_density":
-        position, record["log_density"] = _highest(context, log_density)
-    else:
-        position, record["exact"] = best_partition(context, role, loss)
+    if log_density is not None and (context.model is not None or rule == "marginal"):
+        raise ValueError("Pass model= or log_density=, not both. rule='marginal' takes a model.")
+    position, record = _choose(context, role, rule, loss, log_density)
     chain, draw = divmod(position, context.draws.sizes["draw"])
     found = draw_at(context.draws, position)
     source = {
@@ -120,46 +121,36 @@ def summarize_representative(
     return {"representative": found.assign_coords(source)}
 
 
-def _highest(context: Context, given: LogDensityLike) -> tuple[int, str]:
-    density = choose_log_density(context, given)
-    if density.values is None:
-        raise ValueError(f"rule='log_density' needs one, but {density.source}. Pass log_density.")
-    return int(density.values.argmax()), density.source
-
-
-def _densest(context: Context, role: Joint, given: LogDensityLike) -> tuple[int, dict[str, Any]]:
-    scales = Scales(context, given)
-    subjects = Subjects(context, role)
-    label, mass, reason = _heaviest_mode(subjects, role, scales, given)
-    rows = np.flatnonzero(label == 0)
-    share = len(rows) / len(label)
-    if np.isnan(mass):
-        warn(
-            f"The representative draw comes from the mode with the largest share of draws "
-            f"({share:.0%}), which need not be the most probable. {reason}"
-        )
-    record = {"n_modes": label.max() + 1, "mode_share": share, "mode_mass": mass}
-    if subjects.is_aligned:
-        orientation = orientations(subjects.transforms(), len(label))
-        record["log_density"] = "none" if scales.density.values is None else scales.density.source
-        if (density := scales.density.values) is not None:
-            keep = densest_copies(density[rows], orientation[rows], subjects.chain[rows])
-            record["approximate_symmetry"] = not keep.all()
-            rows = rows[keep]
-        rows = rows[usual_copies(orientation[rows], subjects.chain[rows])]
-    return subjects.densest(rows), record
-
-
-def _heaviest_mode(
-    subjects: Subjects, role: Joint, scales: Scales, given: LogDensityLike
-) -> tuple[Array, float, str]:
-    """Each draw's mode with the heaviest as 0, that mode's mass, and why if it is NaN."""
-    if stored := subjects.context.stored(role, "modes"):
-        label, mass = np.asarray(flatten(stored["modes"]["label"])), stored["modes"]["mass"]
-        if given is None:
-            return label, float(mass[0]), mass.attrs["reason"]
+def _choose(
+    context: Context, role: Joint, rule: str, loss: LossLike, log_density: LogDensityLike
+) -> tuple[int, dict[str, Any]]:
+    """The draw's position, and what to record of it."""
+    held = marginal_subjects(context, role) if rule == "marginal" else []
+    copies = copies_of(context, role.members())
+    rows, record = np.arange(n_samples(context.draws)), {}
+    if rule in ("density", "marginal") or (copies and not copies.is_exact):
+        subjects = Subjects(context, role)
+        standing = heaviest_copy(subjects, role, log_density)
+        rows, record = standing.rows, standing.record
+    if rule == "density":
+        position = subjects.densest(rows)
+    elif rule == "marginal":
+        position, record["pareto_k"] = highest_marginal(context, held, rows)
+    elif rule == "medoid":
+        position, record["exact"] = medoid(context, role, loss, rows)
+    elif rule == "log_density":
+        position, record["log_density"] = _highest(context, log_density, rows)
     else:
-        label = subjects.find_modes()[0]
-    weights = scales.weigh(subjects, label)
-    order = heaviest_first(label, weights, scales)
-    return np.argsort(order)[label], weights.mass[order[0]], weights.reason
+        position, record["exact"] = best_partition(context, role, loss, rows)
+    return position, record
+
+
+def _highest(context: Context, given: LogDensityLike, rows: Array) -> tuple[int, str]:
+    if density := density_of(context):
+        if not density.is_complete:
+            raise ValueError("rule='log_density' needs the model's log likelihood too.")
+        return int(rows[density.log_joint(density.point(context.draws, rows)).argmax()]), "model"
+    stored = choose_log_density(context, given)
+    if stored.values is None:
+        raise ValueError(f"rule='log_density' needs one, but {stored.source}. Pass log_density.")
+    return int(stored.values.argmax()), stored.source

@@ -1,0 +1,75 @@
+"""Whether a copy that looks light may be heavy in a place that no draw reaches.
+
+A tight prior, or a bound, holds the draws away from where another copy has its mass. Every weight
+is then tiny, and no diagnostic of the weights can tell. So this looks beyond the draws.
+"""
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.multimodality._mixing import autocorrelation_time
+from arviz_multimodal.multimodality.orientations._prior import Prior, spread
+
+MATERIAL = 0.02  # a mass that must not be missed
+WIDE = 2.5  # a spread of log weights beyond which a few thousand draws miss most of their mean
+N_SCREENED, N_DRAWS, N_SUSPECTS = 64, 1000, 32
+TILTS = np.r_[0, 0.7 ** np.arange(24)]
+APART = 6  # standard deviations, in some entry, between two copies that are separate modes
+
+
+class Lookout:
+    """The view from the draws at ``rows``, which lie in the copy ``home``."""
+
+    def __init__(self, prior: Prior, rows: Array, home: Array) -> None:
+        self._prior, self._model = prior, prior.model
+        self._rows, self._home = spread(rows, N_DRAWS), home[None]
+
+    def misses_mass(self, codes: Array, masses: Array, home_mass: float) -> bool:
+        """Whether any of these orientations may hold far more than its estimated mass."""
+        table = self._prior.table(spread(self._rows, N_SCREENED))
+        ratios = table(codes) - table(self._home)
+        barred, possible = (ratios == -np.inf).all(axis=1), np.isfinite(ratios).all(axis=1)
+        mean, sd = ratios[possible].mean(axis=1), ratios[possible].std(axis=1)
+        # Normal log weights would give mean + sd²/2. The 0.8 allows for the error in sd.
+        suspects = np.flatnonzero((sd > WIDE) & (mean + 0.8 * sd**2 > np.log(MATERIAL)))
+        suspects = suspects[np.argsort(-mean[suspects] / sd[suspects])[:N_SUSPECTS]]
+        for suspect in np.flatnonzero(possible)[suspects]:
+            ratio, generous = self._tilted_ratios(codes[[suspect]])
+            if home_mass * generous > MATERIAL and home_mass * ratio > 3 * masses[suspect]:
+                return True
+        return any(map(self._starts_at_a_bound, codes[barred & (masses == 0)][:N_SUSPECTS, None]))
+
+    def _tilted_ratios(self, code: Array) -> tuple[float, float]:
+        """That copy's mass over home's, from a normal approximation; and with two errors more.
+
+        Weighting a normal by a linear function shifts its mean, by their covariance. The best
+        point on that line allows for the function's curvature.
+        """
+        ratios = np.subtract(*self._prior.grid(np.r_[code, self._home], self._rows))
+        if not np.isfinite(ratios).all():
+            return 0.0, 0.0
+        weights = (1 + TILTS[:, None] * (ratios - ratios.mean())) / len(ratios)
+        points = self._model.blend(weights, self._rows)
+        there, here = (
+            self._model.log_prior(self._model.place(points, each)) for each in (code, self._home)
+        )
+        with np.errstate(invalid="ignore"):
+            gains = np.where(np.isfinite(there - here), there - here, -np.inf)
+        if gains[0] == -np.inf:
+            return 0.0, 0.0
+        costs = TILTS**2 * ratios.var() / 2
+        heights = ratios.mean() + gains - gains[0] - costs
+        errors = costs * np.sqrt(2 * autocorrelation_time(ratios) / len(ratios))
+        return np.exp(min(heights.max(), 50)), np.exp(min((heights + 2 * errors).max(), 50))
+
+    def _starts_at_a_bound(self, code: Array) -> bool:
+        """Whether a separate copy, barred to every draw, is open to draws twice as spread out."""
+        rows = spread(self._rows, N_SCREENED)
+        points = self._model.blend(2 * np.eye(len(rows)) - 1 / len(rows), rows)
+        there, here = (self._model.place(points, each) for each in (code, self._home))
+        is_apart = any(
+            (np.abs((there[name] - x).mean(axis=0)) > APART * x.std(axis=0) / 2).any()
+            for name, x in here.items()
+            if x.dtype.kind == "f"
+        )
+        return is_apart and np.mean(self._model.log_prior(there) > -np.inf) > 2.5 * MATERIAL

@@ -1,0 +1,204 @@
+"""The masses of one mode's orientations, by importance sampling over draws and elements.
+
+The likelihood is the same in every copy, so the weight of a draw moved into a copy is a ratio of
+priors: that copy's, over the mixture that the pooled draws follow.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.multimodality._smoothing import HIGH_K, effective_size, smooth
+from arviz_multimodal.multimodality.orientations._lookout import Lookout
+from arviz_multimodal.multimodality.orientations._pooling import Pool
+from arviz_multimodal.multimodality.orientations._prior import MAX_ENUMERATED, Prior, Table, spread
+from arviz_multimodal.multimodality.orientations._search import N_RUNS, Terms, search, systematic
+
+MAX_WORK = 2**28  # entries handed to the prior, beyond which draws are thinned
+LEAST_ENTRIES = 512  # what any evaluation is taken to cost
+MAX_WEIGHTS = 2**24  # orientations times draws, held at once
+FEWEST_DRAWS = 500  # that thinning leaves
+MAX_POOLED = 1024  # copies; the draws of rarer ones are not used
+MAX_LISTED = 400  # orientations that no chain visited
+MAX_ERROR = 0.1  # of a mass that is reported
+STAYED = 20  # draws in a copy; fewer are mostly from the tails of another, and mismatched
+AS_MODES = "To weigh the visited copies as modes of their own, name the variables, not the role"
+HEAVY_DRAW = 10  # times the mean weight; a high k with no such draw is an accident of the fit
+
+
+class Listing(NamedTuple):
+    """Orientations by falling mass within their mode, which is given however unreliable."""
+
+    term: Array
+    codes: Array
+    mass: Array
+    error: Array
+    pareto_k: Array
+    n_draws: Array
+
+
+class Masses:
+    """The weighing of the mode whose draws are at ``rows``; ``chain`` is given for all draws.
+
+    Attributes
+    ----------
+    orientation : array
+        For each of the mode's draws, its row of ``terms``.
+    rows : array
+        The draws that are weighed.
+    weights : array
+        By (term, draw), smoothed; they sum to one.
+    log_total : float
+        The log of all copies' integral, over that of the likelihood times `log_sampled`.
+    """
+
+    def __init__(self, prior: Prior, rows: Array, chain: Array, rng: np.random.Generator) -> None:
+        self._prior, self._all_rows, self._own = prior, rows, prior.own[rows]
+        canonical = prior.exact.canonical(self._own)
+        _, first, self.orientation, self._n_draws = np.unique(
+            prior.group.keys(canonical), return_index=True, return_inverse=True, return_counts=True
+        )
+        visited = canonical[first]
+        n_others, used = self._afford()
+        self.rows = rows[used]
+        table = prior.table(self.rows)
+        pooled, copy = np.unique(self.orientation[used], return_inverse=True)
+        self._pooled = visited[pooled]
+        self._pool = Pool(table(self._pooled), copy, chain[self.rows])
+        self.terms = self._terms(visited, n_others, rng)
+        self._weigh(table)
+
+    def _afford(self) -> tuple[int, Array]:
+        """How many orientations to weigh besides those visited, and with which draws."""
+        prior = self._prior
+        evaluations = MAX_WORK // max(prior.n_entries, LEAST_ENTRIES)
+        most = MAX_ENUMERATED if prior.additive else max(evaluations // FEWEST_DRAWS, 512)
+        n_terms = min(prior.exact.n_cosets, most + len(self._n_draws))
+        passes = len(prior.additive.design) if prior.additive else n_terms
+        n_draws = max(min(evaluations // passes, MAX_WEIGHTS // n_terms), FEWEST_DRAWS)
+        commonest = np.argsort(-self._n_draws, kind="stable")[:MAX_POOLED]
+        return most, spread(np.flatnonzero(np.isin(self.orientation, commonest)), n_draws)
+
+    def _terms(self, visited: Array, n_others: int, rng: np.random.Generator) -> Terms:
+        exact = self._prior.exact
+        if exact.n_cosets <= n_others + len(visited):
+            others = exact.group.unseen(exact.cosets(), visited)
+            return Terms.listing(np.concatenate([visited, others]))
+        probes = spread(np.arange(len(self.rows)), 16 if self._prior.additive else 3)
+        table, baseline = self._prior.table(self.rows[probes]), self._pool.log_mixture[probes]
+
+        def score(codes: Array) -> Array:
+            return np.logaddexp.reduce(table(codes) - baseline, axis=1)
+
+        return search(score, exact, visited, n_others, rng)
+
+    def _weigh(self, table: Table) -> None:
+        codes, log_counts = self.terms[:2]
+        weights = np.empty((len(codes), len(self.rows)))
+        for part in blocks(len(codes), 256):
+            weights[part] = table(codes[part]) - self._pool.log_mixture + log_counts[part, None]
+        peak = weights.max(axis=0)
+        np.exp(np.subtract(weights, peak, out=weights), out=weights)
+        sums = weights.sum(axis=0)
+        log_by_draw = peak + np.log(sums)
+        smoothed, self.pareto_k = smooth(log_by_draw)
+        self.by_draw = np.exp(smoothed)
+        self._chances = np.divide(weights, sums, out=weights)  # of each term, given the draw
+        self._mass = self._chances @ self.by_draw
+        self._mass /= self._mass.sum()  # so that round-off leaves none above one
+        self.log_total = logsumexp(log_by_draw) - np.log(len(sums) / self._prior.exact.count)
+        self._log_by_draw = log_by_draw
+
+    @property
+    def effective_size(self) -> float:
+        return effective_size(self.by_draw)
+
+    @property
+    def log_total_error(self) -> float:
+        return float(np.hypot(self._pool.relative_error(self.by_draw), self._sampling_error))
+
+    @cached_property
+    def _sampling_error(self) -> float:
+        """Of the mass of the orientations that were only sampled."""
+        sampled = self.terms.run >= 0
+        by_run = np.bincount(self.terms.run[sampled], self._mass[sampled], N_RUNS) * N_RUNS
+        return float(by_run.std(ddof=1) / np.sqrt(N_RUNS))
+
+    def log_sampled(self, log_prior_in: Callable[[Array], Array]) -> Array:
+        """What takes the log prior's place in the density that the aligned draws follow."""
+        log_priors = np.array([log_prior_in(code[None]) for code in self._pooled])
+        return logsumexp(log_priors + self._pool.log_weights[:, None], axis=0)
+
+    @cached_property
+    def listing(self) -> Listing:
+        n_visited = len(self._n_draws)
+        order = np.argsort(-self._mass, kind="stable")
+        is_other = (order >= n_visited) & (self.terms.run[order] < 0) & (self._mass[order] > 0)
+        listed = order[(order < n_visited) | (is_other & (is_other.cumsum() <= MAX_LISTED))]
+        mass, chances = self._mass[listed], self._chances[listed]
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(chances) + self._log_by_draw
+        shapes = np.array([smooth(w)[1] if w.max() > -np.inf else np.inf for w in log_weights])
+        error = self._pool.errors((chances - mass[:, None]) * self.by_draw)
+        # A copy that the draws hardly reach may hold as much as one more draw would.
+        error = np.hypot(error, (shapes > HIGH_K) / self.effective_size)
+        error = np.hypot(error, mass * np.hypot(self._sampling_error, self._pool.doubt()))
+        n_draws = np.r_[self._n_draws, np.zeros(len(order) - n_visited, int)][listed]
+        return Listing(listed, self._as_sampled()[listed], mass, error, shapes, n_draws)
+
+    @property
+    def unlisted(self) -> float:
+        return float(np.delete(self._mass, self.listing.term).sum())
+
+    def _as_sampled(self) -> Array:
+        """The terms, with each visited one in the copy that holds most of its draws."""
+        keys = self._prior.group.keys(self._own)
+        _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+        commonest = first[np.argsort(-counts, kind="stable")]
+        chosen = commonest[np.unique(self.orientation[commonest], return_index=True)[1]]
+        return np.concatenate([self._own[chosen], self.terms.codes[len(chosen) :]])
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why the draws cannot stand for all the copies, with the fix; or nothing."""
+        if not self.terms.is_whole:
+            return (
+                "constraints rule out too many of them to sample the rest. Use a smaller symmetry"
+            )
+        if self.pareto_k > HIGH_K and self.by_draw.max() * len(self.rows) > HEAVY_DRAW:
+            return (
+                "the prior moves the heaviest beyond the reach of the draws (Pareto k "
+                f"{self.pareto_k:.2g}, above {HIGH_K}). Start chains in the orientations that the "
+                "group 'orientations' lists first"
+            )
+        if self.listing.error.max() > MAX_ERROR:
+            return f"those that chains visited overlap too little to be compared. {AS_MODES}"
+        if self._misses_mass():
+            return (
+                "a tight prior or a bound holds the draws away from where another copy may be "
+                f"heavy. Start chains with other signs and orders. {AS_MODES}"
+            )
+        return ""
+
+    def _misses_mass(self) -> bool:
+        held = np.minimum(self._n_draws, STAYED)
+        home = int(np.lexsort((self._mass[: len(held)], held))[-1])
+        rows = self._all_rows[self.orientation == home]
+        order = np.argsort(-self._mass, kind="stable")
+        terms = order[self.terms.run[order] < 0]
+        reach = Lookout(self._prior, rows, self.terms.codes[home])
+        return reach.misses_mass(self.terms.codes[terms], self._mass[terms], self._mass[home])
+
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Positions of draws, and a copy for each, drawn by their weights."""
+        term = systematic(self._mass, size, rng)
+        picked = [
+            systematic(self._chances[one] * self.by_draw, count, rng)
+            for one, count in zip(*np.unique(term, return_counts=True), strict=True)
+        ]
+        codes = self._prior.exact.scatter(self.terms.codes[term], rng)
+        return self.rows[np.concatenate(picked)], codes

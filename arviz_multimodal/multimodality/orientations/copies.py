@@ -1,0 +1,160 @@
+"""The copies that the roles' finite symmetries make of the draws, under the call's model."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.stored import read_transform
+from arviz_multimodal.context import Context
+from arviz_multimodal.data.draws import n_samples
+from arviz_multimodal.model._support import Point
+from arviz_multimodal.model.binding import Density, density_of
+from arviz_multimodal.model.role_tests import role_test
+from arviz_multimodal.multimodality.orientations._cosets import Group
+from arviz_multimodal.multimodality.orientations._masses import Masses
+from arviz_multimodal.multimodality.orientations._prior import Prior
+from arviz_multimodal.role import Role, actions_of
+
+_MADE: WeakKeyDictionary[Context, list[tuple[list[dict], "Copies"]]] = WeakKeyDictionary()
+
+
+def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":
+    """None if the call has no model, or no role has a finite symmetry."""
+    draws, density = context.draws, density_of(context)
+    finite = [
+        pair for role in roles for pair in actions_of(role, draws) if pair[1].is_finite(draws)
+    ]
+    if density is None or not finite:
+        return None
+    made, key = _MADE.setdefault(context, []), [role.record() for role, _ in finite]
+    for known, copies in made:
+        if known == key:
+            return copies
+    made.append((key, Copies(context, density, finite)))
+    return made[-1][1]
+
+
+def group_of(actions: Iterable[Action], draws: xr.Dataset) -> Group:
+    return Group([(action.symmetry, action.size(draws)) for action in actions])
+
+
+class Copies:
+    """The group of all the roles' finite symmetries, acting on the model's variables.
+
+    Attributes
+    ----------
+    count : int
+        The number of copies of any mode.
+    own : array
+        The code of the copy that each draw was sampled in.
+    obstacle : str
+        Why moving the model's free variables does not make the roles' copies, or nothing.
+    """
+
+    def __init__(
+        self, context: Context, density: Density, roles: list[tuple[Role, Action]]
+    ) -> None:
+        draws, self.density, self.random_seed = context.draws, density, context.random_seed
+        self.chain = np.arange(n_samples(draws)) // draws.sizes["draw"]
+        self.actions = [action for _, action in roles]
+        self.obstacle, self._movers = "", []
+        for role, action in roles:
+            test = role_test(context, role, action)
+            if test.action is None:
+                self.obstacle = f"{role!r} has no copies in the model: {test.reason}."
+            else:
+                follows = {**action.follows, **test.action.follows}
+                self._movers.append(replace(test.action, follows=follows).mover(draws))
+        transforms = [
+            read_transform(action, context.results(role, role.aligner)["alignment"])
+            for role, action in roles
+        ]
+        self.group = group_of(self.actions, draws)
+        self.count, self.own = self.group.count, self.group.encode(transforms)
+        self.aligned = {} if self.obstacle else self.align(density.point(draws), self.own)
+        self._modes: dict[bytes, ModeCopies] = {}
+
+    def align(self, point: Point, codes: Array) -> Point:
+        """From these copies."""
+        for move, transform in zip(self._movers, self.group.decode(codes), strict=True):
+            point = move(point, transform)
+        return point
+
+    def place(self, aligned: Point, codes: Array) -> Point:
+        """Into these copies, one for each row or one for all."""
+        for move, transform in zip(self._movers[::-1], self.group.decode(codes)[::-1], strict=True):
+            aligned = move(aligned, transform.inverse())
+        return aligned
+
+    def blend(self, weights: Array, rows: Array) -> Point:
+        """Sums of aligned draws, by (point, draw) weights. Counts are one draw's."""
+        return {
+            name: np.tensordot(weights, values[rows], 1)
+            if name in self.density.columns
+            else values[rows[:1]].repeat(len(weights), axis=0)
+            for name, values in self.aligned.items()
+        }
+
+    def log_prior(self, point: Point) -> Array:
+        """All but the observed terms, which the symmetry keeps."""
+        values = self.density.log_prior(point)
+        possible = np.flatnonzero(values > -np.inf)
+        if len(possible) < len(values):
+            point = {name: x[possible] for name, x in point.items()}
+        values[possible] += self.density.log_other(point)
+        return np.where(np.isnan(values), -np.inf, values)
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior(self, np.random.default_rng(self.random_seed))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether all copies are known to hold the same mass."""
+        return not self.obstacle and self.prior.is_exact
+
+    def weigh(self, rows: Array) -> "ModeCopies":
+        """The copies of the mode whose draws lie at these positions."""
+        key = rows.astype(np.int64).tobytes()
+        if key not in self._modes:
+            self._modes[key] = ModeCopies(self, rows)
+        return self._modes[key]
+
+
+class ModeCopies:
+    """One mode's copies.
+
+    The aligned draws at ``rows`` follow the likelihood times ``exp(log_sampled)``. That product's
+    integral over one copy's region, times ``exp(log_factor)``, is the mass of all the copies.
+
+    Attributes
+    ----------
+    masses : Masses or None
+        None if the copies are all alike, or cannot be made.
+    reason : str
+        Why the draws cannot stand for all the copies, or nothing.
+    """
+
+    def __init__(self, copies: Copies, rows: Array) -> None:
+        self._copies, self.rows, self.reason = copies, rows, copies.obstacle
+        self.masses: Masses | None = None
+        self.log_factor, self.log_factor_error = float(np.log(float(copies.count))), 0.0
+        if not (self.reason or copies.is_exact):
+            rng = np.random.default_rng(copies.random_seed)
+            self.masses = masses = Masses(copies.prior, rows, copies.chain, rng)
+            self.rows, self.log_factor = masses.rows, masses.log_total
+            self.log_factor_error = masses.log_total_error
+            if masses.obstacle:
+                self.reason = f"The copies cannot be weighed: {masses.obstacle}."
+
+    def log_sampled(self, aligned: Point) -> Array:
+        copies = self._copies
+        if self.masses is None:
+            return copies.log_prior(aligned)
+        return self.masses.log_sampled(lambda code: copies.log_prior(copies.place(aligned, code)))

@@ -1,0 +1,105 @@
+"""The ``orientations`` group: the mass of each copy of each mode, where the copies differ."""
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.stored import labelled_parts, read_transform
+from arviz_multimodal.context import Context, Outputs
+from arviz_multimodal.errors import warn
+from arviz_multimodal.multimodality.orientations._masses import STAYED, Listing, Masses
+from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
+from arviz_multimodal.roles import Joint
+from arviz_multimodal.symmetry import Transform
+
+MEANING = "As in the alignment group: aligned[k] = sign[k] * raw[permutation[k]]."
+
+
+def orientation_groups(context: Context, joint: Joint, modes: xr.Dataset) -> Outputs:
+    """For a ``modes`` group; or nothing unless the copies are known to differ."""
+    copies = copies_of(context, joint.members())
+    if copies is None or copies.is_exact or copies.obstacle:
+        return {}
+    label = modes["label"].values.ravel()
+    weighed = [copies.weigh(np.flatnonzero(label == mode)) for mode in modes["mode"].values]
+    masses = [mode.masses for mode in weighed if mode.masses]
+    reasons = [mode.reason for mode in weighed if mode.reason]
+    if reasons:
+        warn(reasons[0])
+    found = _describe(copies, masses, modes, context.draws)
+    found["mass"].attrs["reason"] = next(iter(reasons), modes["mass"].attrs["reason"])
+    return {"orientations": found}
+
+
+def _describe(
+    copies: Copies, masses: list[Masses], modes: xr.Dataset, draws: xr.Dataset
+) -> xr.Dataset:
+    listings = [each.listing for each in masses]
+    joined = Listing(*map(np.concatenate, zip(*listings, strict=True)))
+    mode = np.repeat(np.arange(len(masses)), [len(each.mass) for each in listings])
+    whole = np.where([not each.obstacle for each in masses], modes["mass"].values, np.nan)
+    mass = whole[mode] * joined.mass
+    columns = {
+        "mass": mass,
+        "mass_error": np.hypot(
+            whole[mode] * joined.error, modes["mass_error"].values[mode] * joined.mass
+        ),
+        "share": joined.n_draws / joined.n_draws.sum(),
+        "n_copies": np.full(len(mode), _storable_count(copies.prior.exact.count)),
+        "mode": mode,
+        "pareto_k": joined.pareto_k,
+    }
+    # Without masses, each mode's orientations stay in the order of their rough estimates.
+    order = np.arange(len(mode)) if np.isnan(mass).any() else np.argsort(-mass, kind="stable")
+    found = xr.Dataset({name: ("orientation", values[order]) for name, values in columns.items()})
+    transforms = copies.group.decode(joined.codes[order])
+    for action, transform in zip(copies.actions, transforms, strict=True):
+        found = found.assign(_labelled(action, transform, draws))
+    found["unlisted_mass"] = whole @ [each.unlisted for each in masses]
+    return found.assign_coords(orientation=np.arange(len(mode)))
+
+
+def _storable_count(count: int) -> int | float:
+    return count if count < 2**63 else float(count)
+
+
+def _labelled(action: Action, transform: Transform, draws: xr.Dataset) -> dict[str, xr.DataArray]:
+    """The variables that ``alignment`` has for this action, along the orientations."""
+    parts: dict[str, Array] = action.symmetry.store(transform)
+    if action.dims and transform.keeps_values:
+        parts = transform.parts
+    frame = draws[list(action.follows)].isel(chain=[0], draw=np.zeros(transform.n_rows, int))
+    frame = frame.reset_coords(drop=True).assign_coords(draw=np.arange(transform.n_rows))
+    return {
+        f"{action.name}_{part}": values.isel(chain=0, drop=True)
+        .rename(draw="orientation")
+        .assign_attrs(meaning=MEANING)
+        for part, values in labelled_parts(action, parts, frame).items()
+    }
+
+
+def heaviest_visited(listed: xr.Dataset, mode: int, n_draws: float) -> int:
+    """Of a mode's orientations, the first that holds more than a few of all ``n_draws``."""
+    held = np.where(listed["mode"].values == mode, listed["share"].values * n_draws, 0)
+    return int(np.argmax(held >= min(STAYED, held.max() / 2)))
+
+
+def in_orientation(copies: Copies, listed: xr.Dataset, orientation: int) -> Array:
+    """Which draws, of whatever mode, lie in any of that orientation's copies."""
+    code = copies.group.encode([transform_of(listed, orientation, a) for a in copies.actions])
+    exact = copies.prior.exact
+    return (exact.canonical(copies.own) == exact.canonical(code)).all(axis=1)
+
+
+def transform_of(listed: xr.Dataset, orientation: int, action: Action) -> Transform:
+    frame = listed.isel(orientation=[orientation]).rename(orientation="draw").expand_dims("chain")
+    return read_transform(action, frame)
+
+
+def transform_text(listed: xr.Dataset, orientation: int) -> str:
+    return ", ".join(
+        f"{name} = {variable.values[orientation].round(3).tolist()}"
+        for name, variable in listed.items()
+        if "meaning" in variable.attrs
+    )

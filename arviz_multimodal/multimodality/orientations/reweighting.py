@@ -1,0 +1,214 @@
+"""`reweight`: draws as a sampler that crossed between all modes and copies would give them."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context, Outputs, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import flatten, is_sampled, n_samples, unflatten
+from arviz_multimodal.errors import check_choice, listing, warn
+from arviz_multimodal.model._support import Point
+from arviz_multimodal.model.binding import spread_rows
+from arviz_multimodal.multimodality.orientations._search import systematic
+from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
+from arviz_multimodal.multimodality.orientations.stacking import (
+    pointwise_log_likelihood,
+    stacking_weights,
+)
+from arviz_multimodal.multimodality.reusing import weighed_modes
+from arviz_multimodal.registry import register
+from arviz_multimodal.roles import Joint, Role, takes_bare_labels
+
+MEANINGS = {
+    "mass": "The modes' weights are their posterior masses.",
+    "stacking": "The modes' weights are stacking weights, chosen to predict left-out observations. "
+    "They are not posterior masses, and these are not draws from the posterior.",
+}
+FEW_DRAWS = 100  # an effective size that leaves a mean uncertain by a tenth of its spread
+
+
+def reweight(
+    data: Data,
+    *subjects: Role | str,
+    model: Any = None,
+    method: str = "mass",
+    **settings: Unpack[Settings],
+) -> Data:
+    """Resample stuck chains into the draws of a sampler that crossed between modes and copies.
+
+    Each new draw is a real one, moved into a copy of its mode and picked by its weight, so
+    ``az.summary`` and ArviZ's plots are right again. Drift and frozen chains are left out.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+        The fit. It is not changed.
+    *subjects : Role or str
+        As in `modes`. With none, an earlier `modes` is used, or else every variable.
+    model : Model or PyMC model, optional
+        Without it only the modes are weighed, and each draw stays in the copy it was sampled in.
+    method : {"mass", "stacking"}
+        ``"mass"`` gives each mode its posterior probability. ``"stacking"`` gives the weights
+        that best predict left-out observations, from the ``log_likelihood`` group. Those are
+        not posterior masses: a mode of negligible probability can get half of the weight.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    InferenceData or DataTree
+        With the groups of `modes`, and ``posterior_reweighted``, which has the posterior's
+        variables and dims. Its attributes ``mode_weights`` and ``effective_size`` give the
+        weights and how many of the original draws they leave in effect. Draws are shuffled and
+        some repeat, so R-hat and ArviZ's effective sample size say nothing about them.
+
+    Raises
+    ------
+    ValueError
+        If the modes or their copies cannot be weighed. The message says why.
+
+    References
+    ----------
+    Vehtari, Simpson, Gelman, Yao and Gabry (2024), Pareto smoothed importance sampling. Yao,
+    Vehtari and Gelman (2022), Stacking for non-mixing Bayesian computations.
+
+    Examples
+    --------
+    The likelihood ignores the sign of ``a``, the prior prefers it positive, and every chain is
+    stuck where it is negative:
+
+    >>> fit = {"a": np.random.default_rng(0).normal(-1, 0.05, (4, 250, 3))}
+    >>> model = azm.Model(log_prior=lambda x: -((x["a"] - 0.2) ** 2).sum(axis=1) / 2)
+    >>> out = azm.reweight(fit, azm.Loadings("a", None, symmetry="sign"), model=model)
+    >>> round(float((out["posterior_reweighted"]["a"] > 0).mean()), 2)
+    0.77
+    """
+    context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
+    return context.run(Joint(subjects), "reweight", method=method)
+
+
+@register(Joint, "reweight")
+def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -> Outputs:
+    check_choice("method", method, MEANINGS)
+    log_likelihood = pointwise_log_likelihood(context) if method == "stacking" else None
+    modes, copies = _modes(context, role), copies_of(context, role.members())
+    label = np.asarray(flatten(modes["label"]))
+    members = [np.flatnonzero(label == mode) for mode in modes["mode"].values]
+    if log_likelihood is not None:
+        weights = stacking_weights(log_likelihood, members)
+    else:
+        weights = _masses(context, modes, copies)
+    rows, codes, size = _resample(members, weights, copies, n_samples(context.draws), context.rng())
+    if size < min(FEW_DRAWS, len(rows) / 2):
+        warn(f"The reweighted draws are worth only {size:.0f} of the original ones. Draw more.")
+    draws = context.draws
+    found = {str(n): np.asarray(flatten(v)[rows]) for n, v in draws.items() if is_sampled(v)}
+    if copies:
+        found = _moved(found, rows, codes, copies, draws)
+    variables = {
+        name: unflatten(found[str(name)], variable) if is_sampled(variable) else variable
+        for name, variable in draws.items()
+        if name in found or not is_sampled(variable)
+    }
+    record = {"method": method, "meaning": MEANINGS[method], "mode_weights": weights.tolist()}
+    return {
+        f"{context.group}_reweighted": xr.Dataset(
+            variables, attrs=record | {"effective_size": size}
+        )
+    }
+
+
+def _modes(context: Context, role: Joint) -> xr.Dataset:
+    """With no subjects an earlier `modes` holds: starting afresh would forget its roles."""
+    for step in () if role.subjects else context.ledger.find("modes"):
+        stored = step.source == context.source and context.ledger.is_current(step)
+        outputs = context.ledger.outputs(step) if stored else None
+        if outputs and context.model is None and "orientations" not in outputs:
+            context.depend_on([step])
+            return outputs["modes"]
+        if outputs and step.actions:
+            raise ValueError(
+                "These draws were summarised with roles. Pass reweight the same roles, and the "
+                "model, so that it can weigh their copies."
+            )
+    return weighed_modes(context, role)["modes"]
+
+
+def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array:
+    if modes["mass"].isnull().any():
+        raise ValueError(
+            f"The modes have no masses to reweight by. {modes['mass'].attrs['reason']}"
+        )
+    steps = [step for step in context.ledger.find("modes") if step.source == context.source]
+    finite = [action["symmetry"]["finite"] for step in steps for action in step.actions]
+    if any(finite) and not copies:
+        if modes.sizes["mode"] == 1:
+            raise ValueError("There is one mode, and weighing its copies needs model=.")
+        warn(
+            "Only the modes are reweighted: each draw stays in the copy it was sampled in. To "
+            "weigh the copies too, pass model=."
+        )
+    if not all(finite):
+        warn("A continuous symmetry has no copies to weigh, so no draw is moved along it.")
+    return modes["mass"].values
+
+
+def _resample(
+    members: list[Array], weights: Array, copies: Copies | None, size: int, rng: np.random.Generator
+) -> tuple[Array, Array, float]:
+    """Positions of draws, the copy to move each into, and the weights' effective size."""
+    counts = np.bincount(systematic(weights, size, rng), minlength=len(members))
+    rows, codes, squares = [], [], 0.0
+    for mode in np.flatnonzero(counts):
+        weighed, count = copies and copies.weigh(members[mode]), counts[mode]
+        if weighed and weighed.reason:
+            raise ValueError(weighed.reason)
+        if weighed and weighed.masses:
+            picked, placed = weighed.masses.sample(count, rng)
+            squares += weights[mode] ** 2 / weighed.masses.effective_size
+        else:
+            picked = members[mode][systematic(np.ones(len(members[mode])), count, rng)]
+            placed = copies.group.sample(count, rng) if copies else np.zeros(count)
+            squares += weights[mode] ** 2 / len(members[mode])
+        rows.append(picked)
+        codes.append(placed)
+    order = rng.permutation(size)
+    return np.concatenate(rows)[order], np.concatenate(codes)[order], 1 / squares
+
+
+def _moved(raw: Point, rows: Array, codes: Array, copies: Copies, draws: xr.Dataset) -> Point:
+    """The draws in their new copies, without variables that cannot be shown to follow."""
+    density = copies.density
+    known = {*density.free, *(name for action in copies.actions for name in action.follows)}
+    point = {name: values for name, values in raw.items() if name in known}
+    point = copies.place(copies.align(point, copies.own[rows]), codes)
+    if raw.keys() - {*density.free}:
+        # A stored variable may share its name with a Deterministic, and yet have been changed.
+        checked = spread_rows(draws)
+        usual, derived = (
+            density.deterministics(density.point(draws, checked)),
+            density.deterministics(point),
+        )
+        point |= {
+            name: derived[name]
+            for name in raw.keys() & derived.keys()
+            if _agree(np.asarray(flatten(draws[name])[checked]), usual[name])
+        }
+    if lost := [name for name in raw if name not in point]:
+        warn(
+            f"{listing(lost)} cannot be shown to follow the symmetry, so the reweighted draws "
+            "leave it out. Compute it again from them. If it is a parameter that the symmetry "
+            "leaves alone, name it in the Model's support."
+        )
+    return {name: values.astype(raw[name].dtype, copy=False) for name, values in point.items()}
+
+
+def _agree(stored: Array, computed: Array) -> bool:
+    """To within the round-off of a sampler that worked in float32."""
+    if stored.shape != computed.shape:
+        return False
+    size = np.abs(np.nan_to_num(computed.astype(float), posinf=0, neginf=0)).max(initial=0)
+    return np.allclose(stored, computed, rtol=1e-3, atol=1e-4 * size, equal_nan=True)
