@@ -24,6 +24,8 @@ def as_log_density(distribution: Any) -> LogDensity:
         return multivariate_normal
     if distribution is scipy.stats.norm:
         return _normal
+    if distribution is scipy.stats.poisson:
+        return _poisson
     if isinstance(distribution, scipy.stats.rv_continuous):
         return distribution.logpdf
     if isinstance(distribution, scipy.stats.rv_discrete):
@@ -45,8 +47,19 @@ def is_multivariate_normal(distribution: Any) -> bool:
 
 def _normal(observed: Array, *, loc: Any = 0.0, scale: Any = 1.0) -> Array:
     """Several times quicker than SciPy's, which checks and copies every broadcast entry."""
-    logs = np.square((observed - loc) / (np.sqrt(2) * scale))
+    n_draws, n_items, *rest = np.broadcast_shapes(observed.shape, np.shape(loc), np.shape(scale))
+    # With the items side by side in memory, NumPy's inner loops are long.
+    logs = np.moveaxis(np.empty((n_draws, *rest, n_items)), -1, 1)
+    np.subtract(observed, loc, out=logs)
+    logs *= np.sqrt(0.5) / scale
+    logs *= logs
     return np.subtract(-np.log(np.sqrt(2 * np.pi) * scale), logs, out=logs)
+
+
+def _poisson(observed: Array, *, mu: Array, loc: Any = 0) -> Array:
+    if np.any(loc) or (mu <= 0).any():
+        return scipy.stats.poisson.logpmf(observed, mu, loc)
+    return observed * np.log(mu) - mu + (scipy.stats.poisson.logpmf(observed, 1) + 1)
 
 
 def _from_class(distribution: type, observed: Array, **parameters: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, kernel
+from arviz_multimodal._runtime import Array, kernel, subroutine
 from arviz_multimodal.mixtures._densities import CHECK_PARAMETERS, Densities
 
 # While every state is predicted with at least this probability, whatever underflows in a step
@@ -55,7 +55,7 @@ def _smooth_all(logs: Array, transition: Array, initial: Array, result: Array) -
     return True
 
 
-@kernel
+@subroutine
 def _rescaled(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
     """The quick way, with one exponential a state and step. It gives up rather than underflow."""
     length, size = logs.shape
@@ -89,7 +89,7 @@ def _rescaled(logs: Array, moves: Array, initial: Array, predicted: Array, out: 
     return True
 
 
-@kernel
+@subroutine
 def _in_logs(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
     """The same recursions in log space, for states that are, or nearly are, out of reach."""
     length, size = logs.shape
@@ -98,26 +98,35 @@ def _in_logs(logs: Array, moves: Array, initial: Array, predicted: Array, out: A
         for j in range(size):
             log_moves[i, j] = np.log(moves[i, j])
     for t in range(length):
-        total = -np.inf
+        top = -np.inf
         for j in range(size):
             chance = -np.inf if t else np.log(initial[j])
             for i in range(size if t else 0):
-                chance = np.logaddexp(chance, out[t - 1, i] + log_moves[i, j])
+                chance = _log_add(chance, out[t - 1, i] + log_moves[i, j])
             predicted[t, j], out[t, j] = chance, chance + logs[t, j]
-            total = np.logaddexp(total, out[t, j])
-        if not np.isfinite(total):
+            top = max(top, out[t, j])
+        if not np.isfinite(top):
             return False
         for j in range(size):
-            out[t, j] -= total
+            out[t, j] -= top
+    total = -np.inf
+    for j in range(size):
+        total = _log_add(total, out[-1, j])
+    for j in range(size):
+        out[-1, j] = np.exp(out[-1, j] - total)
+    # Going back needs no logs: each term is a probability, and one that underflows is nothing.
     for t in range(length - 2, -1, -1):
         for i in range(size):
-            support = -np.inf
+            support = 0.0
             for j in range(size):
-                if predicted[t + 1, j] > -np.inf:
-                    ratio = out[t + 1, j] - predicted[t + 1, j]
-                    support = np.logaddexp(support, log_moves[i, j] + ratio)
-            out[t, i] += support
-    for t in range(length):
-        for j in range(size):
-            out[t, j] = np.exp(out[t, j])
+                came_from = out[t, i] + log_moves[i, j] - predicted[t + 1, j]
+                if out[t + 1, j] > 0 and came_from > -700:
+                    support += out[t + 1, j] * (np.exp(came_from) if came_from < 0 else 1.0)
+            out[t, i] = support
     return True
+
+
+@subroutine
+def _log_add(first: float, second: float) -> float:
+    high, low = max(first, second), min(first, second)
+    return high + np.log1p(np.exp(low - high)) if low - high > -40 else high

@@ -114,7 +114,9 @@ def _sequences_and_time(layout: Layout, time_dim: str | None, chosen: tuple[str,
     if time_dim is None and "time" in dims:
         time_dim = "time"
     features = [d for d, after in shared.items() if d != time_dim and dims[1:] and after]
-    items = [dim for dim in chosen or dims if chosen or dim not in features]
+    if dims[1:] and dims[-1] not in (time_dim, *shared) and observed.shape[-1] == 1:
+        features.append(dims[-1])  # a sequence as one column
+    items = list(chosen) or [dim for dim in dims if dim not in features]
     if time_dim is None:
         plain = all(dim.startswith("observed_dim_") for dim in items)
         longest = max(reversed(items), key=observed.sizes.__getitem__, default=None)

@@ -73,6 +73,7 @@ def test_a_long_sequence_agrees_with_hmmlearn():
     model.startprob_, model.transmat_ = draw.start.values, draw.P.values
     model.means_, model.covars_ = draw.mu.values[:, None], np.ones((3, 1))
     found = states(y, initial="start")[0, 1]
+    np.testing.assert_array_equal(states(y[:, None], initial="start")[0, 1], found)
     np.testing.assert_allclose(found, model.predict_proba(y[:, None]), atol=1e-9)
 
 
