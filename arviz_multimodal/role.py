@@ -74,6 +74,10 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         has_both = all(callable(getattr(other, m, None)) for m in ("variables", "comparable"))
         return True if cls is Role and has_both else NotImplemented
 
+    def defaults_for(self, draws: xr.Dataset) -> tuple[str, ...] | None:
+        """``defaults``, for a role whose choice depends on the draws."""
+        return self.defaults
+
     def action(self, draws: xr.Dataset) -> Action | None:
         """The symmetry, and how each variable follows it."""
         return None

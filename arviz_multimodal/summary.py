@@ -101,7 +101,11 @@ def _plan(
     joint = Joint(tuple(given))
     stated = [name for r in given if only_partitions(r, draws) for name in r.variables(draws)]
     implied = [Allocation(name) for name in joint.partitions(draws) if name not in stated]
-    parts = [*sorted(given, key=lambda role: complete(role).aligns_last), *implied, joint]
+    # Partitions come first, because other summaries follow their clusters.
+    parts = sorted(
+        [*given, *implied], key=lambda r: (not only_partitions(r, draws), complete(r).aligns_last)
+    )
+    parts.append(joint)
     for name in using or ():
         known = [name for part in parts for name in summarizers_for(part)]
         if name not in known:
@@ -111,7 +115,7 @@ def _plan(
     plan = []
     for role in parts:
         known = list(summarizers_for(role))
-        defaults = complete(role).defaults
+        defaults = complete(role).defaults_for(draws)
         wanted = using if using is not None else defaults or known
         ordered = dict.fromkeys([*(defaults or ()), *wanted])
         plan.append((role, [name for name in ordered if name in wanted and name in known]))

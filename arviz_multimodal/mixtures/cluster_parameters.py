@@ -26,6 +26,7 @@ from arviz_multimodal.mixtures._pieces import (
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Components
+from arviz_multimodal.symmetry._ways import IMPLYING, in_full, own_axis
 
 SELDOM_INTACT = 0.5
 FEW_DRAWS = 100
@@ -90,7 +91,7 @@ def _clusters(
 ) -> Outputs:
     check_count("n_clusters", n_clusters)
     draws, action = context.draws, role.action(context.draws)
-    names = [name for name in action.following("along") if action.axes(draws[name])]
+    names = action.following("along", *IMPLYING)
     if action.within:
         raise ValueError(
             f"clusters takes one mixture, but each entry of {listing(action.within)} has its own. "
@@ -101,6 +102,10 @@ def _clusters(
             f"clusters needs variables along {listing(role.dims)}, and a role with allocation=. "
             "For a marginalised mixture, make labels with membership and draw_allocations."
         )
+    others = {n for roles in context.sharing_roles(role) for r in roles for n in r.variables(draws)}
+    if shared := [name for name in names if name in others]:
+        warn(f"{listing(shared)} have a symmetry of their own, so clusters leaves them out.")
+        names = [name for name in names if name not in others]
     present = check_draws(context, action, absent=True)
     labels, dim = draws[role.allocation], f"{role.allocation}_cluster"
     count = _counter(context, action, role.allocation, base)
@@ -168,15 +173,23 @@ def _along_clusters(
     context: Context, action: Action, name: str, pieces: Array, used: Array, dim: str
 ) -> xr.DataArray:
     variable = context.draws[name]
-    values, axes = flatten(variable), action.axes(variable)
+    way, (n_clusters, size) = action.follows[name], pieces.shape[1:]
+    values, axes, dims = flatten(variable), action.axes(variable), event_dims(variable)
+    if not axes:  # of two components, a share or a contrast needs no axis
+        values, axes, dims = values[:, None], [1], [dim, *dims]
+    if way in IMPLYING:
+        own = own_axis(values.shape, axes)
+        values = in_full(way, values, own, size)
     sample = np.asarray(values[spaced_rows(len(values), INSPECTED_DRAWS)])
     shares = [holds_shares(sample, axis, WEIGHT_TOLERANCE) for axis in axes]
-    dims, shape = event_dims(variable), list(values.shape[1:])
+    shape = list(values.shape[1:])
     for number, axis in enumerate(axes):
-        dims[axis - 1], shape[axis - 1] = dim + "_bis" * number, pieces.shape[1]
+        dims[axis - 1], shape[axis - 1] = dim + "_bis" * number, n_clusters
     task = partial(of_clusters, axes, shares)
     found = convert(task, [values, pieces], shape, values.dtype, context.workers, name)
-    copies = {dims[axis - 1]: np.arange(pieces.shape[1]) for axis in axes}
+    if way == "contrasts":
+        found = found - found[(slice(None),) * own + (slice(1),)]
+    copies = {dims[axis - 1]: np.arange(n_clusters) for axis in axes}
     labelled = per_draw(found, variable, *dims).assign_coords(copies)
     return labelled if used.all() else labelled.where(per_draw(used, variable))
 

@@ -4,10 +4,19 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
-from arviz_multimodal.data.draws import Names, as_names, check_dims, get_variable, is_sampled
+from arviz_multimodal.data.draws import (
+    Names,
+    as_names,
+    check_dims,
+    flatten,
+    get_variable,
+    is_sampled,
+)
 from arviz_multimodal.errors import listing
 from arviz_multimodal.role import (
     Results,
@@ -22,6 +31,9 @@ from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.roles.implied import own_dim
 from arviz_multimodal.symmetry import PERMUTATION
 from arviz_multimodal.symmetry._ways import IMPLYING
+
+OFTEN_EMPTY = 0.1  # of draws: enough prior noise to fill the tails of an aligned interval
+INSPECTED_DRAWS = 100
 
 
 @dataclass(frozen=True, init=False)
@@ -142,6 +154,15 @@ class Components(Role):
         follows |= self.implying
         action = Action(PERMUTATION, tuple(found), follows, excluded=self.exclude, takes_all=True)
         return action.separately(draws, self.within)
+
+    def defaults_for(self, draws: xr.Dataset) -> tuple[str, ...]:
+        """Where components are often empty, a cluster has no one component, so it is followed."""
+        if self.allocation is None or self.within or not self.parameters(draws):
+            return self.defaults
+        labels, size = flatten(draws[self.allocation]), draws.sizes[self.full_dims(draws)[0]]
+        sample = np.asarray(labels[spaced_rows(len(labels), INSPECTED_DRAWS)])
+        some_empty = [len(np.unique(draw)) < size for draw in sample]
+        return (*self.defaults, "clusters") if np.mean(some_empty) > OFTEN_EMPTY else self.defaults
 
     def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
         if way == "labels":

@@ -72,6 +72,25 @@ def test_a_matrix_follows_along_both_axes():
     np.testing.assert_allclose(found.p.isel(z_cluster=order, z_cluster_bis=order), clean.p)
 
 
+def test_shares_and_contrasts_come_out_in_full(result):
+    draws = overfitted()
+    short = {"theta": draws.w[..., :-1].rename(k="k_short"), "b": draws.mu - draws.mu[..., 0]}
+    role = azm.Components("k", allocation="z", shares="theta", contrasts="b")
+    found = syn.group(azm.clusters(draws.assign(short), role), "posterior_clusters")
+    np.testing.assert_allclose(found.theta, found.w, atol=1e-12)
+    np.testing.assert_allclose(found.b, found.mu - found.mu[..., 0], atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The match is doubtful")
+def test_summarize_adds_them_only_where_components_are_often_empty():
+    options = {"partition": {"loss": "binder"}, "clusters": {"n_clusters": 3}}
+    out = azm.summarize(overfitted().drop_vars("rank"), ROLE, options=options)
+    assert np.nanmax(out["posterior_clusters"]["mu"]) == 20
+    assert out["partition"]["z"].attrs["loss"] == "binder"
+    full = syn.mixture(draws=10)[0]
+    assert "posterior_clusters" not in syn.groups(azm.summarize(full, syn.components()))
+
+
 def test_a_new_partition_drops_the_clusters(result):
     assert "posterior_clusters" not in syn.groups(azm.partition(result, "z", loss="binder"))
 
