@@ -107,6 +107,13 @@ class Probe:
         swapped = self.point | {name: np.roll(values, 1, axis=0)}
         return bool((values == values[0]).all() or self.changes(swapped, rows).any())
 
+    def is_exchangeable(self, name: str) -> bool:
+        """Whether the prior treats all of a free variable's entries alike."""
+        values, rng = self.point[name], np.random.default_rng(0)
+        shuffled = rng.permuted(values.reshape(self.n_rows, -1), axis=1).reshape(values.shape)
+        point = self.point | {name: shuffled}
+        return not self.changes(point, np.arange(self.n_rows), "prior").any()
+
     def choices(self, name: str, action: Action) -> list[Choice | None]:
         """How a variable could follow, the likeliest first. None is to stay as it is."""
         variable, size = self.draws[name], action.size(self.draws)

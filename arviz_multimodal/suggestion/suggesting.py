@@ -19,6 +19,7 @@ from arviz_multimodal.suggestion.candidates import (
     thinned,
 )
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
+from arviz_multimodal.suggestion.proposals import Proposal, shown_proposals, tested_proposals
 
 LEAST_DRAWS = 40
 DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
@@ -29,10 +30,13 @@ NOTHING_FOUND = (
 )
 
 
+Found = Candidate | Proposal | Tested
+
+
 class Suggestions(Sequence[Role]):
     """Proposed roles. It prints with their evidence, any open questions, and code to paste."""
 
-    def __init__(self, chosen: Sequence[Candidate | Tested], questions: list[str]) -> None:
+    def __init__(self, chosen: Sequence[Found], questions: list[str]) -> None:
         self.chosen, self.questions = chosen, questions
 
     def __getitem__(self, index: Any) -> Any:
@@ -87,17 +91,20 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
 
 
 def suggestions(context: Context) -> Suggestions:
-    shown, probe = _from_draws(context), probe_of(context)
+    sample, probe = thinned(context.draws), probe_of(context)
+    shown = _from_draws(context, sample)
     if probe is None:
         return shown
     tested = find_symmetries(probe)
-    chosen: list[Candidate | Tested] = [*tested]
+    chosen: list[Found] = [*tested]
     for candidate in shown.chosen:
         names = {*candidate.role.variables(probe.draws)}
         if same := [found for found in tested if names & {*found.action.follows}]:
             _adopt_followers(probe, same[0], candidate.role)
         elif _may_hold(probe, candidate):
             chosen.append(candidate)
+    for proposal in tested_proposals(probe, sample):
+        chosen = _with_proposal(chosen, proposal, sample)
     is_settled = probe.density.has_likelihood or tested
     return Suggestions(
         chosen, [q for q in shown.questions if "stack_components" in q or not is_settled]
@@ -118,7 +125,7 @@ def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
         found.role = role_for(found.action)
 
 
-def _may_hold(probe: Probe, candidate: Candidate | Tested) -> bool:
+def _may_hold(probe: Probe, candidate: Found) -> bool:
     """Whether the model leaves standing what the draws suggest."""
     try:
         if action := candidate.role.action(probe.draws):
@@ -129,10 +136,9 @@ def _may_hold(probe: Probe, candidate: Candidate | Tested) -> bool:
     return True
 
 
-def _from_draws(context: Context) -> Suggestions:
+def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
     if n_samples(context.draws) < LEAST_DRAWS:
         return Suggestions([], [f"Fewer than {LEAST_DRAWS} draws are no evidence. Give the roles."])
-    draws = thinned(context.draws)
     if not draws:
         return Suggestions([], [])
     if families := numbered_families(draws, context.workers):
@@ -142,7 +148,8 @@ def _from_draws(context: Context) -> Suggestions:
         )
         return Suggestions([], [question])
     remaining = sorted(candidates(draws, context.workers), key=lambda found: -found.strength)
-    chosen, questions = [], []
+    chosen: list[Found] = []
+    questions = []
     while remaining:
         claimed = {*remaining[0].role.variables(draws)}
         rivals = [found for found in remaining if claimed & {*found.role.variables(draws)}]
@@ -159,7 +166,29 @@ def _from_draws(context: Context) -> Suggestions:
             chosen.append(min(whole, key=lambda found: _unlike_loadings(found, draws)))
         else:
             chosen.append(rivals[0])
+    for proposal in shown_proposals(draws, context.workers):
+        chosen = _with_proposal(chosen, proposal, draws)
     return Suggestions(chosen, questions)
+
+
+def _with_proposal(chosen: list[Found], proposal: Proposal, sample: xr.Dataset) -> list[Found]:
+    """The proposal in place of roles on its variables, unless one of those does about as well."""
+
+    reach, names = proposal.action.reach(sample), {*proposal.action.follows}
+
+    def replaces(found: Found) -> bool:
+        # Points whose origin the likelihood ignores are no loadings, nor are a product's terms the
+        # components of a mixture, however well the prior holds them in place.
+        if isinstance(found, Tested) and (reach.shifts or found.action.reach(sample).only_permutes):
+            return True
+        return proposal.improves_on(found.role, sample)
+
+    rivals = [found for found in chosen if names & {*found.role.variables(sample)}]
+    if reach.shifts and not reach.mixes:  # an angle wraps whatever else moves it
+        rivals = [found for found in rivals if isinstance(found, Proposal)]
+    if not all(map(replaces, rivals)):
+        return chosen
+    return [found for found in chosen if not any(found is rival for rival in rivals)] + [proposal]
 
 
 def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, float]:

@@ -1,0 +1,114 @@
+"""Roles that their own classes propose from shapes alone, and whether anything bears them out.
+
+These are the symmetries that shift or scale. A proper prior always breaks those, so they are
+proposed only where a smaller symmetry does not explain the draws.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.aligning import as_table
+from arviz_multimodal.alignment.evidence import deviations
+from arviz_multimodal.alignment.stored import read_transform
+from arviz_multimodal.context import Context
+from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.errors import MultimodalWarning
+from arviz_multimodal.model.invariance import Probe
+from arviz_multimodal.roles import BUILT_IN, Role
+from arviz_multimodal.suggestion.switching import DISCRETE, EXPLAINED, find_switching
+from arviz_multimodal.symmetry import ROTATION
+
+MOST_PROPOSALS = 24  # of each class
+WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
+
+
+@dataclass
+class Proposal:
+    role: Role
+    action: Action
+    remaining: dict[str, float]  # each variable's share of its spread, once aligned
+    is_tested: bool = False
+    doubts: list[str] = field(default_factory=list)
+
+    def evidence(self) -> str:
+        shares = ", ".join(f"{name!r} {1 - share:.1%}" for name, share in self.remaining.items())
+        found = f"One {self.action.symmetry.name} per draw removes this much spread: {shares}."
+        return f"Tested: the likelihood is unchanged. {found}" if self.is_tested else found
+
+    def improves_on(self, other: Role, sample: xr.Dataset) -> bool:
+        """Whether it brings the draws much closer together than a role on the same variables."""
+        before = remaining_spread(other, sample)
+        shared = [name for name in self.remaining if before.get(name)]
+        ratios = [max(self.remaining[name], 1e-12) / before[name] for name in shared]
+        return bool(ratios and np.exp(np.log(ratios).mean()) < WORTH_ASSUMING)
+
+
+def shown_proposals(sample: xr.Dataset, workers: Workers) -> Iterator[Proposal]:
+    """Those that bring the draws of each of their variables together, the smallest first."""
+    for role, action in _proposed(sample):
+        if _only_shifts(action, sample, workers):
+            continue
+        remaining = remaining_spread(role, sample)
+        if remaining and max(remaining.values()) < EXPLAINED:
+            yield Proposal(role, action, remaining)
+
+
+def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Proposal]:
+    """Those that keep the likelihood, where the prior says the same of every entry."""
+    for role, action in _proposed(sample):
+        names = list(action.follows)
+        if not ({*names} <= {*probe.density.free} and all(map(probe.matters, names))):
+            continue
+        alike = all(probe.is_exchangeable(name) for name in names)
+        if alike and not probe.largest_change(role.action(probe.draws) or action):
+            yield Proposal(role, action, remaining_spread(role, sample), is_tested=True)
+
+
+def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
+    for kind in BUILT_IN:
+        for role in islice(kind.proposals(sample), MOST_PROPOSALS):
+            if action := role.action(sample):
+                yield role, action
+
+
+def _only_shifts(action: Action, sample: xr.Dataset, workers: Workers) -> bool:
+    """Effects that share an uncertain mean shift together too. Points must also be seen to turn."""
+    reach = action.reach(sample)
+    if not (reach.shifts and reach.mixes):
+        return False
+    points = as_table(sample[action.lead], action.dims)[1].astype(float)
+    centred = points - points.mean(axis=1, keepdims=True)
+    return not find_switching(centred, (*DISCRETE, ROTATION), sample.sizes["chain"], workers)
+
+
+def remaining_spread(role: Role, sample: xr.Dataset) -> dict[str, float]:
+    """By variable, the spread once aligned, as a share of that before. Empty if it cannot be."""
+    action = role.action(sample)
+    if action is None:
+        return {}
+    names = [name for name, way in action.follows.items() if way != "labels"]
+    context = Context(sample[list(action.follows)], {"n_jobs": 1, "progressbar": False})
+    try:
+        with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
+            groups = context.apply(role, role.aligner)
+    except ValueError:
+        return {}
+    matrices = read_transform(action, groups["alignment"]).matrix()
+    resizes = not np.allclose(np.abs(np.linalg.det(matrices)), 1)
+    remaining = {}
+    for name in names:
+        raw, aligned = (
+            flatten(each[name]).astype(float) for each in (sample, groups[context.aligned_group])
+        )
+        if resizes:  # the aligned draws have a size by convention
+            aligned = aligned * np.sqrt(np.mean(raw**2) / np.mean(aligned**2))
+        before = deviations(raw).sum()
+        remaining[name] = float(deviations(aligned).sum() / before) if before else 1.0
+    return remaining
