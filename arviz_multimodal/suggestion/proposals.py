@@ -27,6 +27,7 @@ from arviz_multimodal.symmetry import ROTATION
 
 MOST_PROPOSALS = 24  # of each class
 WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
+DRIFTS = 5  # the variance of a free centre, over that of the mean of independent points
 
 
 @dataclass
@@ -43,17 +44,23 @@ class Proposal:
         return f"Tested: the likelihood is unchanged. {found}" if self.is_tested else found
 
     def improves_on(self, other: Role, sample: xr.Dataset) -> bool:
-        """Whether it brings the draws much closer together than a role on the same variables."""
-        before = remaining_spread(other, sample)
+        """Whether it brings the draws much closer together than a role on the same variables.
+
+        A shift has been shown apart, so against a role without one it need only harm no variable.
+        """
+        before, rival = remaining_spread(other, sample), other.action(sample)
         shared = [name for name in self.remaining if before.get(name)]
         ratios = [max(self.remaining[name], 1e-12) / before[name] for name in shared]
+        if rival and self.action.reach(sample).shifts > rival.reach(sample).shifts:
+            return max(ratios, default=1) < 1
         return bool(ratios and np.exp(np.log(ratios).mean()) < WORTH_ASSUMING)
 
 
 def shown_proposals(sample: xr.Dataset, workers: Workers) -> Iterator[Proposal]:
     """Those that bring the draws of each of their variables together, the smallest first."""
     for role, action in _proposed(sample):
-        if _only_shifts(action, sample, workers):
+        reach = action.reach(sample)
+        if reach.shifts and reach.mixes and not _turn_and_drift(action, sample, workers):
             continue
         remaining = remaining_spread(role, sample)
         if remaining and max(remaining.values()) < EXPLAINED:
@@ -78,14 +85,24 @@ def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
                 yield role, action
 
 
-def _only_shifts(action: Action, sample: xr.Dataset, workers: Workers) -> bool:
-    """Effects that share an uncertain mean shift together too. Points must also be seen to turn."""
-    reach = action.reach(sample)
-    if not (reach.shifts and reach.mixes):
-        return False
+def _turn_and_drift(action: Action, sample: xr.Dataset, workers: Workers) -> bool:
+    """Whether points are seen both to turn and to shift.
+
+    Effects that share an uncertain mean only shift. Loadings only turn, so their centre keeps its
+    distance from the origin.
+    """
     points = as_table(sample[action.lead], action.dims)[1].astype(float)
-    centred = points - points.mean(axis=1, keepdims=True)
-    return not find_switching(centred, (*DISCRETE, ROTATION), sample.sizes["chain"], workers)
+    _, n_points, n_axes = points.shape
+    size = np.sqrt(points.var(axis=1).sum(axis=1))[:, None, None]
+    points = points / np.where(size > 0, size, 1)
+    centre = points.mean(axis=1, keepdims=True)
+    found = find_switching(points - centre, (*DISCRETE, ROTATION), sample.sizes["chain"], workers)
+    if found is None:
+        return False
+    distance = np.linalg.norm(centre[:, 0], axis=1)
+    by_noise = found.transform.move(points - centre, [2]).var(axis=0).sum() / n_points**2
+    if_free = distance.mean() / np.sqrt(2 * n_axes)  # the sd of a normal vector's length
+    return bool(np.mean(distance**2) > DRIFTS * by_noise and distance.std() > if_free / 2)
 
 
 def remaining_spread(role: Role, sample: xr.Dataset) -> dict[str, float]:

@@ -15,7 +15,8 @@ PARTS = [
     *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "role"),
     *("registry", "context", "alignment", "model", "roles", "partitions", "mixtures", "factors"),
     "geometry",
-    *("suggestion", "multimodality", "resampling", "summary", "reporting", "plots", "report_page"),
+    *("suggestion", "multimodality", "resampling", "reordering", "summary"),
+    *("reporting", "plots", "report_page"),
     *("accessor", "__init__", "__main__"),
 ]
 TREES = {
