@@ -1,3 +1,5 @@
+import io
+
 import arviz as az
 import matplotlib.pyplot as plt
 import pytest
@@ -92,3 +94,13 @@ def test_a_mistake_gets_one_line(saved, capsys, arguments, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert stop.value.code != 0
     assert cause in line
+
+
+def test_a_console_that_lacks_a_variables_letters(tmp_path, monkeypatch):
+    fit, out = tmp_path / "fit.nc", tmp_path / "out.nc"
+    syn.switched(syn.mixture()[0])[["mu"]].rename(mu="μ").to_netcdf(fit, engine="h5netcdf")
+    console = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", console)
+    main([str(fit), "-o", str(out)])
+    assert rb"\u03bc" in console.buffer.getvalue()
+    assert "μ" in az.from_netcdf(out)["posterior_aligned"]

@@ -1,6 +1,7 @@
 """Testing a symmetry: move a few draws by a few group elements, and evaluate the model again."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import combinations, islice, product
 from typing import NamedTuple
@@ -48,15 +49,22 @@ class Probe:
         self.n_rows = self.draws.sizes["chain"] * self.draws.sizes["draw"]
         # Without observed terms, what may be the likelihood stands in for it.
         self.likelihood: Term = "likelihood" if density.has_likelihood else "other"
+        self.compared: tuple[Term, ...] = (self.likelihood,)
         self._before: dict[tuple[Term, ...], Array] = {}
 
     @property
     def prior(self) -> tuple[Term, ...]:
         return ("prior", "other") if self.density.has_likelihood else ("prior",)
 
+    def of_posterior(self) -> "Probe":
+        """The same draws, at which the whole density is compared in place of the likelihood."""
+        whole = copy(self)
+        whole.compared = (self.likelihood, *self.prior)
+        return whole
+
     def changes(self, point: Point, rows: Array, *terms: Term) -> Array:
         """How far the terms' sum lies from that at these rows, with 0 for round-off."""
-        terms = terms or (self.likelihood,)
+        terms = terms or self.compared
         if terms not in self._before:
             self._before[terms] = self._evaluate(self.point, terms)
         before = self._before[terms][rows]

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
@@ -14,10 +15,11 @@ from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
 from arviz_multimodal.model.role_tests import probe_of
 from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Role, role_for
-from arviz_multimodal.suggestion.candidates import looks_like_scores
-from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION
+from arviz_multimodal.suggestion.candidates import looks_like_scores, thinned
+from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry
 
 MOST_COLUMNS = 100
+APART = 0.9  # of draws in their chain's own order. Two replicates are in it half of the time.
 SYMMETRIES = (ROTATION, SIGNED_PERMUTATION, PERMUTATION, SIGN)  # from the largest
 
 
@@ -39,21 +41,26 @@ class Tested:
 def tested_roles(context: Context) -> list[Role]:
     """The symmetries of the call's model, as roles. With no model there are none."""
     probe = probe_of(context)
-    return [found.role for found in find_symmetries(probe)] if probe else []
+    return [found.role for found in find_symmetries(probe, thinned(context.draws))] if probe else []
 
 
-def find_symmetries(probe: Probe) -> list[Tested]:
+def find_symmetries(probe: Probe, sample: xr.Dataset) -> list[Tested]:
     """The largest symmetry of each axis, but no continuous one that the prior breaks."""
     if probe.likelihood not in probe.density.source.terms:
         return []
     active = [name for name in probe.density.free if probe.matters(name)]
     found: list[Tested] = []
     for lead, dims in _axes(probe, active):
-        taken = {name for each in found for name in each.action.follows}
-        if lead not in taken:
-            others = [name for name in active if name != lead and name not in taken]
-            found += filter(None, [_largest_symmetry(probe, lead, dims, others)])
-    return found
+        if _is_open(probe, found, lead, dims):
+            symmetries = SYMMETRIES if dims else (SIGN,)
+            found += _largest_symmetry(probe, found, lead, dims, active, symmetries)
+    # The likelihood keeps any change to a mixture of latent effects, so the prior must tell.
+    idle, whole = [n for n in probe.density.free if n not in active], probe.of_posterior()
+    for lead, dims in _axes(probe, idle):
+        if dims and _is_open(probe, found, lead, dims) and _stay_apart(sample, lead, dims):
+            found += _largest_symmetry(whole, found, lead, dims, idle, (PERMUTATION,))
+    # Clusters are put in order before what lies within them.
+    return sorted(found, key=lambda each: (len(each.action.within), not _permutes(probe, each)))
 
 
 def _axes(probe: Probe, names: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -66,40 +73,89 @@ def _axes(probe: Probe, names: list[str]) -> Iterator[tuple[str, tuple[str, ...]
     yield from ((name, ()) for name in names if event_dims(probe.draws[name]))
 
 
+def _permutes(probe: Probe, found: Tested) -> bool:
+    return found.action.reach(probe.draws).only_permutes
+
+
+def _is_open(probe: Probe, found: list[Tested], lead: str, dims: tuple[str, ...]) -> bool:
+    """Whether no symmetry has this axis yet, nor flips this variable."""
+    if dims:
+        return not any({*dims} & {*each.action.dims} for each in found)
+    return all(_permutes(probe, each) for each in found if lead in each.action.follows)
+
+
+def _stay_apart(sample: xr.Dataset, name: str, dims: tuple[str, ...]) -> bool:
+    """Whether a variable's columns keep one order within each chain, as mere replicates do not."""
+    if name not in sample or sample[name].dims.count(dims[0]) > 1:
+        return False
+    table = as_table(sample[name], dims)[1].astype(float)
+    chains = table.reshape(sample.sizes["chain"], -1, *table.shape[1:])
+    scores = chains.mean(axis=1, keepdims=True).mT @ chains
+    order = PERMUTATION.match(scores.reshape(-1, *scores.shape[2:])).permutation
+    return bool((order == np.arange(order.shape[1])).all(axis=1).mean() > APART)
+
+
 def _largest_symmetry(
-    probe: Probe, lead: str, dims: tuple[str, ...], others: list[str]
-) -> Tested | None:
-    doubts = []
-    for symmetry in SYMMETRIES if dims else (SIGN,):
+    probe: Probe,
+    found: list[Tested],
+    lead: str,
+    dims: tuple[str, ...],
+    names: list[str],
+    symmetries: tuple[Symmetry, ...],
+) -> list[Tested]:
+    doubts, others = [], [name for name in names if name != lead]
+    taken = {dim for each in found for dim in each.action.dims}
+    for symmetry in symmetries:
         start = Action(symmetry, dims, {lead: "along"})
         if Choice("along", dims) not in probe.choices(lead, start):
             continue
-        if (action := next(probe.completions(start, others), None)) is None:
+        completions = (a for a in probe.completions(start, others) if not taken & {*a.dims})
+        if (action := next(completions, None)) is None:
             continue
-        action = _with_hyperparameters(probe, action)
+        action = _with_hyperparameters(probe, action, taken)
         is_exact = not probe.largest_change(action, *probe.prior)
         if is_exact or action.is_finite(probe.draws):
             action = _with_lead(probe.draws, _with_derived(probe, action))
-            return Tested(role_for(action), action, is_exact, doubts)
+            action = _by_group(probe, action, is_exact)
+            return [Tested(role_for(action), action, is_exact, doubts)]
         doubts.append(
             f"The likelihood also keeps any {symmetry.name}, but the prior does not. Removing "
             "that would undo what the prior says of each entry."
         )
-    return None
+    return []
 
 
-def _with_hyperparameters(probe: Probe, action: Action) -> Action:
+def _by_group(probe: Probe, action: Action, is_exact: bool) -> Action:
+    """With a transform for each group or cluster, unless the model ties them together."""
+    draws, within = probe.draws, []
+    own = [dim for dim in event_dims(draws[action.lead]) if dim not in action.dims]
+    terms = (*probe.compared, *(probe.prior if is_exact else ()))
+    for dim in sorted(own, key=draws.sizes.__getitem__)[: len(own) - (not action.dims)]:
+        is_shared = all(draws[name].dims.count(dim) == 1 for name in action.follows)
+        if is_shared and 1 < draws.sizes[dim] <= MOST_COLUMNS:
+            apart = action.separately(draws, [*within, dim])
+            if not (probe.largest_change(apart, *dict.fromkeys(terms)) or probe.strays(apart)):
+                within.append(dim)
+    return action.separately(draws, within)
+
+
+def _with_hyperparameters(probe: Probe, action: Action, taken: set[str]) -> Action:
     """Let each variable that the likelihood ignores follow in the way that best keeps the prior."""
     idle = [n for n in probe.density.free if n not in action.follows and not probe.matters(n)]
-    chosen = {name: probe.choices(name, action)[0] for name in idle}
+    ways = {
+        name: [way for way in probe.choices(name, action) if not (way and taken & {*way.dims})]
+        or [None]
+        for name in idle
+    }
+    chosen = {name: ways[name][0] for name in idle}
 
     def change(choices: dict[str, Choice | None]) -> float:
         point, rows = probe.moved(extended(action, choices))
         return float(probe.changes(point, rows, *probe.prior).mean())
 
     for name in idle:
-        if len(choices := probe.choices(name, action)) > 1:
-            chosen[name] = min(choices, key=lambda choice: change(chosen | {name: choice}))
+        if len(ways[name]) > 1:
+            chosen[name] = min(ways[name], key=lambda choice: change(chosen | {name: choice}))
     return extended(action, chosen)
 
 

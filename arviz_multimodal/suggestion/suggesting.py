@@ -95,7 +95,7 @@ def suggestions(context: Context) -> Suggestions:
     shown = _from_draws(context, sample)
     if probe is None:
         return shown
-    tested = find_symmetries(probe)
+    tested = find_symmetries(probe, sample)
     chosen: list[Found] = [*tested]
     for candidate in shown.chosen:
         names = {*candidate.role.variables(probe.draws)}

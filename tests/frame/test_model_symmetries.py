@@ -154,3 +154,39 @@ def test_without_a_model_stuck_signs_and_orders_are_not_taken_for_a_rotation():
         chains.append((pattern + 0.04 * rng.normal(size=(100, 28, 4))) @ turns @ copy)
     (role,) = azm.suggest_roles({"Lambda": np.array(chains)})
     assert role.symmetry == "signed_permutation"
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_each_clusters_factors_rotate_apart_unless_the_prior_ties_them(tied):
+    rng = np.random.default_rng(0)
+    draws = around(mu=(["k"], [0.0, 3]), W=(["k", "item", "factor"], rng.normal(size=(2, 5, 2))))
+    y = rng.normal(size=(5, 5))
+
+    def log_likelihood(x):
+        implied = x["W"] @ x["W"].mT + x["mu"][..., None, None]
+        return special.logsumexp(-((implied - y) ** 2).sum(axis=(2, 3)) / 100, axis=1)
+
+    model = azm.Model(
+        log_prior=lambda x: normal(x["W"]) + tied * normal(x["W"][:, 0], x["W"][:, 1]),
+        log_likelihood=log_likelihood,
+    )
+    loadings = azm.Loadings("W", "factor", symmetry="rotation", within=() if tied else "k")
+    assert list(azm.suggest_roles(draws, model=model)) == [azm.Components("k"), loadings]
+
+
+def test_a_mixture_of_latent_effects_is_found_from_the_prior_and_replicates_are_not():
+    y = np.array([-3.0, -2.5, 3, 2.5, 3.5])
+    draws = around(effect=(["group"], y), mu=(["k"], [-3.0, 3]), sd=(["k"], [1.0, 0.8]))
+    draws["new"] = around(1, noise=1, new=(["replicate"], np.zeros(2))).new
+
+    def log_prior(x):
+        distance = (x["effect"][..., None] - x["mu"][:, None]) / x["sd"][:, None]
+        mixed = special.logsumexp(-(distance**2) / 2 - np.log(x["sd"])[:, None], axis=2)
+        return mixed.sum(axis=1) + normal(x["new"], x["mu"].mean(axis=1, keepdims=True))
+
+    model = azm.Model(
+        log_prior=log_prior,
+        log_likelihood=lambda x: normal(y, x["effect"]),
+        support={"sd": "positive"},
+    )
+    assert list(azm.suggest_roles(draws, model=model)) == [azm.Components("k")]
