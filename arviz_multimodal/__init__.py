@@ -42,6 +42,7 @@ from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.reordering import reorder
+from arviz_multimodal.reporting.tables import table
 from arviz_multimodal.resampling import resample
 from arviz_multimodal.roles import (
     Allocation,
@@ -107,6 +108,7 @@ __all__ = [
     "summarize",
     "summarize_loadings",
     "summarizers",
+    "table",
 ]
 
 accessor.install(globals()[name] for name in __all__)

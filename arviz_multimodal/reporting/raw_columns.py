@@ -19,15 +19,22 @@ def aligned_names(shown: Shown, stored: StoredAlignment) -> xr.DataArray | None:
     action = stored.action
     if shown.position is None or not action.dims or action.reach(shown.dataset).mixes:
         return None
-    if (order := _part(shown, stored, "permutation")) is None:
-        order = _part(shown, stored, "sign")
-        if order is None:
-            return None
-        order = order.copy(data=np.broadcast_to(np.arange(order.shape[-1]), order.shape))
-    signs = _part(shown, stored, "sign")
-    flipped = np.zeros(order.shape, bool) if signs is None else signs.values < 0
-    names = np.char.add(np.where(flipped, "-", ""), labels_along(shown.dataset, action.name))
-    return order.copy(data=np.take_along_axis(names, np.argsort(order.values), -1))
+    order, signs = _part(shown, stored, "permutation"), _part(shown, stored, "sign")
+    return matched_names(order, signs, labels_along(shown.dataset, action.name))
+
+
+def matched_names(
+    order: xr.DataArray | None, signs: xr.DataArray | None, labels: list[str]
+) -> xr.DataArray | None:
+    """The same for any stored permutations and signs, whose last dim is that of the columns."""
+    like = signs if order is None else order
+    if like is None:
+        return None
+    flipped = np.zeros(like.shape, bool) if signs is None else signs.values < 0
+    names = np.char.add(np.where(flipped, "-", ""), labels)
+    return like.copy(
+        data=names if order is None else np.take_along_axis(names, np.argsort(order.values), -1)
+    )
 
 
 def _part(shown: Shown, stored: StoredAlignment, part: str) -> xr.DataArray | None:

@@ -101,6 +101,11 @@ class Result:
         return self.written("modes").sizes.get("mode", 0)
 
     @property
+    def n_unsettled(self) -> int:
+        """The draws that lie in no mode."""
+        return int((self.written("modes")["label"] < 0).sum()) if self.n_modes else 0
+
+    @property
     def lead(self) -> str:
         """The variable that the result is chiefly about."""
         leads = [stored.action.lead for stored in self.alignments]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,14 @@ from arviz_multimodal.data.draws import (
     get_variable,
     labelled,
     n_samples,
-    sample_position,
 )
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.factors.one_mode import rows_of_mode
+from arviz_multimodal.multimodality.choosing.mode_intervals import draws_of_mode
 from arviz_multimodal.multimodality.stored import context_of
-from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.reporting._statistics import circular_mean, describe, unwrapped
 from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.roles import Joint
 
 MAKERS = {
     "aligned": "summarize, relabel or align_loadings",
@@ -112,10 +111,16 @@ class Shown:
                 + f"with {intervals} from the {count} raw draws that share its orientation{within}."
             )
         if self.source == "reweighted":
-            return f"Means and {intervals} of the reweighted draws. {self.dataset.attrs['meaning']}"
+            return (
+                f"Means and {intervals} of the reweighted draws. They span all modes and "
+                f"orientations, so a mean may lie between them. {self.dataset.attrs['meaning']}"
+            )
         kind = "aligned draws" if self.result.made("aligned") else "draws as sampled"
         kind = "draws of each cluster's own parameters" if self.source == "clusters" else kind
-        return f"Means and {intervals} of the {count} {kind}{within}."
+        left_out = self.result.n_unsettled
+        return f"Means and {intervals} of the {count} {kind}{within}." + (
+            f" The {left_out:,} draws of drift or frozen chains are left out." if left_out else ""
+        )
 
 
 def show(
@@ -140,12 +145,7 @@ def show(
         _check_reweighted(result, name, mode)
         return Shown(result, source, None, prob, dataset, np.arange(n_samples(dataset)))
     rows = np.arange(n_samples(dataset))
-    if mode is None and result.n_modes > 1:
-        warn(
-            f"The result holds {result.n_modes} modes, and a mean over them may describe none, so "
-            "this shows mode 0 alone. Pass mode= to name the one you want."
-        )
-    mode = 0 if mode is None and result.n_modes else mode
+    mode = chosen_mode(result, mode)
     steps = [stored.step for stored in result.alignments_of(name) if source == "aligned"]
     rows = rows[rows_of_mode(result.ledger, (steps or result.steps)[-1], dataset[name], mode)]
     if source == "clusters":  # n_clusters= leaves the other draws NaN
@@ -155,6 +155,26 @@ def show(
                 f"No draw of mode {mode} has that number of clusters. Pass another mode=."
             )
     return Shown(result, source, mode, prob, dataset, rows)
+
+
+def chosen_mode(result: Result, mode: int | None) -> int | None:
+    """The one named, or else the first; None if modes were not looked for."""
+    if mode is None:
+        if result.n_modes > 1:
+            warn(
+                f"The result holds {result.n_modes} modes, and a mean over them may describe none, "
+                "so this shows mode 0 alone. Pass mode= to name the one you want."
+            )
+        return 0 if result.n_modes else None
+    if not result.n_modes:
+        raise ValueError(
+            "mode= needs the modes of these draws. Pass the result of modes, or of summarize."
+        )
+    if isinstance(mode, bool) or not isinstance(mode, Integral) or not 0 <= mode < result.n_modes:
+        raise ValueError(
+            f"There is no mode {mode!r} among these draws. Choose from {[*range(result.n_modes)]}."
+        )
+    return int(mode)
 
 
 def called_for(result: Result, name: str, mode: int | None = None) -> str:
@@ -213,12 +233,9 @@ def _check_reweighted(result: Result, name: str, mode: int | None) -> None:
 def _one_draw(result: Result, name: str, mode: int | None, prob: float) -> Shown:
     if (step := result.step("representative")) is None:
         raise _missing("representative")
-    context, chosen = context_of(result.data, step), result.written("representative")
-    where = {dim: chosen[f"source_{dim}"].values for dim in SAMPLE_DIMS}
-    position = sample_position(context.draws, where, "The representative draw")
-    names = [name for name in step.subjects if name not in step.partitions]
-    label = Subjects(context, Joint(tuple(names or [name]))).find_modes()[0]
-    if mode:
-        raise ValueError("The representative draw lies in mode 0.")
-    rows = np.flatnonzero(label == label[position])
+    context = context_of(result.data, step)
+    position, inside = draws_of_mode(context, step, name, mode)
+    if (modes := result.step("modes")) and (modes.role, modes.source) == (step.role, step.source):
+        mode = int(flatten(result.written("modes")["label"])[position])
+    rows = np.flatnonzero(inside)
     return Shown(result, "representative", mode, prob, context.draws, rows, position)

@@ -152,6 +152,7 @@ def marks(plot, **options):
 READERS = {
     "diagnose": lambda result: azm.diagnose(result)[["r_hat_raw", "r_hat", "ess_bulk"]],
     "reorder": lambda result: azm.reorder(result, "k", by=-result["posterior_aligned"]["mu"]),
+    "table": lambda result: azm.table(result)[["size", "mu", "sigma", "w"]],
     "plot_aligned_trace": marks(azm.plot_aligned_trace, var_names=["mu", "W"], max_rows=2),
     "plot_credible_ball": marks(azm.plot_credible_ball),
     "plot_loadings": marks(azm.plot_loadings),

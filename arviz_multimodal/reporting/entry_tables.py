@@ -1,0 +1,151 @@
+"""Tables of one variable's entries: loadings, scores, positions, factors, angles or any other."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.alignment.stored import StoredAlignment
+from arviz_multimodal.data.draws import event_dims, flatten
+from arviz_multimodal.errors import warn
+from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
+from arviz_multimodal.reporting._statistics import BLOCK_ENTRIES
+from arviz_multimodal.reporting.frame import (
+    cells,
+    entry_names,
+    index_along,
+    others,
+    statistic_names,
+    two_levels,
+    with_intervals,
+)
+from arviz_multimodal.reporting.shown import Shown
+
+EXPLAINED = "variance explained"
+VARIANCES = "Communalities and variance explained are variances in the items' units, not shares."
+
+Cut = Mapping[str, slice]
+
+
+def entry_list(shown: Shown, names: Sequence[str], most_rows: int | None) -> pd.DataFrame:
+    """A row for each entry of these variables."""
+    labels, values = [], []
+    for name in names:
+        dims = event_dims(shown.dataset[name])
+        summary = shown.summary(name, _first(shown.dataset, dims, most_rows))
+        labels += entry_names(name, summary, dims)
+        values.append(cells(summary, [])[0])
+    index = pd.Index(labels, name="parameter")
+    return pd.DataFrame(np.concatenate(values), index, statistic_names(shown))
+
+
+def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.DataFrame, str]:
+    """The variable by item and column, and a sentence for the caption."""
+    dims = event_dims(shown.dataset[name])
+    if not dims:
+        return entry_list(shown, [name], most_rows), ""
+    stored = next((s for s in shown.result.alignments_of(name)[::-1] if s.action.dims), None)
+    own = [dim for dim in dims if stored and dim in stored.action.dims]
+    across = (own or dims)[-1:] if len(dims) > 1 else []
+    within = [dim for dim in (stored.action.within if stored else ()) if dim not in across]
+    row_dims = [*within, *others(dims, [*within, *across])]
+    cut = _first(shown.dataset, [dim for dim in row_dims if dim not in across], most_rows)
+    summary = shown.summary(name, cut)
+    index, values = index_along(summary, row_dims), cells(summary, row_dims)
+    if not across:
+        return pd.DataFrame(values[:, 0], index, statistic_names(shown)), ""
+    frame = with_intervals(shown, values, index, index_along(summary, across))
+    note = ""
+    if stored and stored.step.summarizer == "align_loadings" and name == stored.action.lead:
+        try:
+            frame, note = _with_variances(frame, shown, stored, row_dims, cut), VARIANCES
+        except UnclearCovarianceError as error:
+            warn(f"The table has no communalities or variance explained. {error}")
+    return frame.rename_axis(columns=[across[0], None]), note
+
+
+def _first(dataset: xr.Dataset, dims: Sequence[str], most_rows: int | None) -> Cut:
+    """About so many rows: the first entries of the longest dims."""
+    sizes = {dim: dataset.sizes[dim] for dim in dims}
+    for dim in sorted(sizes, key=sizes.__getitem__, reverse=True) if most_rows else ():
+        rest = math.prod(sizes.values()) // sizes[dim]
+        sizes[dim] = min(sizes[dim], max((most_rows or 0) // rest, 1))
+    return {dim: slice(size) for dim, size in sizes.items() if size < dataset.sizes[dim]}
+
+
+def _with_variances(
+    frame: pd.DataFrame, shown: Shown, stored: StoredAlignment, row_dims: list[str], cut: Cut
+) -> pd.DataFrame:
+    """A column of communalities, and for each matrix a row of the variance explained."""
+    action, covariance = stored.action, _factor_covariance(shown, stored)
+    (factor,) = others(event_dims(shown.dataset[action.lead]), row_dims)
+    within = list(action.within)
+    items = others(row_dims, within)
+    if not items:
+        return frame
+
+    def variances(isel: Cut) -> xr.DataArray:
+        loadings = shown.draws(action.lead, isel).transpose("draw", *row_dims, factor)
+        values = np.nan_to_num(loadings.values.astype(float))  # an absent factor adds nothing
+        if covariance is None:
+            return loadings.copy(data=values**2)
+        matrices = covariance[(slice(None), *(isel.get(dim, slice(None)) for dim in within))]
+        stacked = values.reshape(*values.shape[: 1 + len(within)], -1, values.shape[-1])
+        return loadings.copy(data=(stacked @ matrices).reshape(values.shape) * values)
+
+    communality = cells(shown.summary_of(variances(cut).sum(factor, skipna=False)), row_dims)
+    frame = pd.concat(
+        [frame, with_intervals(shown, communality, frame.index, ["communality"])], axis=1
+    )
+
+    kept = {dim: part for dim, part in cut.items() if dim in within}
+    n_items, size = shown.dataset.sizes[items[0]], shown.dataset[action.lead].size
+    parts = blocks(n_items, max(BLOCK_ENTRIES * n_items // size, 1))
+    totals = [variances(kept | {items[0]: part}).sum(items, skipna=False) for part in parts]
+    explained = shown.summary_of(sum(totals[1:], totals[0]))
+    return _with_last_rows(frame, cells(explained, within), len(within))
+
+
+def _with_last_rows(frame: pd.DataFrame, explained: Array, n_within: int) -> pd.DataFrame:
+    """Each matrix's rows, and under them its variance explained."""
+    size, index = len(frame) // len(explained), frame.index
+    values = frame.to_numpy().reshape(len(explained), size, -1)
+    last = np.full((len(explained), 1, frame.shape[1]), np.nan)
+    last[:, 0, : explained[0].size] = explained.reshape(len(explained), -1)
+    levels = []
+    for level in range(index.nlevels):
+        labels = index.get_level_values(level).to_numpy(object).reshape(-1, size)
+        added = labels[:, :1].copy()
+        if level >= n_within:
+            added[:] = EXPLAINED if level == n_within else ""
+        levels.append(pd.Index(np.hstack([labels, added]).ravel(), object, name=index.names[level]))
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    values = np.concatenate([values, last], axis=1).reshape(len(index), -1)
+    return pd.DataFrame(values, index, two_levels(list(frame.columns)))
+
+
+def _factor_covariance(shown: Shown, stored: StoredAlignment) -> Array | None:
+    """As (draw, *within, factor, factor); None for uncorrelated factors of unit variance."""
+    action, dataset = stored.action, shown.dataset
+    found = stored.group.get(f"{action.name}_correlation") if shown.source == "aligned" else None
+    if found is None:
+        first = dataset.isel(dict.fromkeys(action.within, 0))
+        linked = [first[name] for name in action.following("along") if name in dataset]
+        if (matrix := linked_covariance(linked, action.dims)) is None:
+            return None
+        found = dataset[matrix.name]
+    return np.nan_to_num(np.asarray(flatten(found, action.within)[shown.rows], float))
+
+
+def correlation_table(shown: Shown, stored: StoredAlignment) -> pd.DataFrame | None:
+    """The factors' correlations after an oblique rotation."""
+    found = stored.group.get(f"{stored.action.name}_correlation")
+    if found is None or shown.source != "aligned":
+        return None
+    *row_dims, across = event_dims(found)
+    draws = xr.DataArray(np.asarray(flatten(found)[shown.rows]), dims=["draw", *row_dims, across])
+    values = cells(shown.summary_of(draws), row_dims)
+    return with_intervals(shown, values, index_along(found, row_dims), index_along(found, [across]))

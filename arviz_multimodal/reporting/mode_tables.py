@@ -1,0 +1,128 @@
+"""Tables with a row for each mode, or for each orientation."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal.alignment.stored import StoredAlignment
+from arviz_multimodal.data.draws import event_dims
+from arviz_multimodal.reporting.frame import Table, captioned, entry_names
+from arviz_multimodal.reporting.raw_columns import matched_names
+from arviz_multimodal.reporting.results import Result, labels_along, warn_if_of_other_draws
+from arviz_multimodal.reporting.shown import show
+
+MOST_CHAINS = 8  # that a cell lists
+MOST_TELLING = 4  # entries whose means are shown by mode
+VISITED = 0.01  # of a chain's draws, for it to be listed under a mode
+SHARE_AND_MASS = (
+    "Share is the fraction of the draws, which is no probability unless chains cross. Mass is the "
+    "posterior probability, with its standard error."
+)
+
+
+def mode_table(result: Result, name: str | None, prob: float | None) -> Table:
+    """With a variable's name, also the mean of its entries in each mode."""
+    if (step := result.step("modes")) is None:
+        raise ValueError("The result has no modes. Pass all of what modes or summarize returns.")
+    warn_if_of_other_draws(result.ledger, step)
+    modes = result.written("modes")
+    columns = {
+        head: modes[head.replace(" ", "_")].values for head in ("share", "mass", "mass error")
+    }
+    notes = ["The modes that the chains found.", SHARE_AND_MASS, _why_missing(modes)]
+    if (reweighted := result.made("reweighted")).attrs.get("method") == "stacking":
+        columns["stacking weight"] = np.array(json.loads(reweighted.attrs["mode_weights"]))
+        notes.append("Stacking weights are chosen for prediction, and are not masses.")
+    columns["chains"] = [_chains(modes, mode) for mode in range(result.n_modes)]
+    for labels in step.partitions:
+        estimates = result.written("mode_estimates")[labels].values
+        columns[f"clusters of {labels}"] = [len(np.unique(each)) for each in estimates]
+    if "log_density" in modes:
+        columns["log density"] = modes["log_density"].values
+    if "difference" in modes and result.n_modes > 1:
+        columns["difference from mode 0"] = modes["difference"].values.astype(str)
+    frame = pd.DataFrame(columns, pd.RangeIndex(result.n_modes, name="mode"))
+    if name is not None and name not in step.partitions:
+        frame = pd.concat([frame, _means(result, name, prob)], axis=1)
+        notes.append(f"The entries of {name!r} are each mode's means.")
+    elif "entry_mean" in modes:
+        telling = modes["entry_mean"].transpose("mode", "entry")[:, :MOST_TELLING]
+        heads = labels_along(telling, "entry")
+        frame = pd.concat([frame, pd.DataFrame(telling.values, frame.index, heads)], axis=1)
+        notes.append("The last columns are the means of the entries that differ most.")
+    if any(map(result.copies_differ, result.alignments)):
+        notes.append("A mode's mass is that of all its copies together, and the copies differ.")
+    return captioned(frame, "modes", *notes, modes["label"].attrs.get("note", ""))
+
+
+def _why_missing(group: xr.Dataset) -> str:
+    if group["mass"].notnull().all():
+        return ""
+    return f"Masses are missing: {group['mass'].attrs.get('reason', '')}"
+
+
+def _chains(modes: xr.Dataset, mode: int) -> str:
+    shares = modes["chain_share"].isel(mode=mode).values
+    found = np.flatnonzero(shares >= min(VISITED, shares.max()))
+    if len(found) == len(shares):
+        return "all"
+    if len(found) > MOST_CHAINS:
+        return f"{len(found)} of {len(shares)}"
+    return ", ".join(labels_along(modes, "chain", found))
+
+
+def _means(result: Result, name: str, prob: float | None) -> pd.DataFrame:
+    means = [
+        show(result, name, "aligned", mode, prob).summary(name)["estimate"]
+        for mode in range(result.n_modes)
+    ]
+    heads = entry_names(name, means[0], event_dims(means[0]))
+    index = pd.RangeIndex(result.n_modes, name="mode")
+    return pd.DataFrame([mean.values.ravel() for mean in means], index, heads)
+
+
+def orientation_table(result: Result) -> Table:
+    if not (listed := result.written("orientations")):
+        raise ValueError(
+            "The result has no orientations. They are added when summarize, modes or "
+            "representative is given model=, and its prior tells a symmetry's copies apart."
+        )
+    heads = {"mass": "mass", "mass_error": "mass error", "share": "share", "n_copies": "copies"}
+    heads |= {"mode": "mode", "pareto_k": "Pareto k"}
+    columns = {head: listed[name].values for name, head in heads.items()}
+    for stored in result.alignments:
+        if texts := _transforms(result, listed, stored):
+            columns[
+                f"columns of {stored.action.name}"
+                if stored.action.dims
+                else f"sign of {stored.action.name}"
+            ] = texts
+    rest = float(listed["unlisted_mass"])
+    notes = [
+        "The orientations: copies of a mode that the prior tells apart. Those that it cannot tell "
+        "apart share a row, and are counted under copies.",
+        SHARE_AND_MASS,
+        "A share of 0 means that no chain went there. The last column spells out one copy: each "
+        "raw column as the aligned one that it equals, with a minus for a flipped sign.",
+        f"Orientations that are not listed hold a mass of {rest:.2g}." if rest > 1e-12 else "",
+        _why_missing(listed),
+    ]
+    frame = pd.DataFrame(columns, pd.RangeIndex(listed.sizes["orientation"], name="orientation"))
+    return captioned(frame, "orientations", *notes, unlisted_mass=rest)
+
+
+def _transforms(result: Result, listed: xr.Dataset, stored: StoredAlignment) -> list[str]:
+    action = stored.action
+    order, signs, matrices = (
+        listed.get(f"{action.name}_{part}") for part in ("permutation", "sign", "rotation")
+    )
+    if order is None and signs is None:
+        return [] if matrices is None else [str(m.round(3).tolist()) for m in matrices.values]
+    if action.dims:
+        names = matched_names(order, signs, labels_along(result.raw, action.name)).values
+    else:
+        names = np.where(np.asarray(signs) < 0, "-", "+")[..., None]
+    by_entry = names.reshape(len(names), -1, names.shape[-1])
+    return ["; ".join(map(", ".join, each)) for each in by_entry]
