@@ -61,12 +61,12 @@ def component_table(
     index = index_along(dataset, [*action.within, action.name])
     parts = []
     if labels:
-        sizes = cells(shown.summary_of(_sizes(shown, stored, labels[0])), ["component"])
+        sizes = cells(shown.summary_of(component_sizes(shown, stored, labels[0])), ["component"])
         parts.append(with_intervals(shown, sizes, index, [_free("size", names)]))
         notes.append(f"Size counts the items that {labels[0]!r} puts in the component.")
     presence = {}
     for name in names:
-        draws, own = _whole_draws(shown, action, name)
+        draws, own = whole_draws(shown, action, name)
         row_dims = [*action.within, own]
         values = cells(shown.summary_of(draws, shown.result.period(name)), row_dims)
         heads = entry_names(name, draws, others(event_dims(draws), row_dims))
@@ -102,7 +102,7 @@ def _joined(facts: pd.DataFrame, parts: list[pd.DataFrame], names: list[str]) ->
     return pd.concat(parts, axis=1)
 
 
-def _whole_draws(shown: Shown, action: Action, name: str) -> tuple[xr.DataArray, str]:
+def whole_draws(shown: Shown, action: Action, name: str) -> tuple[xr.DataArray, str]:
     """With any entry that shares or contrasts leave implied, and the dim of the components."""
     draws, way = shown.draws(name), action.follows[name]
     dims, values = ["draw", *event_dims(draws)], draws.values
@@ -118,7 +118,7 @@ def _whole_draws(shown: Shown, action: Action, name: str) -> tuple[xr.DataArray,
     return xr.DataArray(values, coords, dims), dims[axes[0]]
 
 
-def _sizes(shown: Shown, stored: StoredAlignment, name: str) -> xr.DataArray:
+def component_sizes(shown: Shown, stored: StoredAlignment, name: str) -> xr.DataArray:
     """The number of items in each (draw, component), entry after entry of ``within``."""
     action, dataset = stored.action, shown.dataset
     spelling = action.spelling(name, dataset, Workers(1, progressbar=False), stored.base)
