@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
@@ -22,7 +22,7 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step, recorded, storable
-from arviz_multimodal.data.weights import warn_if_weighted
+from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.registry import Summarizer, summarizers_for
 from arviz_multimodal.role import Role, actions_of, complete, in_order, is_opaque, only_partitions
@@ -120,6 +120,10 @@ class Context:
             return None
         same = all(dataset.indexes[dim].equals(self.draws.indexes[dim]) for dim in SAMPLE_DIMS)
         return dataset if same else None
+
+    def resampled_from(self) -> Array | None:
+        """Which weighted draw each draw is a copy of, or None if they were not resampled."""
+        return source_draws(self.sampled(statistics_group(self.group)))
 
     def results(self, role: Role, summarizer: str, **options: Any) -> Outputs:
         """What a summarizer gave for this role and these options, running it only if needed."""

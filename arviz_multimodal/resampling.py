@@ -15,7 +15,6 @@ from arviz_multimodal.data.weights import (
     LOG_WEIGHT_NAMES,
     SOURCE,
     effective_size,
-    source_draws,
     statistics_group,
     stored_weights,
 )
@@ -67,7 +66,7 @@ def resample(
         raise ValueError(f"Resample the raw draws, not {context.group!r}; then summarise them.")
     chances, places = _read_weights(context, weights, log_weights)
     rows = _systematic(chances, context.rng())
-    earlier = source_draws(context.sampled(statistics))
+    earlier = context.resampled_from()
     origin = np.arange(len(rows)) if earlier is None else earlier
     size = effective_size(np.bincount(origin, chances))
     if size < FEW_EFFECTIVE_DRAWS:

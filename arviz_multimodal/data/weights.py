@@ -25,8 +25,9 @@ def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[s
     """The group and name of each variable that looks like the weights of ``group``'s draws."""
     statistics = statistics_group(group)
     places = [(statistics, name) for name in (*LOG_WEIGHT_NAMES, *WEIGHT_NAMES)]
-    # Among the parameters, a "weight" is more likely a mixture's.
     places += [(group, name) for name in LOG_WEIGHT_NAMES if "weight" in name or name == "logwt"]
+    # Among the parameters a "weight" may be a mixture's, but that does not sum to one over draws.
+    places += [(group, name) for name in WEIGHT_NAMES if _sums_to_one(groups[group].get(name))]
     return [
         (where, name)
         for where, name in places
@@ -34,6 +35,12 @@ def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[s
         and groups[where][name].dtype.kind in "iuf"
         and {*groups[where][name].dims} <= {*SAMPLE_DIMS, "sample", *_shared_dims(groups, where)}
     ]
+
+
+def _sums_to_one(variable: xr.DataArray | None) -> bool:
+    if variable is None or variable.dtype.kind != "f" or not {*variable.dims} <= {*SAMPLE_DIMS}:
+        return False
+    return variable.size > 1 and bool(abs(variable.values.sum() - 1) < 1e-4)
 
 
 def _shared_dims(groups: Mapping[str, xr.Dataset], group: str) -> set[object]:

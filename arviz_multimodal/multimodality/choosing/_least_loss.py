@@ -69,19 +69,27 @@ def squared_distances(points: Array) -> PairLoss:
 
 
 def densest_draw(
-    points: Array, chain: Array, rng: np.random.Generator, workers: Workers, *, discrete: bool
+    points: Array,
+    chain: Array,
+    rng: np.random.Generator,
+    workers: Workers,
+    *,
+    discrete: bool,
+    source: Array | None = None,
 ) -> int:
     """The standardized draw that minimises the mean of 1 − exp(−d²/2h²).
 
     A draw gets no vote from the stretch of its chain that has not yet moved away from it, nor
-    from copies of itself, unless the draws are ``discrete`` and so may truly recur.
+    from copies of itself, unless the draws are ``discrete`` and so may truly recur. Resampled
+    draws are copies if they have one ``source``.
     """
     if len(points) < 3 or not points.any():
         return 0
     squared = squared_distances(points)
     clock = _travel(points, chain)
     echo = min(ECHO, np.ptp(clock) / 10)
-    identity = np.arange(len(points)) if discrete else distinct_rows(points)[1]
+    identity = np.arange(len(points)) if source is None else source
+    identity = identity if discrete else distinct_rows(points)[1]
 
     def independent(rows: Array, columns: Array) -> Array:
         withheld = np.abs(clock[rows, None] - clock[columns]) <= echo

@@ -50,6 +50,8 @@ def medoid(context: Context, joint: Joint, loss: LossLike, rows: Array) -> tuple
             "loss", "euclidean" if loss is None else loss, ("euclidean", *COVARIANCE_LOSSES)
         )
         pair_loss, budget = _euclidean(Subjects(context, joint))
+    if (source := context.resampled_from()) is not None:
+        pair_loss = _without_copies(pair_loss, source)
     position = least_expected_loss(
         lambda a, b: pair_loss(rows[a], rows[b]), np.ones(len(rows)), budget, context.rng(), workers
     )
@@ -68,8 +70,18 @@ def best_partition(context: Context, joint: Joint, loss: LossLike, rows: Array) 
         raise ValueError("A callable loss needs rule='medoid'. Here, name a partition loss.")
     labels = read_labels(context.draws[names[0]])
     labels = labels if len(rows) == len(labels) else labels[rows]  # all of them can be gigabytes
-    position = best_draw(labels, context.workers, loss or "vi", max_draws=MAX_PARTITIONS)
+    source = context.resampled_from()
+    source = source if source is None else source[rows]
+    position = best_draw(
+        labels, context.workers, loss or "vi", max_draws=MAX_PARTITIONS, source=source
+    )
     return int(rows[position]), len(labels) <= MAX_PARTITIONS
+
+
+def _without_copies(loss: PairLoss, source: Array) -> PairLoss:
+    return lambda rows, columns: np.where(
+        source[rows, None] == source[columns], np.nan, loss(rows, columns)
+    )
 
 
 def _euclidean(subjects: Subjects) -> tuple[PairLoss, int]:
