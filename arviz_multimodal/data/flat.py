@@ -15,9 +15,16 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.draws import SAMPLE_DIMS
 from arviz_multimodal.errors import listing
 
-INDEXED = re.compile(r"(?P<name>.+?)(?:\[(?P<bracketed>[^\[\]]+)\]|\.(?P<dotted>\d+(?:\.\d+)*))")
-CHAIN_COLUMNS = ("chain", ".chain", "chain__", "Chain")
-DRAW_COLUMNS = ("draw", ".iteration", "iter__", "iteration", "Iteration", ".draw", "draw__")
+# W[1,2] from JAGS, W[1, 2] from NIMBLE, W.1.2 from CmdStan, and R's W.1.2. and W.1..2. for those.
+INDEXED = re.compile(
+    r"(?P<name>.+?)(?:\[(?P<bracketed>[^\[\]]+)\]|\.(?P<dotted>\d+(?:\.\.?\d+)*)\.?)"
+)
+CHAIN_COLUMNS = ("chain", ".chain", "chain__", "Chain", "CHAIN")
+DRAW_COLUMNS = (
+    *("draw", ".iteration", "iter__", "iteration", "Iteration", "iter", "ITER"),
+    *(".draw", "draw__"),
+)
+ROW_NAMES = "Unnamed: 0"  # what pandas calls those of a CSV file
 ARVIZ_NAMES = {  # for Stan's statistics; the others only lose their underscores
     "accept_stat": "acceptance_rate",
     "divergent": "diverging",
@@ -55,13 +62,13 @@ def by_chain(table: pd.DataFrame) -> tuple[dict[str, Array], dict[str, Array]]:
     rows = np.lexsort((numbers, codes)).reshape(len(chains), -1)
     if (numbers[rows[:, 1:]] == numbers[rows[:, :-1]]).any():
         raise ValueError(
-            f"The column {draw!r} repeats within a chain. Give the table one row a draw, and name "
-            "the column of chains 'chain'."
+            f"The column {draw!r} repeats within a chain. Give the table one row a draw and one "
+            "column a scalar (pivot a long one), and name the column of chains 'chain'."
         )
     coords = {"chain": np.asarray(chains)}
     if draw and (numbers[rows] == numbers[rows[0]]).all():
         coords["draw"] = numbers[rows[0]]
-    kept = (name for name in table if name not in (*CHAIN_COLUMNS, *DRAW_COLUMNS))
+    kept = (name for name in table if name not in (*CHAIN_COLUMNS, *DRAW_COLUMNS, ROW_NAMES))
     return {name: table[name].to_numpy()[rows] for name in kept}, coords
 
 
@@ -90,8 +97,9 @@ def gathered(variables: Mapping[str, xr.DataArray]) -> dict[str, xr.DataArray]:
 
 
 def _index(parts: re.Match[str]) -> Index:
-    entries = parts["bracketed"].split(",") if parts["bracketed"] else parts["dotted"].split(".")
-    return tuple(entry.strip() for entry in entries)
+    if parts["dotted"]:
+        return tuple(re.findall(r"\d+", parts["dotted"]))
+    return tuple(entry.strip() for entry in parts["bracketed"].split(","))
 
 
 def _joined(name: str, family: Mapping[Index, xr.DataArray]) -> xr.DataArray:

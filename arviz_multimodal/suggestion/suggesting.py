@@ -8,6 +8,7 @@ import xarray as xr
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
+from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, probe_of, run_test
 from arviz_multimodal.roles import Role, role_for
@@ -146,6 +147,9 @@ def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
             "Variables swap values with each other, like components. If they are, stack them "
             f"first:\n    data = azm.stack_components(data, {families!r})"
         )
+        if has_indexed_names(name for names in families.values() for name in names):
+            question += "\nOr pass the variables as a dict, dict(fit.posterior.data_vars), which "
+            question += "joins every such name into arrays, the labels' too."
         return Suggestions([], [question])
     remaining = sorted(candidates(draws, context.workers), key=lambda found: -found.strength)
     chosen: list[Found] = []

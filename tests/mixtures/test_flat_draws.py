@@ -37,9 +37,12 @@ def aligned(data):
         table(),
         table(style="{}.{}", separator="."),
         table(separator=", ").to_dict("list"),
+        table(style="{}.{}.", separator="..").rename(columns={"chain": "CHAIN"}),
+        table().reset_index(names="Unnamed: 0"),
+        dict(xr.Dataset({name: (syn.SAMPLE, v) for name, v in columns().items()}).data_vars),
         table().assign(draw=np.tile(range(40), 2)).sample(frac=1).set_index(["chain", "draw"]),
     ],
-    ids=["dict", "jags", "cmdstan", "lists", "shuffled"],
+    ids=["dict", "jags", "cmdstan", "lists", "r", "csv", "variables", "shuffled"],
 )
 def test_flat_draws_give_the_same_as_arrays(data):
     xr.testing.assert_equal(aligned(data), aligned(ARRAYS))
@@ -48,6 +51,8 @@ def test_flat_draws_give_the_same_as_arrays(data):
 def test_the_suggestion_has_the_labels():
     (role,) = azm.suggest_roles(columns())
     assert (role.allocation, sorted(role.dims)) == ("z", DIMS)
+    scalars = xr.Dataset({name: (syn.SAMPLE, v) for name, v in columns().items()})
+    assert "as a dict" in repr(azm.suggest_roles(scalars))
 
 
 def test_stans_columns_are_statistics_and_its_labels_count_from_one():
