@@ -1,5 +1,7 @@
 """The aligner of a `Factorization`."""
 
+import numpy as np
+
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.aligning import aligned_groups, as_table, check_draws
 from arviz_multimodal.alignment.composing import composing
@@ -14,12 +16,17 @@ from arviz_multimodal.roles import Factorization
 @composing
 def _align_factorization(context: Context, role: Factorization) -> Outputs:
     draws, action = context.draws, role.action(context.draws)
-    check_draws(context, action)
+    present = check_draws(context, action, absent=role.symmetry == "scale")
     factors = [as_table(draws[name], role.dims)[1] for name in role.var_names]
+    if present is not None:  # an absent term adds nothing to the product
+        factors = [np.nan_to_num(factor) for factor in factors]
     if role.symmetry == "linear":
         _check_rank(role, factors)
     align = align_linear if role.symmetry == "linear" else align_scaled
     found, weak, by_position = align(factors, context.workers, context.rng())
+    if present is not None:
+        found = found.among(present)
+        weak &= found.transform.unsigned().move(present, [1])
     if weak.any():
         _warn_of_weak_terms(context, role, weak)
     parts = action.symmetry.store(found.transform)
@@ -27,7 +34,14 @@ def _align_factorization(context: Context, role: Factorization) -> Outputs:
         parts = {"rotation": parts["rotation"]}
     rescaling = {role.var_names[position]: values for position, values in by_position.items()}
     return aligned_groups(
-        context, role, action, found, role.symmetry, parts=parts, rescaling=rescaling
+        context,
+        role,
+        action,
+        found,
+        role.symmetry,
+        parts=parts,
+        rescaling=rescaling,
+        present=present,
     )
 
 

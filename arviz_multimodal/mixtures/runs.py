@@ -92,6 +92,11 @@ def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) 
 def _with_draws(run: Any, dims: tuple[str, ...], sample_dims: tuple[str, ...]) -> Data:
     """The run, as a single draw if it is a point estimate."""
     is_table = isinstance(run, pd.DataFrame) and not has_indexed_names(run)
+    if isinstance(run, np.ndarray | list | tuple) and np.ndim(run) > 2:
+        raise ValueError(
+            f"A run that is a plain array must be (item, component); got shape {np.shape(run)}. "
+            "Put the runs of every K in one flat list, and give draws as a fit or a Dataset."
+        )
     if is_table or isinstance(run, np.ndarray | list | tuple):
         run = {"x": run}
     elif isinstance(run, xr.DataArray):
@@ -119,6 +124,11 @@ def _point_estimate(run: Mapping[str, Any], dims: tuple[str, ...]) -> xr.Dataset
         return xr.Dataset(variables)
     if len(variables) == len(dims) == 1:
         ((name, variable),) = variables.items()
+        if variable.ndim == 2 and variable.shape[1] > variable.shape[0]:
+            warn(
+                f"A run's last axis is taken as {dims[0]!r}, though it is the longer. If its rows "
+                "are the components, as in (topic, word), transpose it or name its dims."
+            )
         return variable.rename({variable.dims[-1]: dims[0]}).to_dataset(name=name)
     raise ValueError(
         f"The dims of plain arrays are named <name>_dim_<axis>, and {listing(dims)} is not among "
@@ -186,7 +196,8 @@ def _padded(
         if variable.sizes[dim] != like.sizes[dim]:
             raise ValueError(
                 f"{variable.name} has size {variable.sizes[dim]} along {dim!r}, but run 0 has "
-                f"{like.sizes[dim]}. If that is a name of the component axis, add it to dim."
+                f"{like.sizes[dim]}. If that is a name of the component axis, add it to dim, or "
+                "transpose a plain array so that it comes last."
             )
         variable = matched(variable, dim, like[dim])
     values = (variable if variable.dims == like.dims else variable.transpose(*like.dims)).data

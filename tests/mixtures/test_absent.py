@@ -122,6 +122,27 @@ def test_runs_in_any_form():
     np.testing.assert_array_equal(found[:, 0], [*5 * [table.assign(absent=np.nan)], wide])
 
 
+def test_plain_runs_that_may_be_misread():
+    with pytest.warns(azm.MultimodalWarning, match="transpose it"):
+        azm.concat_runs([np.ones((3, 50))], "topic")
+    with pytest.raises(ValueError, match="one flat list"):
+        azm.concat_runs([[np.ones((50, 2))] * 4, [np.ones((50, 3))] * 4], "k")
+
+
+def test_factorizations_of_several_ranks():
+    rng, terms = np.random.default_rng(0), np.kron(np.diag([3, 2, 1]), np.ones((4, 1))) + 0.1
+    runs = []
+    for rank in (2, 2, 3, 3, 3, 2):
+        own, scale = terms[:, rng.permutation(rank)], rng.uniform(0.1, 10, rank)
+        runs.append(xr.Dataset({"H": (("i", "k"), own * scale), "W": (("j", "k"), own / scale)}))
+    role = azm.Factorization(["H", "W"], "k", symmetry="scale")
+    out = azm.summarize(azm.concat_runs(runs, "k"), role, using=role.aligner)
+    wanted = np.tile(terms * np.linalg.norm(terms, axis=0), (6, 1, 1))
+    wanted[[0, 1, 5], :, 2] = np.nan
+    np.testing.assert_allclose(syn.aligned(out).W[:, 0], wanted)
+    np.testing.assert_allclose(out["alignment"]["k_presence"], [1, 1, 0.5])
+
+
 def test_whole_fits_as_runs():
     small, large = syn.mixture(size=2, draws=6)[0], syn.mixture(size=3, draws=9)[0]
     fits = [syn.container(posterior=d, sample_stats=d[["alpha"]]) for d in (small, large)]
