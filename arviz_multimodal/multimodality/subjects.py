@@ -1,5 +1,6 @@
 """The subjects of a call as plain arrays, with their symmetries removed."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -115,6 +116,14 @@ class Subjects:
         )
         rng, workers = self.context.rng(), self.context.workers
         return int(rows[densest_draw(points, self.chain[rows], rng, workers, discrete=discrete)])
+
+    def only(self, names: list[str]) -> "Subjects":
+        """Some of the variables, still without their symmetries."""
+        some = copy.copy(self)
+        some.entries = {name: x for name, x in self.entries.items() if name in names}
+        some.partitions = {name: x for name, x in self.partitions.items() if name in names}
+        vars(some).pop("pairs", None)
+        return some
 
     def transforms(self) -> list[Transform]:
         """Each draw's transform, for each role whose symmetry is finite."""

@@ -8,14 +8,12 @@ import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
-from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
-from arviz_multimodal.model.role_tests import probe_of
 from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Role, role_for
-from arviz_multimodal.suggestion.candidates import looks_like_scores, thinned
+from arviz_multimodal.suggestion.candidates import looks_like_scores
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry
 
 MOST_COLUMNS = 100
@@ -36,12 +34,6 @@ class Tested:
         prior = "So is the prior." if self.is_exact else "The prior is not, so the copies differ."
         moves = f"{self.action.symmetry.name} of {listing(self.action.follows)}"
         return f"Tested: the likelihood is unchanged by any {moves}. {prior}"
-
-
-def tested_roles(context: Context) -> list[Role]:
-    """The symmetries of the call's model, as roles. With no model there are none."""
-    probe = probe_of(context)
-    return [found.role for found in find_symmetries(probe, thinned(context.draws))] if probe else []
 
 
 def find_symmetries(probe: Probe, sample: xr.Dataset) -> list[Tested]:

@@ -43,6 +43,15 @@ class Informed:
     def model(self):
         return azm.Model(log_prior=self.log_prior)
 
+    def log_likelihood(self, point):
+        """Of signs alone: a factor that changed place would not fit."""
+        halves = [(point["Lambda"] - sign * self.centre) ** 2 for sign in (1, -1)]
+        return np.logaddexp(*(-half.sum(axis=1) / (2 * NOISE**2) for half in halves)).sum(axis=1)
+
+    @property
+    def whole_model(self):
+        return azm.Model(log_prior=self.log_prior, log_likelihood=self.log_likelihood)
+
     def copies(self, transform):
         """The likelihood's centre in each of these copies."""
         return transform.move(np.tile(self.centre, (transform.n_rows, 1, 1)), [2])

@@ -23,16 +23,20 @@ def source(result):
     return int(found["source_chain"]), int(found["source_draw"])
 
 
-@pytest.mark.parametrize("rule", ["density", "medoid"])
-def test_the_draw_comes_from_the_heaviest_copy_however_few_chains_are_there(rng, rule):
+@pytest.mark.parametrize(
+    ("subject", "rule"), [(SIGNS, "density"), (SIGNS, "medoid"), ("Lambda", "density")]
+)
+def test_the_draw_comes_from_the_heaviest_copy_however_few_chains_are_there(rng, subject, rule):
     case = Informed.markers(rng, 8, 2)
     fit = case.fit(rng, signs([-1, 1], [-1, 1], [1, 1]), 150)
-    result = azm.representative(fit, SIGNS, model=case.model, rule=rule)
+    result = azm.representative(fit, subject, model=case.whole_model, rule=rule)
     found = syn.group(result, "representative")
     assert source(result)[0] == 2
     np.testing.assert_array_equal(found["Lambda"], fit["Lambda"][source(result)])
     assert found.attrs["mode_mass"] == pytest.approx(case.positive().prod(), abs=0.005)
     assert found.attrs["mode_share"] == pytest.approx(1 / 3)
+    table = azm.mode_intervals(result, "Lambda", mode=0)
+    np.testing.assert_allclose(table["mean"], fit["Lambda"][2].mean("draw"))
 
 
 def test_a_heavier_copy_that_no_chain_stayed_in_is_named(rng):
@@ -57,7 +61,9 @@ def test_without_a_model_a_mass_of_one_needs_evidence_that_the_copies_are_alike(
         return result["representative"].attrs["mode_mass"]
 
     assert mass([1, -1], 0) == 1
-    assert np.isnan([mass([1, -1], 3), mass([1, 1], 0), mass([1, -1], None)]).all()
+    assert np.isnan(
+        [mass([1, -1], 3), mass([1, -1], 0.6), mass([1, 1], 0), mass([1, -1], None)]
+    ).all()
 
 
 @pytest.mark.parametrize("probit", [False, True])

@@ -76,13 +76,23 @@ def test_calls_chain_and_a_new_model_replaces_what_the_old_one_gave(stuck, tmp_p
     with xr.open_datatree(tmp_path / "result.nc") as saved:
         xr.testing.assert_equal(syn.group(saved, "orientations"), syn.group(both, "orientations"))
         assert azm.mode_intervals(saved, "Lambda").attrs["n_draws"] == 500
-    with pytest.raises(ValueError, match="the same roles"):
-        azm.reweight(both, model=case.model)
+        again = reweighted(azm.reweight(saved, model=case.model))
+        xr.testing.assert_equal(again, reweighted(both))
+    with pytest.raises(ValueError, match="needs the model again"):
+        azm.reweight(both)
     flat = azm.Model(log_prior=lambda x: -(x["Lambda"] ** 2).sum(axis=(1, 2)))
     assert not {"representative", "orientations"} & {
         *syn.groups(azm.reweight(both, SIGNS, model=flat))
     }
     assert "posterior_reweighted" not in syn.groups(azm.modes(both, SIGNS))
+
+
+@pytest.mark.parametrize("subjects", [(), ("Lambda",)])
+def test_the_model_supplies_the_role(stuck, subjects):
+    case, fit = stuck
+    found = reweighted(azm.reweight(fit, *subjects, model=case.whole_model))
+    positive = (found["Lambda"].values * case.centre).sum(axis=2) > 0
+    np.testing.assert_allclose(positive.mean(axis=(0, 1)), case.positive(), atol=0.01)
 
 
 def test_copies_need_a_model(stuck):

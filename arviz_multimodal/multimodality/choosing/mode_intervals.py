@@ -108,13 +108,14 @@ def draws_of_mode(
 
     A role's modes alone would not do: each holds all the copies that its symmetry makes.
     """
-    if not all(action["symmetry"]["finite"] for action in step.actions):
+    position = _representative(context) if step.summarizer == "representative" else None
+    behind = _modes_behind(context, step)
+    groups = (behind and context.ledger.outputs(behind)) or {}
+    if not all(action["symmetry"]["finite"] for action in (behind or step).actions):
         warn(
             "Raw draws are free to rotate, so intervals of loadings or scores say little. "
             "Use summarize_loadings, or a symmetry that the priors leave, such as 'sign'."
         )
-    position = _representative(context) if step.summarizer == "representative" else None
-    groups = _stored_modes(context, step)
     stored = np.asarray(flatten(groups["modes"]["label"])) if groups else np.zeros(1, int)
     if mode is not None:
         _check_mode(mode, stored if groups else None)
@@ -128,7 +129,7 @@ def draws_of_mode(
     raw = subjects.find_modes()[0]
     if position is None or (mode is not None and stored[position] != mode):
         rows = np.flatnonzero(
-            (stored == mode) & _in_heaviest_copy(context, step, groups, mode or 0)
+            (stored == mode) & _in_heaviest_copy(context, behind or step, groups, mode or 0)
         )
         kinds, counts = np.unique(raw[rows], return_counts=True)
         position = subjects.densest(rows[raw[rows] == kinds[counts.argmax()]])
@@ -149,11 +150,12 @@ def _representative(context: Context) -> int:
     return sample_position(context.draws, where, "The representative draw")
 
 
-def _stored_modes(context: Context, step: Step) -> dict[str, xr.Dataset]:
+def _modes_behind(context: Context, step: Step) -> Step | None:
+    """The modes of the step's subjects, or those that it weighed under a model's symmetries."""
     for other in context.ledger.find("modes"):
-        if (other.role, other.source) == (step.role, step.source):
-            return context.ledger.outputs(other) or {}
-    return {}
+        if other.key in step.needs or (other.role, other.source) == (step.role, step.source):
+            return other
+    return None
 
 
 def _check_mode(mode: object, label: Array | None) -> None:

@@ -15,6 +15,7 @@ from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, m
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
 from arviz_multimodal.multimodality.choosing.standing import heaviest_copy
 from arviz_multimodal.multimodality.orientations.copies import copies_of
+from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
@@ -50,8 +51,9 @@ def representative(
         expected ``loss``, ``"log_density"`` the highest ``log_density``, and
         ``"best_partition"`` the best clustering.
     model : Model or PyMC model, optional
-        Weighs the modes, and their copies where the prior breaks a role's symmetry. The draw then
-        comes from the heaviest copy that a chain visited. A warning names any heavier one.
+        Weighs the modes, and their copies where the prior breaks a symmetry. The draw then comes
+        from the heaviest copy that a chain visited, and a warning names any heavier one. If no
+        subject is a role, the symmetries are those that `suggest_roles` finds in the model.
     loss : str or callable, optional
         For ``"medoid"``: by default the subjects' own distance; ``"frobenius"`` or ``"bures"``
         between implied covariances; or a function of two draws, which are arrays, or dicts of
@@ -126,14 +128,18 @@ def _choose(
 ) -> tuple[int, dict[str, Any]]:
     """The draw's position, and what to record of it."""
     held = marginal_subjects(context, role) if rule == "marginal" else []
-    copies = copies_of(context, role.members())
+    joint = with_symmetries(context, role)
+    copies = copies_of(context, joint.members())
     rows, record = np.arange(n_samples(context.draws)), {}
     if rule in ("density", "marginal") or (copies and not copies.is_exact):
-        subjects = Subjects(context, role)
-        standing = heaviest_copy(subjects, role, log_density)
+        subjects = Subjects(context, joint)
+        standing = heaviest_copy(subjects, joint, log_density)
         rows, record = standing.rows, standing.record
+    if joint != role:
+        record["roles"] = ", ".join(map(repr, joint.members()))
     if rule == "density":
-        position = subjects.densest(rows)
+        named = role.variables(context.draws) if joint != role else []
+        position = (subjects.only(named) if named else subjects).densest(rows)
     elif rule == "marginal":
         position, record["pareto_k"] = highest_marginal(context, held, rows)
     elif rule == "medoid":

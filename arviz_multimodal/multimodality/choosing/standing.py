@@ -9,6 +9,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.errors import warn
+from arviz_multimodal.model.role_tests import role_test
 from arviz_multimodal.multimodality._mixing import UNSETTLED, renumber, standard_error
 from arviz_multimodal.multimodality.orientations._cosets import Subgroup
 from arviz_multimodal.multimodality.orientations.copies import copies_of, group_of
@@ -28,10 +29,14 @@ from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
 from arviz_multimodal.multimodality.weighing.scales import Scales, heaviest_first
 from arviz_multimodal.roles import Joint
 
-# The standard error of a chain's mean log density, above which chains that agree on it could still
-# sit in copies whose masses differ severalfold.
-SHARP = 0.3
+# Copies count as alike if their mean log densities are shown to be this close, at two standard
+# errors. A failure to show a difference would not do: in many dimensions the density is too noisy.
+ALIKE = np.log(2)
 UNTESTED = "The symmetry's copies may differ in mass. To weigh them, pass model=."
+NOT_KEPT = (
+    "The prior is not known to keep the continuous symmetry of {!r}, so the mode may hold "
+    "several of unequal mass. Declare a finite symmetry, such as 'signed_permutation'."
+)
 
 
 @dataclass
@@ -75,6 +80,10 @@ def _by_model(subjects: Subjects, joint: Joint) -> Standing:
     context = subjects.context
     groups = weighed_modes(context, joint)
     found, copies = _in_stored_mode(groups["modes"]), copies_of(context, joint.members())
+    for role, action in subjects.actions:
+        test = role_test(context, role, action)
+        if not (action.is_finite(context.draws) or test.is_exact):
+            found.record |= {"mode_mass": np.nan, "reason": NOT_KEPT.format(role)}
     if copies is None:
         return found
     if copies.obstacle:
@@ -89,9 +98,10 @@ def _by_model(subjects: Subjects, joint: Joint) -> Standing:
     found.record |= {
         "orientation": chosen,
         "mode_share": listed["share"].values[chosen],
-        "mode_mass": listed["mass"].values[chosen],
-        "reason": listed["mass"].attrs["reason"],
     }
+    if not found.record["reason"]:
+        found.record["mode_mass"] = listed["mass"].values[chosen]
+        found.record["reason"] = listed["mass"].attrs["reason"]
     if (heaviest := int(np.argmax(listed["mode"].values == 0))) != chosen:
         found.record["heavier_orientation"] = heaviest
         warn(_heavier_message(listed, chosen, heaviest))
@@ -129,23 +139,25 @@ def _by_stored_density(subjects: Subjects, joint: Joint, given: LogDensityLike) 
         found.rows = rows[densest_copies(density[rows], orientation, subjects.chain[rows])]
         found.record["approximate_symmetry"] = len(found.rows) < len(rows)
     is_whole = found.record["mode_mass"] == 1
-    if len(found.rows) < len(rows) or (is_whole and not _could_tell(subjects, density, rows)):
+    if len(found.rows) < len(rows) or (is_whole and not _shown_alike(subjects, density, rows)):
         found.record |= {"mode_mass": np.nan, "reason": UNTESTED}
     return found
 
 
-def _could_tell(subjects: Subjects, log_density: Array | None, rows: Array) -> bool:
-    """Whether the log density would have shown copies that differ.
-
-    It must be known precisely in copies that, between them, try out every part of the symmetry.
-    """
-    if not (transforms := subjects.transforms()):
-        return True
-    chain, draws = subjects.chain[rows], subjects.context.draws
-    if log_density is None or any(
-        standard_error(log_density[rows[chain == one]]) > SHARP for one in np.unique(chain)
-    ):
+def _shown_alike(subjects: Subjects, log_density: Array | None, rows: Array) -> bool:
+    """Whether the log density agrees between copies that try out every part of the symmetry."""
+    if log_density is None:
         return False
+    transforms, draws = subjects.transforms(), subjects.context.draws
+    orientation = orientations(transforms, len(log_density))[rows]
+    for column in (subjects.chain[rows], *orientation.T):
+        kinds, counts = np.unique(column, return_counts=True)
+        series = [log_density[rows[column == kind]] for kind in kinds[counts >= counts.max() / 10]]
+        mean, error = np.transpose([(x.mean(), standard_error(x)) for x in series])
+        if np.ptp(mean) + 2 * np.hypot(error[mean.argmax()], error[mean.argmin()]) > ALIKE:
+            return False
+    if not transforms:
+        return True
     group = group_of([action for _, action in subjects.actions if action.is_finite(draws)], draws)
     codes = group.encode(transforms)[rows]
     _, first, counts = np.unique(group.keys(codes), return_index=True, return_counts=True)

@@ -26,7 +26,7 @@ MAX_POOLED = 1024  # copies; the draws of rarer ones are not used
 MAX_LISTED = 400  # orientations that no chain visited
 MAX_ERROR = 0.1  # of a mass that is reported
 STAYED = 20  # draws in a copy; fewer are mostly from the tails of another, and mismatched
-AS_MODES = "To weigh the visited copies as modes of their own, name the variables, not the role"
+AS_MODES = "To weigh only the visited copies, pass modes the variables' names and the model"
 HEAVY_DRAW = 10  # times the mean weight; a high k with no such draw is an accident of the fit
 
 

@@ -18,7 +18,7 @@ from arviz_multimodal.multimodality.orientations.stacking import (
     pointwise_log_likelihood,
     stacking_weights,
 )
-from arviz_multimodal.multimodality.reusing import weighed_modes
+from arviz_multimodal.multimodality.reusing import stored_modes_step, weighed_modes, with_symmetries
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
@@ -49,7 +49,8 @@ def reweight(
     *subjects : Role or str
         As in `modes`. With none, an earlier `modes` is used, or else every variable.
     model : Model or PyMC model, optional
-        Without it only the modes are weighed, and each draw stays in the copy it was sampled in.
+        If no subject is a role, the symmetries are those that `suggest_roles` finds in it. Without
+        it only the modes are weighed, and each draw stays in the copy it was sampled in.
     method : {"mass", "stacking"}
         ``"mass"`` gives each mode its posterior probability. ``"stacking"`` gives the weights
         that best predict left-out observations, from the ``log_likelihood`` group. Those are
@@ -94,6 +95,7 @@ def reweight(
 def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -> Outputs:
     check_choice("method", method, MEANINGS)
     log_likelihood = pointwise_log_likelihood(context) if method == "stacking" else None
+    role = with_symmetries(context, role)
     modes, copies = _modes(context, role), copies_of(context, role.members())
     label = np.asarray(flatten(modes["label"]))
     members = [np.flatnonzero(label == mode) for mode in modes["mode"].values]
@@ -122,19 +124,15 @@ def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -
 
 
 def _modes(context: Context, role: Joint) -> xr.Dataset:
-    """With no subjects an earlier `modes` holds: starting afresh would forget its roles."""
-    for step in () if role.subjects else context.ledger.find("modes"):
-        stored = step.source == context.source and context.ledger.is_current(step)
-        outputs = context.ledger.outputs(step) if stored else None
-        if outputs and context.model is None and "orientations" not in outputs:
-            context.depend_on([step])
-            return outputs["modes"]
-        if outputs and step.actions:
-            raise ValueError(
-                "These draws were summarised with roles. Pass reweight the same roles, and the "
-                "model, so that it can weigh their copies."
-            )
-    return weighed_modes(context, role)["modes"]
+    """With no subjects and no model an earlier `modes` holds: starting afresh would forget it."""
+    step = stored_modes_step(context)
+    if role.subjects or context.model is not None or step is None:
+        return weighed_modes(context, role)["modes"]
+    groups = context.ledger.outputs(step) or {}
+    if "orientations" in groups:
+        raise ValueError("Moving draws into other copies needs the model again. Pass model=.")
+    context.depend_on([step])
+    return groups["modes"]
 
 
 def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array:
@@ -142,8 +140,8 @@ def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array
         raise ValueError(
             f"The modes have no masses to reweight by. {modes['mass'].attrs['reason']}"
         )
-    steps = [step for step in context.ledger.find("modes") if step.source == context.source]
-    finite = [action["symmetry"]["finite"] for step in steps for action in step.actions]
+    step = stored_modes_step(context)
+    finite = [action["symmetry"]["finite"] for action in step.actions] if step else []
     if any(finite) and not copies:
         if modes.sizes["mode"] == 1:
             raise ValueError("There is one mode, and weighing its copies needs model=.")
