@@ -1,17 +1,17 @@
 """The roles and modes that a later step builds on, given its model and what is stored."""
 
 from contextlib import suppress
+from typing import Any
 
 import xarray as xr
 
-from arviz_multimodal.action import Action
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import warn
 from arviz_multimodal.model.binding import density_of
-from arviz_multimodal.roles import Allocation, Joint, Role, role_for
-from arviz_multimodal.suggestion.from_model import Tested
+from arviz_multimodal.model.role_tests import role_test
+from arviz_multimodal.roles import BUILT_IN, Joint, Role
 from arviz_multimodal.suggestion.suggesting import suggestions
 
 
@@ -23,17 +23,19 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
     if joint.members() or (density := density_of(context)) is None:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
-        return _restored(step)
+        return Joint(tuple(map(_restored, step.role["subjects"])))
     roles = []
-    for found in suggestions(context).chosen:
-        if isinstance(found, Tested) or not density.is_complete:
-            roles.append(found.role)
-        elif found.role.action(context.draws):
+    for role in suggestions(context):
+        action = role.action(context.draws)
+        test = action and role_test(context, role, action)
+        if test and test.action and density.is_complete and not test.is_tested:
             warn(
-                f"The draws look like copies under {found.role!r}, which the model does not "
-                "confirm, so only the modes that chains visited are weighed. If that is a "
-                "symmetry of the likelihood, pass it as a subject to weigh all its copies."
+                f"The draws look like copies under {role!r}, but a lone log_density cannot confirm "
+                "that, so only the modes that chains visited are weighed. If the likelihood has "
+                "that symmetry, pass the role as a subject to weigh all its copies."
             )
+        else:
+            roles.append(role)
     moved = Joint(tuple(roles)).variables(context.draws)
     others = [name for name in joint.subjects or density.free if name not in moved]
     return Joint((*roles, *others)) if roles else joint
@@ -46,22 +48,19 @@ def stored_modes_step(context: Context) -> Step | None:
     return next((step for step in steps if ledger.is_current(step) and ledger.outputs(step)), None)
 
 
-def _restored(step: Step) -> Joint:
-    """A step's subjects, if they are built-in roles that their actions describe in full."""
-    roles: list[Role] = [Allocation(name) for name in step.partitions]
-    for action in map(Action.restore, step.actions):
-        with suppress(StopIteration):
-            roles.append(role_for(action))
-    subjects = [
-        record if isinstance(record, str) else next((r for r in roles if r.record() == record), "")
-        for record in step.role["subjects"]
-    ]
-    if not all(subjects):
-        raise ValueError(
-            "These draws were summarised with roles that the result cannot rebuild. Pass the same "
-            "roles again, with the model."
-        )
-    return Joint(tuple(subjects))
+def _restored(record: str | dict[str, Any]) -> Role | str:
+    """A subject from its record, which holds a built-in role's arguments."""
+    if isinstance(record, str):
+        return record
+    arguments = {name: value for name, value in record.items() if name != "type"}
+    for kind in BUILT_IN:
+        with suppress(TypeError, ValueError):
+            if (role := kind(**arguments)).record() == record:
+                return role
+    raise ValueError(
+        f"These draws were summarised with a role, {record['type']}, that the result cannot "
+        "rebuild. Pass the same roles again, with the model."
+    )
 
 
 def model_mark(context: Context) -> dict[str, str]:

@@ -20,7 +20,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.factors.one_mode import rows_of_mode
-from arviz_multimodal.multimodality.choosing.mode_intervals import draws_of_mode
+from arviz_multimodal.multimodality.choosing.mode_intervals import draws_of_mode, modes_behind
 from arviz_multimodal.multimodality.stored import context_of
 from arviz_multimodal.reporting._statistics import circular_mean, describe, unwrapped
 from arviz_multimodal.reporting.results import Result
@@ -235,7 +235,7 @@ def _one_draw(result: Result, name: str, mode: int | None, prob: float) -> Shown
         raise _missing("representative")
     context = context_of(result.data, step)
     position, inside = draws_of_mode(context, step, name, mode)
-    if (modes := result.step("modes")) and (modes.role, modes.source) == (step.role, step.source):
+    if modes_behind(context, step):
         mode = int(flatten(result.written("modes")["label"])[position])
     rows = np.flatnonzero(inside)
     return Shown(result, "representative", mode, prob, context.draws, rows, position)

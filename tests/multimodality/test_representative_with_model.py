@@ -82,10 +82,10 @@ def test_the_marginal_rule_agrees_with_the_closed_form_or_quadrature(rng, probit
 def test_the_marginal_is_on_the_stored_scale_and_repeats_get_no_extra_place(rng):
     rate = rng.gamma(3, size=(2, 300))
     rate[0, :100] = 2.9  # near the mode on the log scale, which is 3; the stored scale's is 2
-    fit = {"rate": rate, "wait": rng.gamma(4, size=(2, 300, 5)) / rate[..., None]}
+    fit = {"rate": rate, "wait": rng.gamma([4, 5, 6], size=(2, 300, 3)) / rate[..., None]}
 
     def log_density(x):
-        waits = stats.gamma.logpdf(x["wait"], 4, scale=1 / x["rate"][:, None]).sum(axis=1)
+        waits = stats.gamma.logpdf(x["wait"], [4, 5, 6], scale=1 / x["rate"][:, None]).sum(axis=1)
         return stats.gamma.logpdf(x["rate"], 3) + waits
 
     model = azm.Model(log_density=log_density, support={"rate": "positive", "wait": "positive"})

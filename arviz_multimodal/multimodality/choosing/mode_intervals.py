@@ -109,7 +109,7 @@ def draws_of_mode(
     A role's modes alone would not do: each holds all the copies that its symmetry makes.
     """
     position = _representative(context) if step.summarizer == "representative" else None
-    behind = _modes_behind(context, step)
+    behind = modes_behind(context, step)
     groups = (behind and context.ledger.outputs(behind)) or {}
     if not all(action["symmetry"]["finite"] for action in (behind or step).actions):
         warn(
@@ -150,7 +150,7 @@ def _representative(context: Context) -> int:
     return sample_position(context.draws, where, "The representative draw")
 
 
-def _modes_behind(context: Context, step: Step) -> Step | None:
+def modes_behind(context: Context, step: Step) -> Step | None:
     """The modes of the step's subjects, or those that it weighed under a model's symmetries."""
     for other in context.ledger.find("modes"):
         if other.key in step.needs or (other.role, other.source) == (step.role, step.source):
