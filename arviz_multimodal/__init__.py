@@ -28,6 +28,7 @@ from arviz_multimodal.multimodality.diagnosing.verdicts import diagnose
 from arviz_multimodal.multimodality.mode_groups import modes
 from arviz_multimodal.multimodality.mode_selection import select_mode
 from arviz_multimodal.multimodality.orientations.reweighting import reweight
+from arviz_multimodal.multimodality.weighing.evidence import log_evidence
 from arviz_multimodal.partitions.api import (
     credible_ball,
     expected_loss,
@@ -83,6 +84,7 @@ __all__ = [
     "expected_loss",
     "factor_log_likelihood",
     "load_example",
+    "log_evidence",
     "membership",
     "mixture_density",
     "mode_intervals",

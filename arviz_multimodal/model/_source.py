@@ -23,6 +23,7 @@ class FreeVariable:
     dims: Mapping[str, tuple[object, ...] | None] = field(default_factory=dict)
     is_flat: bool = False  # its prior is improper
     is_cut: bool = False  # a transform confines it, and its prior was not normalised for that
+    is_only_ordered: bool = False  # that transform is an order, and nothing more
     is_mapped: bool = True  # `support` has as many dimensions as the set that it lies in
 
 

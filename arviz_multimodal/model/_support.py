@@ -287,6 +287,14 @@ def contains(support: SupportLike, values: Array) -> Array:
         return _in_every_entry(as_support(support).contains(values))
 
 
+def holding(given: SupportLike, values: Array) -> SupportLike:
+    """The support if it holds the values; else that without its order, or without its bounds."""
+    support = as_support(given)
+    if support.has_equality or contains(given, values).all():
+        return given
+    return holding(support.entries, values) if isinstance(support, Ordered) else "real"
+
+
 def without_round_off(given: SupportLike, values: Array) -> Array:
     """Values that meet the support's equalities in float64, as libraries demand of them."""
     support = as_support(given)

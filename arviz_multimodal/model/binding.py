@@ -1,5 +1,6 @@
 """A model bound to one call's draws."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,7 +10,14 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sampled, n_samples
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    check_finite,
+    event_dims,
+    flatten,
+    is_sampled,
+    n_samples,
+)
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model._sampler_jacobian import unexplained
 from arviz_multimodal.model._source import FreeVariable, Source, Term
@@ -18,6 +26,7 @@ from arviz_multimodal.model._support import (
     Point,
     as_support,
     contains,
+    holding,
     without_round_off,
 )
 from arviz_multimodal.model.definition import source_of
@@ -82,6 +91,8 @@ class Density:
         self.has_likelihood = "likelihood" in source.terms
         self.is_complete = source.terms != {"prior"}
         self._axes = {name: _model_axes(draws[name], variables[name]) for name in variables}
+        for name in variables:
+            check_finite(draws[name])
         self._check_inside(example)
         self._coordinates = Coordinates(self.support, {n: v.shape for n, v in variables.items()})
         self.columns = self._coordinates.columns
@@ -92,7 +103,7 @@ class Density:
 
     def log_prior(self, point: Mapping[str, Array]) -> Array:
         """Minus infinity outside a variable's support, its order included."""
-        point = self._as_modelled(point)
+        point = self.as_modelled(point)
         inside = np.all([contains(self.support[name], point[name]) for name in self.free], axis=0)
         return self._where(inside, "prior", point)
 
@@ -106,33 +117,42 @@ class Density:
 
     def log_joint(self, point: Mapping[str, Array]) -> Array:
         total = self.log_prior(point)
-        possible, point = total > -np.inf, self._as_modelled(point)
+        possible, point = total > -np.inf, self.as_modelled(point)
         with np.errstate(invalid="ignore"):
             total += self._where(possible, "other", point)
             return total + self._where(possible, "likelihood", point)
 
     def term(self, term: Term, point: Mapping[str, Array]) -> Array:
         """Zero if the model has no such term."""
-        point = self._as_modelled(point)
+        point = self.as_modelled(point)
         return self._where(np.ones(len(point[self.free[0]]), bool), term, point)
 
     def deterministics(self, point: Mapping[str, Array]) -> Point:
         """What the model derives from the point. Plain functions derive nothing."""
-        point = self._as_modelled(point)
+        point = self.as_modelled(point)
         rows = np.arange(len(point[self.free[0]]))
         parts = list(self._batches(self.source.deterministics, point, rows))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def unconstrain(self, point: Mapping[str, Array]) -> Array:
         """The continuous variables as (batch, size) real numbers; not finite on an edge."""
-        return self._coordinates.unconstrain(self._as_modelled(point))
+        return self._coordinates.unconstrain(self.as_modelled(point))
 
     def constrain(self, free: Array) -> tuple[Point, Array]:
         """The continuous variables, and the log Jacobian to add to their log density."""
         point, log_jacobian = self._coordinates.constrain(free)
         return {n: x.transpose(np.argsort(self._axes[n])) for n, x in point.items()}, log_jacobian
 
-    def _as_modelled(self, point: Mapping[str, Array]) -> Point:
+    def reaching(self, point: Mapping[str, Array]) -> "Density":
+        """The density with coordinates that reach these points, in whatever order or sign."""
+        other, point = copy.copy(self), self.as_modelled(point)
+        support = {name: holding(self.support[name], point[name]) for name in self.free}
+        other._coordinates = Coordinates(support, {n: v.shape for n, v in self.variables.items()})
+        other.columns = other._coordinates.columns
+        return other
+
+    def as_modelled(self, point: Mapping[str, Array]) -> Point:
+        """With each variable's axes in the model's order, as `source` takes them."""
         return {name: np.asarray(point[name]).transpose(self._axes[name]) for name in self.free}
 
     def _where(self, wanted: Array, term: Term, point: Point) -> Array:
@@ -158,7 +178,7 @@ class Density:
             yield result
 
     def _check_inside(self, example: Point) -> None:
-        for name, values in self._as_modelled(example).items():
+        for name, values in self.as_modelled(example).items():
             support = self.support[name]
             n_axes = as_support(support).n_axes
             fits = values.ndim > n_axes and (
@@ -167,7 +187,7 @@ class Density:
             if not (fits and contains(support, values).all()):
                 shown = support if isinstance(support, str | tuple) else type(support).__name__
                 raise ValueError(
-                    f"{name!r} has draws that are NaN or outside its support, {shown!r}. Pass the "
+                    f"{name!r} has draws outside its support, {shown!r}. Pass the "
                     "model that was fitted, with the draws as they were sampled. A simplex or an "
                     "order lies along the last dim, and a matrix along the last two."
                 )

@@ -78,6 +78,7 @@ class PyMCSource(Source):
                 {dim: model.coords.get(dim) for dim in dims if dim is not None},
                 is_flat=isinstance(rv.owner.op, pm.Flat | pm.HalfFlat),
                 is_cut=_is_cut(rv, model.rvs_to_transforms[rv]),
+                is_only_ordered=_is_only_ordered(rv, model.rvs_to_transforms[rv]),
                 is_mapped=prod(as_support(support).free_shape(shape)) == size,
             )
         return found
@@ -185,9 +186,22 @@ def _default_steps(rv: Any) -> list[Any]:
     return _steps(transforms._default_transform(rv.owner.op, rv))
 
 
+def _added_steps(rv: Any, transform: Any) -> list[Any]:
+    """The transforms that the user added to the distribution's own."""
+    own = {step.name for step in _default_steps(rv)}
+    return [step for step in _steps(transform) if step.name not in own]
+
+
 def _is_cut(rv: Any, transform: Any) -> bool:
-    """Whether the user added a transform to the distribution's own."""
-    return not {step.name for step in _steps(transform)} <= {s.name for s in _default_steps(rv)}
+    return bool(_added_steps(rv, transform))
+
+
+def _is_only_ordered(rv: Any, transform: Any) -> bool:
+    orders = (
+        isinstance(step, transforms.Ordered) and not getattr(step, "positive", False)
+        for step in _added_steps(rv, transform)
+    )
+    return all(orders) and isinstance(as_support(_support(rv, transform)), Ordered)
 
 
 def _support(rv: Any, transform: Any) -> SupportLike:

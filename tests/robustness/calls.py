@@ -61,6 +61,15 @@ def resample(data):
         return azm.resample(data, weights=draws_of(data)["alpha"] ** 2)
 
 
+def evidence(data):
+    def log_density(x):
+        return scipy.stats.norm.logpdf(x["psi"], 1, 0.03).sum(axis=1)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No evidence was estimated")
+        return azm.log_evidence(data, model=azm.Model(log_density=log_density))
+
+
 def carry(data):
     whole = syn.group(syn.relabel(data), "posterior")
     fit = syn.container(posterior=whole, predictions=whole[["mu", "z"]])
@@ -109,6 +118,7 @@ NEEDING = {
     },
     "psi": {
         "reweight": lambda d: azm.reweight(d, "psi"),
+        "log_evidence": evidence,
         "select_mode": lambda d: azm.select_mode(azm.modes(d, "psi"), 0),
         "mode_intervals": lambda d: azm.mode_intervals(
             azm.representative(d, "psi"), "psi", prob=0.95

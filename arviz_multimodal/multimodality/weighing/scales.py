@@ -16,8 +16,11 @@ from arviz_multimodal.data.draws import (
     n_samples,
 )
 from arviz_multimodal.data.weights import share_ess, source_draws, statistics_group
+from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
+from arviz_multimodal.model.binding import Density, density_of
 from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross, indicator_ess
+from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.subjects import Subjects, numeric_variables
 from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
 from arviz_multimodal.multimodality.weighing._hidden_jacobians import (
@@ -30,13 +33,19 @@ from arviz_multimodal.multimodality.weighing._jacobians import (
     likely_transform,
     log_jacobian,
 )
-from arviz_multimodal.multimodality.weighing._masses import Declined
+from arviz_multimodal.multimodality.weighing._masses import Declined, masses
 from arviz_multimodal.multimodality.weighing._reciprocal_sampling import (
     FREE_VARS_HINT,
     Jacobian,
     check_size,
     estimate_mass,
     free_coordinates,
+)
+from arviz_multimodal.multimodality.weighing.integrals import (
+    COVERAGE,
+    TOO_ROUGH,
+    Integrals,
+    check_consistent,
 )
 from arviz_multimodal.multimodality.weighing.log_density import (
     SUM,
@@ -55,6 +64,10 @@ NO_POTENTIAL = (
     "The model has no Potential or factor, which log_prior + log_likelihood would omit. "
     "There is no lp to check that against."
 )
+VISITED_ONLY = (
+    "No role was given, so a symmetric copy of a mode has mass only if a chain visited it."
+)
+PRECISE_SHARE = 0.01  # a standard error that bridge sampling would do little to improve on
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,12 @@ class Scales:
         free_vars: Names | None = None,
         transforms: Transforms | None = None,
     ) -> None:
+        given = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
+        if context.model is not None and (both := [n for n in given if given[n] is not None]):
+            raise ValueError(
+                "The model supplies its density, free variables and supports. Pass model= or "
+                f"{listing(both)}, not both."
+            )
         if transforms is not None and not isinstance(transforms, Mapping):
             raise TypeError("transforms must be a dict by variable, such as {'sigma': 'log'}.")
         for name in (*as_names(free_vars), *(transforms or {})):
@@ -108,19 +127,35 @@ class Scales:
         share = np.bincount(settled) / len(settled)
         if len(share) == 1:
             return Weights(share, np.zeros(1), "single mode")
+        counted, model = self._from_shares(subjects, label, share), density_of(self.context)
+        copies = copies_of(self.context, subjects.roles)
+        if copies and not (copies.is_exact or copies.obstacle):
+            counted = None  # shares leave out the copies that no chain visited
+        if counted and (counted.error.max() <= PRECISE_SHARE or counted.method != "share"):
+            return counted
+        if model and model.is_complete:
+            bridged = _from_model(subjects, model, label)
+            if not counted or bridged.error.max() < COVERAGE * counted.error.max():
+                return bridged
+        return counted or self._from_stored(subjects, label, share)
+
+    def _from_shares(self, subjects: Subjects, label: Array, share: Array) -> Weights | None:
         stats = self.context.sampled(statistics_group(self.context.group))
         if (origin := source_draws(stats)) is not None:
             error = np.sqrt(share * (1 - share) / share_ess(label, origin))
             return Weights(share, error, "weighted share")
         if chains_cross(label, subjects.chain):
             return Weights(share, np.sqrt(share * (1 - share) / indicator_ess(label)), "share")
+        return None
+
+    def _from_stored(self, subjects: Subjects, label: Array, share: Array) -> Weights:
         source = "none" if self.density.values is None else self.density.source
         try:
             mass, error = self._from_density(subjects, label)
         except Declined as declined:
             reason = (
                 f"Chains rarely cross between modes, and no mass was estimated: {declined}. "
-                "To weigh the modes with the model's own density, pass model=."
+                "To weigh the modes with the model's own density, pass model=, with its likelihood."
             )
             return Weights(
                 share * np.nan, share * np.nan, "none", source, reason, declined.outweighed
@@ -204,6 +239,19 @@ class Scales:
         return included, doubts
 
 
+def _from_model(subjects: Subjects, model: Density, label: Array) -> Weights:
+    try:
+        integrals = Integrals(subjects, model, label).by_mode()
+        check_consistent(integrals)
+        values, errors = np.array([integral[:2] for integral in integrals]).T
+        mass, error = masses(values, errors, TOO_ROUGH)
+    except Declined as declined:
+        unknown, reason = np.full(label.max() + 1, np.nan), f"No mass was estimated: {declined}."
+        return Weights(unknown, unknown, "none", "model", reason, declined.outweighed)
+    assumes = "" if subjects.actions else VISITED_ONLY
+    return Weights(mass, COVERAGE * error, "bridge sampling", "model", assumes=assumes)
+
+
 def _keeps_volume(subjects: Subjects, name: str) -> bool:
     """Whether a variable was only permuted or flipped. What another role does is unknown."""
     draws = subjects.context.draws
@@ -218,6 +266,8 @@ def _check_copies(subjects: Subjects, label: Array, log_density: Array) -> None:
         if is_opaque(role, draws) or (action and not action.is_finite(draws)):
             kind = role.record()["type"]
             raise Declined(f"the volume that {kind}'s symmetry sweeps is not known")
+    if (copies := copies_of(subjects.context, subjects.roles)) and not copies.is_exact:
+        raise Declined("the prior gives a mode's copies unequal masses")
     if subjects.is_aligned:
         orientation = orientations(subjects.transforms(), len(label))
         for rows in (label == mode for mode in range(label.max() + 1)):

@@ -1,0 +1,138 @@
+"""`log_evidence`: the marginal likelihood, for comparing numbers of components or factors."""
+
+import warnings
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.errors import MultimodalWarning, listing, warn
+from arviz_multimodal.model.binding import Density, density_of, spread_rows
+from arviz_multimodal.model.cut_priors import log_share_left
+from arviz_multimodal.multimodality._mixing import chains_cross
+from arviz_multimodal.multimodality.subjects import Subjects
+from arviz_multimodal.multimodality.weighing._masses import Declined
+from arviz_multimodal.multimodality.weighing.integrals import (
+    COVERAGE,
+    TOO_ROUGH,
+    Integrals,
+    check_consistent,
+)
+from arviz_multimodal.roles import Joint, Role
+from arviz_multimodal.suggestion.suggesting import suggestions
+
+MAX_ERROR = 1.0  # of the log evidence, beyond which the error itself cannot be trusted
+POTENTIALS = (
+    "The model's Potentials or factors are counted as likelihood. If one belongs to the prior, it "
+    "leaves that unnormalised: a Potential that orders k exchangeable components makes the "
+    "estimate too low by log k!. Add that constant, or drop the constraint and give the role."
+)
+
+
+def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settings]) -> xr.Dataset:
+    """Estimate the log marginal likelihood, counting every symmetric copy of every mode found.
+
+    The difference between two models' values is the log of their Bayes factor. Chains may have
+    switched labels or not. A mode that no chain found, and that is no copy of one, is missed.
+
+    Parameters
+    ----------
+    data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
+        The fit. It is not changed.
+    *roles : Role
+        The model's symmetries. Those that `suggest_roles` finds in other variables are added.
+    model : Model or PyMC model
+        The model that was fitted, with a proper prior. Plain functions are integrated as given,
+        so they must keep every constant. A prior that PyMC's ``ordered`` or another transform
+        confines is normalised.
+    **settings
+        ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
+
+    Returns
+    -------
+    Dataset
+        ``estimate``, and the ``error`` within which the truth lies in 90% of runs. Both are NaN,
+        with a warning, if no value can be vouched for. The attribute ``reason`` then says why;
+        ``roles`` lists the symmetries counted, ``n_modes`` the modes, and ``prior_correction`` is
+        what normalising the prior added.
+
+    References
+    ----------
+    Meng and Wong (1996), Simulating ratios of normalizing constants via a simple identity. Lee and
+    Robert (2016), Importance sampling schemes for evidence approximation in mixture models.
+
+    Examples
+    --------
+    The density has two equal halves, and every chain stayed in one of them:
+
+    >>> fit = {"a": np.random.default_rng(0).normal(8, 1, (4, 250, 1))}
+    >>> model = azm.Model(log_density=lambda x: -((abs(x["a"][:, 0]) - 8) ** 2) / 2)
+    >>> found = azm.log_evidence(fit, azm.Loadings("a", None, symmetry="sign"), model=model)
+    >>> round(float(found["estimate"]), 1)  # log(2 * sqrt(2 * pi))
+    1.6
+    """
+    for role in roles:
+        if not isinstance(role, Role) or isinstance(role, type):
+            raise TypeError(f"{role!r} is not a role. The evidence is over all free variables.")
+    context = Context(data, settings, model=model)
+    if (density := density_of(context)) is None or not density.is_complete:
+        raise ValueError("log_evidence needs a model with a likelihood, or with a log_density.")
+    context.roles = roles = _with_other_symmetries(context, roles)
+    moved = Joint(roles).variables(context.draws)
+    # The estimate does not depend on how well the draws are aligned.
+    with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
+        subjects = Subjects(context, Joint((*roles, *(n for n in density.free if n not in moved))))
+    attrs: dict[str, Any] = {"method": "bridge sampling", "roles": ", ".join(map(repr, roles))}
+    try:
+        estimate, error, found = _estimate(subjects, density)
+        attrs |= found | {"reason": ""}
+    except Declined as declined:
+        estimate = error = np.nan
+        attrs["reason"] = f"No evidence was estimated: {declined}."
+        warn(attrs["reason"])
+    if density.has_likelihood and "other" in density.source.terms:
+        warn(POTENTIALS)
+    return xr.Dataset({"estimate": ((), estimate, attrs), "error": error}, attrs=attrs)
+
+
+def _with_other_symmetries(context: Context, roles: tuple[Role, ...]) -> tuple[Role, ...]:
+    """A symmetry that was left out would cost the log of its number of copies, in silence."""
+    draws = context.draws
+    given = {*Joint(roles).variables(draws)}
+    found = (role for role in suggestions(context) if role.action(draws))
+    return (*roles, *(role for role in found if not given & {*role.variables(draws)}))
+
+
+def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[str, Any]]:
+    context = subjects.context
+    if flat := [name for name, free in density.variables.items() if free.is_flat]:
+        raise Declined(
+            f"the prior of {listing(flat)} is improper, so there is none. Give it a proper prior"
+        )
+    label = subjects.find_modes()[0]
+    integrals = Integrals(subjects, density, label)
+    crosses = label.max() > 0 and integrals.has_equal_copies and chains_cross(label, subjects.chain)
+    parts = [integrals.pooled()] if crosses else integrals.by_mode()
+    check_consistent(parts)
+    values, errors = np.array([part[:2] for part in parts]).T
+    total = np.logaddexp.reduce(values)
+    # What each part would add if it were an error higher, so that a light, rough one is harmless.
+    raised = values + np.diag(errors.clip(max=1e9))
+    moves = np.logaddexp.reduce(raised, axis=1) - total
+    point = density.point(context.draws, spread_rows(context.draws))
+    log_share, share_error = log_share_left(density, point, context.rng())
+    if COVERAGE * share_error > MAX_ERROR / 2:
+        raise Declined(
+            "a transform leaves too little of the prior to normalise it. Drop the transform and "
+            "give the role, or write a prior on the constrained values"
+        )
+    error = COVERAGE * np.linalg.norm([*moves, share_error])
+    if not error <= MAX_ERROR:
+        raise Declined(TOO_ROUGH)
+    return (
+        total - log_share,
+        error,
+        {"n_modes": int(label.max()) + 1, "prior_correction": 0.0 - log_share},
+    )
