@@ -23,7 +23,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step, recorded, storable
 from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
-from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.errors import check_choice, listing, noting_warnings
 from arviz_multimodal.registry import Summarizer, summarizers_for
 from arviz_multimodal.role import Role, actions_of, complete, in_order, is_opaque, only_partitions
 
@@ -237,7 +237,8 @@ class Context:
         step.needs = sorted(self.ledger.protected)
         self._running.append(step)
         try:
-            outputs = self._annotated(step, function(self, role, **options))
+            with noting_warnings(step.warnings):
+                outputs = self._annotated(step, function(self, role, **options))
         finally:
             self._running.pop()
         # A result that holds whole draws is outdated by a change to any variable.

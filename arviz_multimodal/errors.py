@@ -2,11 +2,14 @@
 
 import inspect
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from numbers import Integral, Real
 
 SHOWN_NAMES = 25
+_NOTED: ContextVar[list[str] | None] = ContextVar("noted_warnings", default=None)
 
 
 class MultimodalWarning(UserWarning):
@@ -19,10 +22,22 @@ class TooLargeError(ValueError):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
+    if (noted := _NOTED.get()) is not None and message not in noted:
+        noted.append(message)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MultimodalWarning, stacklevel=level)
+
+
+@contextmanager
+def noting_warnings(noted: list[str]) -> Iterator[None]:
+    """Also keep what `warn` says, whatever the user's filters let through."""
+    token = _NOTED.set(noted)
+    try:
+        yield
+    finally:
+        _NOTED.reset(token)
 
 
 def listing(names: Iterable[object]) -> str:

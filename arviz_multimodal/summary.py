@@ -13,7 +13,7 @@ from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import complete, is_opaque, only_partitions
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
-from arviz_multimodal.suggestion.suggesting import suggestions
+from arviz_multimodal.suggestion.suggesting import Suggestions, suggestions
 
 
 def summarize(
@@ -62,7 +62,8 @@ def summarize(
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
     context = Context(data, settings, bare=takes_bare_labels(roles), model=model)
-    context.roles = roles = roles or _assumed_roles(context)
+    suggested = None if roles else _assumed_roles(context)
+    context.roles = roles = roles or tuple(suggested or ())
     plan = _plan(roles, context.draws, None if using is None else as_names(using))
     options = options or {}
     for name in options:
@@ -79,16 +80,20 @@ def summarize(
         if using is None and role is not plan[-1][0] and is_opaque(role, context.draws):
             _align_opaque_role(context, role)
     record_tests(context, plan[-1][0])
+    for found in suggested.chosen if suggested else ():
+        for step in context.ledger.visible():
+            if step.role == complete(found.role).record():
+                context.ledger.amend(step, assumed=" ".join([found.evidence(), *found.doubts]))
     return context.result()
 
 
-def _assumed_roles(context: Context) -> tuple[Role, ...]:
+def _assumed_roles(context: Context) -> Suggestions:
     found = suggestions(context)
     if found.questions:
         raise ValueError(f"summarize needs to be given roles here.\n{found!r}")
     assumed = "these are" if found else "no symmetry is"
     print(f"No roles were given, so {assumed} assumed:\n{found.evidence()}")
-    return tuple(found)
+    return found
 
 
 def _plan(

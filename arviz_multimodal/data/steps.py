@@ -35,6 +35,8 @@ class Step:
     partitions: list[str] = field(default_factory=list)  # the subjects that hold cluster labels
     fingerprints: dict[str, list[int]] = field(default_factory=dict)
     tested: str = ""  # "exact" or "approximate", once a model's likelihood has kept its symmetry
+    assumed: str = ""  # the evidence for its role, if that was suggested and not given
+    warnings: list[str] = field(default_factory=list)  # raised while it ran, for the report
     scope: str = ""  # the prefix of its groups, where other draws' results have the plain names
 
     @property
