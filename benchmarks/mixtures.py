@@ -97,7 +97,7 @@ def nested(first_seed):
 
 
 def clusters(first_seed):
-    """Seconds for 4,000 draws of 10,000 items in 10 clusters, among 20 components."""
+    """CPU seconds for 4,000 draws of 10,000 items in 10 clusters, among 20 components."""
     rng = np.random.default_rng(first_seed)
     truth, z = rng.integers(10, size=10_000), np.empty((4000, 10_000), np.int64)
     order = np.argsort(rng.random((4000, 20)), axis=1)
@@ -114,7 +114,7 @@ def clusters(first_seed):
 
 
 def states(first_seed):
-    """Seconds for 400 draws, against hmmlearn's predict_proba on each: default, and scaling."""
+    """CPU seconds for 400 draws, against hmmlearn's predict_proba on each: default, scaling."""
     from hmmlearn.hmm import GaussianHMM
 
     def by_hmmlearn(implementation):
@@ -160,9 +160,10 @@ def states(first_seed):
 
 
 def timed(job):
-    start = time.perf_counter()
+    """CPU time, summed over threads, so that neither more cores nor other programs change it."""
+    start = time.process_time()
     result = job()
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 if __name__ == "__main__":
