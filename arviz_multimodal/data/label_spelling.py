@@ -9,7 +9,7 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import flatten, non_finite_error
-from arviz_multimodal.errors import listing
+from arviz_multimodal.errors import listing, warn
 
 
 def read_spelling(
@@ -60,6 +60,11 @@ def read_spelling(
             "Pass base=0 (PyMC, NumPyro) or base=1 (Stan, JAGS, R) to relabel."
         )
     names = np.arange(size) + bases[0]
+    if {*components.values} == {*names} and (components.values != names).any():
+        warn(
+            f"{components.name!r} is numbered out of order, and the labels in {name!r} are taken "
+            f"as positions along it. If they are its coordinates, sort the draws along it first."
+        )
     if (names.astype(variable.dtype) != names).any():
         raise ValueError(f"{name!r} is {variable.dtype}, too narrow for {size} labels. Widen it.")
     return Spelling(names.astype(variable.dtype))

@@ -14,7 +14,7 @@ from arviz_multimodal.errors import listing, warn
 
 DATA_GROUPS = ("observed_data", "constant_data")
 
-# A name in a data group, a DataArray, a DataFrame, a Series, an array or one number.
+# A name in a data group, a DataArray, a table in any form, a Series, an array or one number.
 Observed = Any
 Groups = Mapping[str, xr.Dataset]
 
@@ -61,6 +61,12 @@ def selected(variable: xr.DataArray, coords: Mapping[str, Any] | None) -> xr.Dat
 def as_labelled(values: Any, prefix: str) -> xr.DataArray:
     if isinstance(values, xr.DataArray):
         return values
+    if isinstance(values, xr.Dataset):
+        return values.to_dataarray(f"{prefix}_variable").transpose(..., f"{prefix}_variable")
+    if isinstance(values, Mapping):  # columns by name, or one point's features
+        values = pd.DataFrame(values if any(map(np.ndim, values.values())) else [values])
+    elif isinstance(values, np.ndarray) and values.dtype.names:
+        values = pd.DataFrame(values)
     if not isinstance(values, pd.DataFrame | pd.Series):
         array = np.asanyarray(values)
         return xr.DataArray(array, dims=[f"{prefix}_dim_{axis}" for axis in range(array.ndim)])

@@ -29,7 +29,8 @@ def _cluster_components(context: Context, role: Allocation, *, name: str | None 
     estimate, sizes = found[0]["partition"][name], found[0]["partition"][f"{name}_size"]
     labels = flatten(found[1][context.aligned_group][role.var_name], event_dims(estimate))
     rows = spaced_rows(len(labels), max(1, MOST_ENTRIES // estimate.size))
-    sample = np.asarray(labels[rows]).ravel().astype(labels.dtype.newbyteorder("="))
+    sample = np.asarray(labels[rows]).ravel()
+    sample = sample if sample.dtype.isnative else sample.astype(sample.dtype.newbyteorder())
     codes, names = pd.factorize(sample, sort=True)
     cells = np.tile(estimate.values.ravel().astype(np.intp), len(rows)) * len(names) + codes
     counts = np.bincount(cells, minlength=sizes.size * len(names)).reshape(sizes.size, -1)

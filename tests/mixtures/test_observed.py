@@ -36,7 +36,9 @@ def test_features_are_found_by_name_for_any_number_of_points(kind, n_points):
     labelled = xr.DataArray(swapped, dims=["point", "feature"])
     for observed in (swapped, swapped.assign(id="text"), swapped.T, labelled, labelled.T):
         assert classified(observed, kind).to_dict() == dict(zip(table.index, expected, strict=True))
-    assert classified(table.values, kind).tolist() == expected
+    for observed in (table.values, swapped.to_dict("list"), swapped.to_records(index=False)):
+        assert classified(observed, kind).tolist() == expected
+    assert classified(swapped.to_xarray(), kind).tolist() == expected
     assert classified(labelled.rename(feature="other"), kind).tolist() == expected
 
 
@@ -46,6 +48,7 @@ def test_one_point_as_a_vector():
         posterior=DRAWS, observed_data=xr.Dataset({"y": xr.DataArray(TABLE.values)})
     )
     assert classified(row, "multivariate").tolist() == [1]
+    assert classified(row.to_dict()).tolist() == [1]
     assert classified(row, data=fit).tolist() == classified(CENTRES[1], data=fit).tolist() == [1]
     with pytest.raises(ValueError, match="one point with 3 features, or 3 items"):
         classified(row)
