@@ -153,6 +153,12 @@ def _reorder_clusters(ledger: Ledger, partition: Step, dim: str, by: Any, names:
         if group in partition.writes:
             moved[partition.name] = renaming.labels(dataset[partition.name]).variable
         ledger.groups[group] = renaming.named(dataset.assign(moved))
+    for ball in (s for s in _dependents(ledger, partition) if s.summarizer == "credible_ball"):
+        group, name = ball.scoped("credible_ball"), f"{ball.name}_center"
+        center = ledger.groups[partition.scoped("partition")][partition.name]
+        ledger.groups[group] = ledger.groups[group].assign(
+            {name: ledger.groups[group][name].copy(data=center.values)}
+        )
 
 
 def _order(by: Any, dims: Sequence[str], labels: pd.Index, groups: list[xr.Dataset]) -> Array:

@@ -55,7 +55,7 @@ def clusters(
     role : Components
         With an ``allocation``. Make one with `membership` and `draw_allocations` if need be.
     n_clusters : int, optional
-        Use only the draws with this many occupied components, and a partition into as many.
+        Use only the draws with this many occupied components, and their partition into as many.
     base : {0, 1}, optional
         As in `relabel`.
     **settings
@@ -116,14 +116,15 @@ def _clusters(
             f"{(occupied & ~present).any(axis=1).sum()} draws. Check base, and the padding."
         )
     used = _draws_with(n_clusters, occupied.sum(axis=1))
-    estimate = _estimate(context, role.allocation, n_clusters).transpose(*event_dims(labels))
+    partition = _partition(context, role.allocation, n_clusters, used)
+    estimate = partition[role.allocation].transpose(*event_dims(labels))
     pieces = find_pieces(count(estimate.values.ravel().astype(np.intp)))
-    coords = {dim: np.arange(pieces.shape[1])}
-    intact = xr.DataArray(is_intact(pieces)[used].mean(axis=0), coords, [dim])
+    own = partition[dim]  # reorder may have named them
+    intact = xr.DataArray(is_intact(pieces)[used].mean(axis=0), {dim: own.values}, [dim])
     _warn_if_seldom_intact(intact)
-    found = {name: _along_clusters(context, action, name, pieces, used, dim) for name in names}
+    found = {name: _along_clusters(context, action, name, pieces, used, own) for name in names}
     return {
-        f"{context.group}_clusters": xr.Dataset(found).assign_coords(coords),
+        f"{context.group}_clusters": xr.Dataset(found),
         "partition": intact.to_dataset(name=f"{role.allocation}_intact"),
     }
 
@@ -156,23 +157,25 @@ def _draws_with(n_clusters: int | None, n_occupied: Array) -> Array:
     return used
 
 
-def _estimate(context: Context, name: str, n_clusters: int | None) -> xr.DataArray:
+def _partition(context: Context, name: str, n_clusters: int | None, used: Array) -> xr.Dataset:
     role = Allocation(name)
     known = context.stored(role, "partition")
     if known and n_clusters in (None, size := known["partition"][f"{name}_size"].size):
-        return known["partition"][name]
+        return known["partition"]
     if known:
         warn(
             f"The stored partition of {name!r} has {size} clusters. It is replaced by one with "
             f"{n_clusters}, and what was made from it is dropped."
         )
-    return context.apply(role, "partition", n_clusters=n_clusters)["partition"][name]
+    # Cut to that size, the estimate from all draws could have clusters that none of these has.
+    among = None if used.all() else np.flatnonzero(used)
+    return context.apply(role, "partition", n_clusters=n_clusters, among=among)["partition"]
 
 
 def _along_clusters(
-    context: Context, action: Action, name: str, pieces: Array, used: Array, dim: str
+    context: Context, action: Action, name: str, pieces: Array, used: Array, labels: xr.DataArray
 ) -> xr.DataArray:
-    variable = context.draws[name]
+    variable, dim = context.draws[name], str(labels.name)
     way, (n_clusters, size) = action.follows[name], pieces.shape[1:]
     values, axes, dims = flatten(variable), action.axes(variable), event_dims(variable)
     if not axes:  # of two components, a share or a contrast needs no axis
@@ -189,7 +192,7 @@ def _along_clusters(
     found = convert(task, [values, pieces], shape, values.dtype, context.workers, name)
     if way == "contrasts":
         found = found - found[(slice(None),) * own + (slice(1),)]
-    copies = {dims[axis - 1]: np.arange(n_clusters) for axis in axes}
+    copies = {dims[axis - 1]: labels.values for axis in axes}
     labelled = per_draw(found, variable, *dims).assign_coords(copies)
     return labelled if used.all() else labelled.where(per_draw(used, variable))
 
@@ -202,5 +205,5 @@ def _warn_if_seldom_intact(intact: xr.DataArray) -> None:
             f"The clusters {listing(seldom[seldom.dims[0]].values)} have a component to themselves "
             f"in only {shares} of draws. In the others they are split, and take the mean of their "
             "pieces, whose spread is less than the cluster's; or they are merged, and take the "
-            "parameters of the merger. Choose a number of clusters with n_clusters=."
+            "parameters of the merger. Use the draws with one number of clusters, by n_clusters=."
         )

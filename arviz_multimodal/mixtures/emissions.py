@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
@@ -12,8 +13,16 @@ from arviz_multimodal._runtime.passes import convert
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.absence import read_presence
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, is_sampled, n_samples
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    Names,
+    flatten,
+    is_sampled,
+    n_samples,
+    unflatten,
+)
 from arviz_multimodal.data.observed import Observed, data_variables, read_observed, selected
+from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures._densities import Densities, as_log_density, is_multivariate_normal
 from arviz_multimodal.mixtures.inputs import component_dim, in_order_of, probability_values
@@ -29,6 +38,7 @@ class Emissions:
     ) -> None:
         settings = {n: value for n, value in arguments.items() if n in Settings.__annotations__}
         self.context = Context(data, cast(Settings, settings))
+        self.context, self._kept = _without_excluded(self.context)
         self.distribution, self.log_density = distribution, as_log_density(distribution)
         role = Components(dims)
         role.parameters(self.context.draws)
@@ -125,7 +135,7 @@ class Emissions:
         """``function(densities, *arrays, *what densities takes)``, as (sample, item, *shape)."""
         names = list(self.parameters)
         densities = Densities(self.log_density, layout.observations(), names, self.size)
-        return convert(
+        values = convert(
             partial(function, densities),
             [*arrays, self.presence(), *map(layout.arrange, names)],
             (layout.n_items, *shape),
@@ -134,7 +144,23 @@ class Emissions:
             label,
             work=layout.observed.size * self.size * 4,
         )
+        if self._kept.all():
+            return values
+        return np.where(np.expand_dims(self._kept, tuple(range(1, values.ndim))), values, np.nan)
 
     def as_probabilities(self, values: Array, layout: Layout) -> xr.DataArray:
         labelled = layout.label(values, self.dim)
         return labelled.assign_attrs(source_group=self.context.group, component_dim=self.dim)
+
+
+def _without_excluded(context: Context) -> tuple[Context, Array]:
+    """Draws that ``clusters(n_clusters=)`` left NaN borrow another's values, and which did not."""
+    draws, kept = context.draws, np.ones(n_samples(context.draws), bool)
+    if is_result(draws) and context.group.endswith("_clusters"):
+        values = flatten(next(iter(draws.values())))
+        kept = ~pd.isna(np.asarray(values)).reshape(len(kept), -1).all(axis=1)
+    if kept.all() or not kept.any():
+        return context, kept
+    rows = np.where(kept, np.arange(len(kept)), kept.argmax())
+    filled = {name: unflatten(flatten(v)[rows], v) for name, v in draws.items()}
+    return context.on(draws.assign(filled)), kept

@@ -205,5 +205,5 @@ def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -
             f"{components.name!r}, the aligned components {listing(components.values[unclear])} "
             "could as well be swapped with others. They overlap or are empty, in some chains or "
             "all, so their separate summaries depend on the method. Look for a stuck chain with "
-            "diagnose, or summarise the partition and its clusters instead."
+            "diagnose, or report each cluster's own parameters, from clusters, instead."
         )

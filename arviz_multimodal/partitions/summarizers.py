@@ -59,6 +59,7 @@ def partition(
     method: str = "search",
     n_clusters: int | None = None,
     max_clusters: int | None = None,
+    among: Array | None = None,  # with n_clusters: the draws to estimate from, though all describe
     max_bytes: float = MAX_BYTES,
     name: str | None = None,
 ) -> Outputs:
@@ -71,9 +72,11 @@ def partition(
     elif n_clusters is None:
         labels = minimise(objective, max_clusters, context.rng(), workers)
     else:
-        labels, objective = estimate.with_n_clusters(
-            objective, n_clusters, context.random_seed, workers
+        searched = objective if among is None else Objective(objective.draws.take(among), chosen)
+        labels, searched = estimate.with_n_clusters(
+            searched, n_clusters, context.random_seed, workers
         )
+        objective = searched if among is None else Objective(objective.draws, searched.loss)
     if (shares := rival_shares(objective.draws, context.rng(), workers)) is not None:
         warn(
             f"The partitions in {role.var_name!r} are multimodal: they fall into {len(shares)} "

@@ -172,7 +172,7 @@ def partition_facts(result: Result, step: Step) -> pd.DataFrame:
     for head in ("intact", "exemplar", "component"):
         if f"{step.name}_{head}" in group:
             facts[head] = group[f"{step.name}_{head}"].values
-    return facts
+    return facts.set_axis(pd.Index(group[f"{step.name}_cluster"].values, name="cluster"))
 
 
 def sizes_of(labels: Array) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 import xarray as xr
 
 import arviz_multimodal as azm
@@ -63,6 +64,42 @@ def test_conditioning_on_the_number_of_occupied_components(result):
     assert sorted(two["posterior_clusters"]["mu"].values[0, 6]) == [0, 14]
     with pytest.raises(ValueError, match=r"No draw has 6 .* 76.7% have 3"):
         azm.clusters(result, ROLE, n_clusters=6)
+
+
+def test_the_conditional_clusters_are_those_of_the_draws_used():
+    """Over all draws, the first two of three groups are most often together."""
+    z = np.tile(TRUTH, (1, 60, 1))
+    z[:, :10, 32:], z[:, 10:, 20:32], z[:, 10:, :1] = 1, 0, 1
+    fit = {"z": z, "mu": np.zeros((1, 60, 3))}
+    with pytest.warns(azm.MultimodalWarning, match="Only 10 draws|multimodal"):
+        out = azm.clusters(fit, azm.Components("mu_dim_0", allocation="z"), n_clusters=2)
+    np.testing.assert_array_equal(out["partition"]["z"], TRUTH > 0)
+    assert (out["partition"]["z_intact"] == 1).all()
+    np.testing.assert_allclose(out["partition"]["z_n_clusters_probability"], [1 / 6, 5 / 6])
+
+
+def test_new_points_are_classified_by_the_draws_that_were_kept(result):
+    found = azm.clusters(result, ROLE, n_clusters=3)
+    model = {"dims": "z_cluster", "weights": "w", "loc": "mu", "group": "posterior_clusters"}
+    chances = azm.membership(found, scipy.stats.norm, observed=[19.0, 1.0], **model).values[0]
+    assert np.isnan(chances[:14]).all()
+    np.testing.assert_allclose(chances[14:], [np.eye(3)[[2, 0]]] * 46, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The match is doubtful")
+@pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()])
+def test_labels_that_are_the_coordinates_text(result, dtype):
+    draws, names = overfitted()[["mu", "w", "z"]], np.array(list("fbdace"))
+    draws = draws.assign(z=draws.z.copy(data=names[draws.z].astype(dtype))).assign_coords(k=names)
+    out = azm.summarize(draws, ROLE)
+    xr.testing.assert_equal(out["posterior_clusters"]["mu"], result["posterior_clusters"]["mu"])
+    assert {*out["partition"]["z_component"].values} < {*names}
+
+
+def test_components_that_were_selected_out_of_order_are_questioned():
+    draws = syn.mixture(size=3, draws=5)[0][["mu", "z"]].assign_coords(k=[0, 1, 2])
+    with pytest.warns(azm.MultimodalWarning, match="numbered out of order"):
+        azm.clusters(draws.sel(k=[2, 0, 1]), ROLE)
 
 
 def test_a_matrix_follows_along_both_axes():

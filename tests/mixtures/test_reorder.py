@@ -76,8 +76,12 @@ def test_a_stored_rotation_still_gives_the_aligned_factors(options):
 
 def test_clusters_can_be_ordered_too():
     draws = syn.mixture(size=3, items=12)[0].isel(obs=[0, 1, 2, 4, 5, 8])
-    out = azm.clusters(draws, syn.components())
+    out = azm.credible_ball(azm.clusters(draws, syn.components()), "z")
     out = azm.reorder(out, "z_cluster", by="mu", names=NAMES[::-1])
+    again = azm.clusters(out, syn.components())
+    xr.testing.assert_equal(*(syn.group(each, "posterior_clusters") for each in (out, again)))
+    np.testing.assert_array_equal(out["credible_ball"]["z_center"], out["partition"]["z"])
+    assert azm.table(out, source="clusters").index.tolist() == NAMES[::-1]
     np.testing.assert_allclose(out["posterior_clusters"]["mu"].mean(syn.SAMPLE), [0, 8, 16], atol=1)
     np.testing.assert_array_equal(out["partition"]["z"], [0, 1, 2, 1, 2, 2])
     assert out["partition"]["z_size"].to_series().to_dict() == {"bottom": 1, "middle": 2, "top": 3}
