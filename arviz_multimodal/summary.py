@@ -9,6 +9,7 @@ from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
+from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import complete, is_opaque, only_partitions
@@ -33,6 +34,8 @@ def summarize(
     *roles : Allocation, Components, Loadings or any Role
         What is symmetric in the model. With none, those of `suggest_roles` are used and printed.
         If it finds none, the modes and a representative are those of the draws as they are.
+        Variables such as ``mu0``, ``mu1`` that swap values are first joined, as `stack_components`
+        does, unless there is a model.
     using : list of str, optional
         The summarizers to run, in place of the defaults. `summarizers` lists them.
     options : dict of dict, optional
@@ -62,7 +65,13 @@ def summarize(
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
     context = Context(data, settings, bare=takes_bare_labels(roles), model=model)
-    suggested = None if roles else _assumed_roles(context)
+    suggested = None if roles else suggestions(context)
+    if suggested is not None and suggested.to_stack and not context.coords:
+        print(f"Variables that swap values were stacked as components: {suggested.to_stack!r}")
+        data = stack_components(data, suggested.to_stack, **settings)
+        return summarize(data, using=using, options=options, **settings)
+    if suggested is not None:
+        _announce(suggested)
     context.roles = roles = roles or tuple(suggested or ())
     plan = _plan(roles, context.draws, None if using is None else as_names(using))
     options = options or {}
@@ -87,13 +96,11 @@ def summarize(
     return context.result()
 
 
-def _assumed_roles(context: Context) -> Suggestions:
-    found = suggestions(context)
+def _announce(found: Suggestions) -> None:
     if found.questions:
         raise ValueError(f"summarize needs to be given roles here.\n{found!r}")
     assumed = "these are" if found else "no symmetry is"
     print(f"No roles were given, so {assumed} assumed:\n{found.evidence()}")
-    return found
 
 
 def _plan(

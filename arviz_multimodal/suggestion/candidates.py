@@ -32,7 +32,7 @@ MOST_LABELS = 200
 UNDECIDED = (0.8, 1.15)  # shares of the spread that say neither that it follows nor that it stays
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     role: Role
     lead: str
@@ -73,7 +73,7 @@ def candidates(draws: xr.Dataset, workers: Workers) -> Iterator[Candidate]:
         if values.ndim > 1 and (values == values.round()).all():
             yield from _from_labels(draws, name, workers)
         elif values.ndim > 1:
-            yield from _from_parameter(draws, name, workers)
+            yield from from_parameter(draws, name, workers)
 
 
 def components_of_labels(draws: xr.Dataset, names: Iterable[str], workers: Workers) -> list[Role]:
@@ -100,7 +100,7 @@ def _from_labels(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[Can
             yield Candidate(Allocation(name), name, found, explained)
 
 
-def _from_parameter(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[Candidate]:
+def from_parameter(draws: xr.Dataset, name: str, workers: Workers) -> Iterator[Candidate]:
     variable, n_chains = draws[name], draws.sizes["chain"]
     dims, has_sign = event_dims(variable), bool((variable.values < 0).any())
     for dim in dict.fromkeys(dims):

@@ -21,7 +21,7 @@ APART = 0.9  # of draws in their chain's own order. Two replicates are in it hal
 SYMMETRIES = (ROTATION, SIGNED_PERMUTATION, PERMUTATION, SIGN)  # from the largest
 
 
-@dataclass
+@dataclass(eq=False)
 class Tested:
     """A role whose action keeps the likelihood."""
 

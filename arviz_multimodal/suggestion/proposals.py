@@ -30,7 +30,7 @@ WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that 
 DRIFTS = 5  # the variance of a free centre, over that of the mean of independent points
 
 
-@dataclass
+@dataclass(eq=False)
 class Proposal:
     role: Role
     action: Action

@@ -1,10 +1,11 @@
 """`suggest_roles`: choose among the candidates, and say why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import xarray as xr
 
+from arviz_multimodal._runtime import Workers
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
@@ -20,7 +21,9 @@ from arviz_multimodal.suggestion.candidates import (
     thinned,
 )
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
+from arviz_multimodal.suggestion.nested import nested
 from arviz_multimodal.suggestion.proposals import Proposal, shown_proposals, tested_proposals
+from arviz_multimodal.suggestion.sparse import sparse_mixtures
 
 LEAST_DRAWS = 40
 DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
@@ -37,8 +40,13 @@ Found = Candidate | Proposal | Tested
 class Suggestions(Sequence[Role]):
     """Proposed roles. It prints with their evidence, any open questions, and code to paste."""
 
-    def __init__(self, chosen: Sequence[Found], questions: list[str]) -> None:
-        self.chosen, self.questions = chosen, questions
+    def __init__(
+        self,
+        chosen: Sequence[Found],
+        questions: list[str],
+        to_stack: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        self.chosen, self.questions, self.to_stack = chosen, questions, to_stack
 
     def __getitem__(self, index: Any) -> Any:
         return [candidate.role for candidate in self.chosen][index]
@@ -107,9 +115,7 @@ def suggestions(context: Context) -> Suggestions:
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
     is_settled = probe.density.has_likelihood or tested
-    return Suggestions(
-        chosen, [q for q in shown.questions if "stack_components" in q or not is_settled]
-    )
+    return Suggestions(chosen, shown.questions if shown.to_stack or not is_settled else [])
 
 
 def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
@@ -150,14 +156,27 @@ def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
         if has_indexed_names(name for names in families.values() for name in names):
             question += "\nOr pass the variables as a dict, dict(fit.posterior.data_vars), which "
             question += "joins every such name into arrays, the labels' too."
-        return Suggestions([], [question])
-    remaining = sorted(candidates(draws, context.workers), key=lambda found: -found.strength)
-    chosen: list[Found] = []
-    questions = []
+        return Suggestions([], [question], families)
+    plain, questions = _strongest(draws, context.workers)
+    for sparse in sparse_mixtures(draws, context.workers):
+        names = {*sparse.role.variables(draws)}
+        others = [found for found in plain if not names & {*found.role.variables(draws)}]
+        if not any(found.role.action(draws) for found in plain if found not in others):
+            plain = [*others, sparse]
+    chosen: list[Found] = [*plain, *([] if questions else nested(draws, plain, context.workers))]
+    for proposal in shown_proposals(draws, context.workers):
+        chosen = _with_proposal(chosen, proposal, draws)
+    return Suggestions(chosen, questions)
+
+
+def _strongest(draws: xr.Dataset, workers: Workers) -> tuple[list[Candidate], list[str]]:
+    """One of each set of candidates that share variables or, where they tie, a question."""
+    remaining = sorted(candidates(draws, workers), key=lambda found: -found.strength)
+    chosen, questions = [], []
     while remaining:
         claimed = {*remaining[0].role.variables(draws)}
         rivals = [found for found in remaining if claimed & {*found.role.variables(draws)}]
-        remaining = [found for found in remaining if not any(found is rival for rival in rivals)]
+        remaining = [found for found in remaining if found not in rivals]
         close = [found for found in rivals if DECISIVE * found.strength >= rivals[0].strength]
         readings = {_reading(found): found for found in reversed(close)}
         if len(readings) > 1:
@@ -170,9 +189,7 @@ def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
             chosen.append(min(whole, key=lambda found: _unlike_loadings(found, draws)))
         else:
             chosen.append(rivals[0])
-    for proposal in shown_proposals(draws, context.workers):
-        chosen = _with_proposal(chosen, proposal, draws)
-    return Suggestions(chosen, questions)
+    return chosen, questions
 
 
 def _with_proposal(chosen: list[Found], proposal: Proposal, sample: xr.Dataset) -> list[Found]:
@@ -192,7 +209,7 @@ def _with_proposal(chosen: list[Found], proposal: Proposal, sample: xr.Dataset) 
         rivals = [found for found in rivals if isinstance(found, Proposal)]
     if not all(map(replaces, rivals)):
         return chosen
-    return [found for found in chosen if not any(found is rival for rival in rivals)] + [proposal]
+    return [found for found in chosen if found not in rivals] + [proposal]
 
 
 def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, float]:

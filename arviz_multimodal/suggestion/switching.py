@@ -82,6 +82,25 @@ def _hardly_turns(aligned: Array) -> bool:
     return bool(np.average(np.einsum("skk->k", turns), weights=strength) > PINNED * len(turns))
 
 
+def find_moving_columns(
+    values: Array, places: Array, n_chains: int, workers: Workers
+) -> Switching | None:
+    """Whether columns picked from (sample, column) places are the same few, whose places change."""
+    values = values[:, spaced_rows(values.shape[1], MOST_ROWS)].astype(float)
+    values = values - values.mean(axis=(0, 2), keepdims=True)
+    scale = values.std(axis=(0, 2), keepdims=True)
+    if not scale.any():
+        return None
+    values = values / np.where(scale > 0, scale, 1)
+    found = _fit(Cost(PERMUTATION), values, values.shape[2], workers)
+    aligned = found.transform.move(values, [2])
+    remaining = float(deviations(aligned).sum() / (values**2).sum())
+    patterns = found.transform.move(places, [1])
+    if remaining < EXPLAINED and _really_switches(found, aligned, n_chains, patterns):
+        return Switching(PERMUTATION, found.transform, remaining)
+    return None
+
+
 def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching | None:
     """Whether (sample, item) labels from 0 agree far better once they are renamed."""
     before = disagreements(codes, size).sum()
@@ -105,10 +124,14 @@ def _fit(cost: Cost, values: Array, size: int, workers: Workers) -> Alignment:
     return whole.sweep(min(ends, key=lambda end: end.objective).mean)
 
 
-def _really_switches(found: Alignment, aligned: Array, n_chains: int) -> bool:
+def _really_switches(
+    found: Alignment, aligned: Array, n_chains: int, patterns: Array | None = None
+) -> bool:
+    """``patterns`` says where each aligned column came from, if the transform alone does not."""
     clear = is_clear(found.margins)
-    patterns = (found.transform.sign * (found.transform.permutation + 1))[:, clear]
-    _, kind, counts = np.unique(patterns, axis=0, return_inverse=True, return_counts=True)
+    if patterns is None:
+        patterns = found.transform.sign * (found.transform.permutation + 1)
+    _, kind, counts = np.unique(patterns[:, clear], axis=0, return_inverse=True, return_counts=True)
     if not clear.any() or counts.max() > (1 - RARE) * len(kind):
         return False
     flat, kind = aligned.reshape(len(aligned), -1), kind.ravel()

@@ -3,6 +3,7 @@ import pytest
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
+from tests.roles import planted
 
 
 def test_a_mixture_is_found_from_its_switching_and_the_printed_code_runs():
@@ -64,3 +65,37 @@ def test_numbered_variables_get_the_code_to_stack_them():
     mu = syn.switched(syn.mixture(size=3)[0]).mu.values
     found = azm.suggest_roles({f"mu{k}": mu[..., k] for k in range(3)})
     assert "stack_components(data, {'mu': ['mu0', 'mu1', 'mu2']})" in repr(found)
+    out = azm.summarize({f"mu{k}": mu[..., k] for k in range(3)}, using="relabel")
+    np.testing.assert_array_equal(syn.aligned(out).mu, np.sort(mu))
+
+
+def sparse_mixture(moves):
+    """Two clusters among eight components, whose weights come from breaking a stick."""
+    rng = np.random.default_rng(0)
+    w = rng.dirichlet([50, 40, *[0.3] * 6], planted.SHAPE)
+    mu = planted.around(rng, np.r_[-2, 2, np.zeros(6)], np.r_[0.1, 0.1, np.full(6, 3)])
+    order = planted.orders(rng, 8) if moves else np.broadcast_to(np.arange(8), w.shape)
+    w, mu = planted.take(w, order), planted.take(mu, order)
+    stick = w / np.cumsum(w[..., ::-1], axis=-1)[..., ::-1]
+    return planted.dataset(w=(["k"], w), mu=(["mu_dim_0"], mu), stick=(["k"], stick))
+
+
+def test_a_mostly_empty_mixture_is_found_from_its_heavy_components():
+    wanted = azm.Components(["k", "mu_dim_0"], exclude="stick")
+    assert list(azm.suggest_roles(sparse_mixture(moves=True))) == [wanted]
+    assert not azm.suggest_roles(sparse_mixture(moves=False))
+
+
+@pytest.mark.parametrize("spread", [0.02, 1])
+def test_effects_of_categories_with_uncertain_shares_are_no_mixture(spread):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(6, 0.5), planted.SHAPE)
+    effects = planted.around(rng, np.arange(6) / 3, spread)
+    assert not azm.suggest_roles(planted.dataset(w=(["k"], shares), b=(["k"], effects)))
+
+
+def test_factors_that_rotate_within_each_cluster():
+    clusters, factors = azm.suggest_roles(planted.analysers()[0])
+    assert clusters == azm.Components("k")
+    assert (factors.symmetry, factors.within) == ("rotation", ("k",))
+    assert {factors.var_name, *factors.linked} == {"W", "F"}
