@@ -1,35 +1,87 @@
-"""Keeping an item's units from deciding an alignment."""
+"""Keeping an item's units from deciding an alignment.
+
+A match goes wrong where one item's noise outweighs the others' signal. That noise is measured
+before any alignment, by the spread of a length that is the same in every orientation.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import entries_per_draw, spaced_rows, take_rows
 
-# Items in the same units differ in noise by up to about 3 times in the reference fits. Within
-# this ratio nothing is rescaled, so the published methods are followed exactly.
+# Items whose noise is within this ratio are left as they are, so that the published methods are
+# followed exactly. benchmarks/units.py measures how often that errs, in either direction.
 SAME_UNITS = 6.0
 LEAST_DRAWS = 10  # fewer do not measure an item's noise
 SAMPLE_DRAWS = 256
 SAMPLE_ENTRIES = 1 << 22
+POINT_DRAWS = 32
+N_LANDMARKS = 5
 
 
 def item_units(values: Array) -> Array:
-    """What to divide each item of (sample, item, column) values by, as (item, 1).
+    """What to divide each item of (sample, item, column) values by, as (item, 1)."""
+    (sample,) = _sample([values])
+    return _units(np.sqrt(np.einsum("sik,sik->si", sample, sample)))
 
-    A match goes wrong where one item's noise outweighs the others' signal. The length of a row
-    is the same in every orientation, so its spread measures that noise before any alignment.
-    An item more than `SAME_UNITS` times as noisy as the quietest is shrunk to the usual noise of
-    the others. Of a few runs, whose noise is unknown, the lengths themselves are compared.
+
+def factor_units(factors: Sequence[Array]) -> list[Array]:
+    """`item_units` of each factor of a product, by the length of each item's slice of that."""
+    samples = _sample(factors)
+    units = [np.ones((sample.shape[1], 1)) for sample in samples]
+    # One factor's large item is in every slice of the others, so a second round corrects the first.
+    for position in [*range(len(samples))] * 2:
+        scaled = [sample / unit for sample, unit in zip(samples, units, strict=True)]
+        products = np.prod([x.mT @ x for at, x in enumerate(scaled) if at != position], axis=0)
+        squares = np.vecdot(samples[position] @ products, samples[position])
+        units[position] = _units(np.sqrt(np.maximum(squares, 0)))
+    return units
+
+
+def steady_points(points: Array, *, scales: bool) -> Array:
+    """Which of (sample, point, axis) are at most `SAME_UNITS` times as noisy as the median point.
+
+    Points share their units, so the others cannot be shrunk, only left out of the match.
     """
-    most = np.clip(SAMPLE_ENTRIES // entries_per_draw([values]), 4 * LEAST_DRAWS, SAMPLE_DRAWS)
-    sample = take_rows([values], spaced_rows(len(values), most))[0].astype(float, copy=False)
-    sample = sample / (np.abs(sample).max() or 1)
-    lengths = np.sqrt(np.einsum("sik,sik->si", sample, sample))
+    (sample,) = _sample([points], POINT_DRAWS)
+    by_axis = np.ascontiguousarray(sample.transpose(2, 0, 1))
+    distances = np.array(
+        [
+            np.sqrt(((by_axis - by_axis[:, :, [landmark]]) ** 2).sum(axis=0))
+            for landmark in spaced_rows(points.shape[1], N_LANDMARKS)
+        ]
+    )
+    if scales:
+        size = np.median(np.median(distances, axis=2), axis=0)[:, None]
+        distances /= np.where(size > 0, size, 1)
+    noise = np.median(distances.std(axis=1), axis=0)
+    steady = noise <= SAME_UNITS * np.median(noise) + 1e-6 * distances.mean()
+    # A fit to too few points would leave the others free to turn.
+    return steady | (len(points) < LEAST_DRAWS) | (steady.sum() <= 2 * points.shape[2])
+
+
+def _sample(arrays: Sequence[Array], most: int = SAMPLE_DRAWS) -> list[Array]:
+    """Evenly spaced draws, scaled so that their squares cannot overflow."""
+    most = min(max(SAMPLE_ENTRIES // entries_per_draw(arrays), 4 * LEAST_DRAWS), most)
+    samples = [
+        sample.astype(float, copy=False)
+        for sample in take_rows(arrays, spaced_rows(len(arrays[0]), most))
+    ]
+    return [sample / (np.abs(sample).max() or 1) for sample in samples]
+
+
+def _units(lengths: Array) -> Array:
+    """Shrink each item that is over `SAME_UNITS` times as noisy as the quietest to the usual noise.
+
+    Of a few runs, whose noise is unknown, the (sample, item) lengths themselves are compared.
+    """
     spread, length = lengths.std(axis=0), lengths.mean(axis=0)
     varies = spread > 1e-6 * length
     if not varies.any():
-        return np.ones((values.shape[1], 1))
-    if len(values) < LEAST_DRAWS:
+        return np.ones((lengths.shape[1], 1))
+    if len(lengths) < LEAST_DRAWS:
         size, limit = length, SAME_UNITS * np.median(length[varies])
     else:
         size, limit = spread, SAME_UNITS * spread[varies].min()

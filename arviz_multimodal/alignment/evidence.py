@@ -13,7 +13,7 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data._convergence import ess
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled, n_samples
 from arviz_multimodal.symmetry import Reach, Transform
-from arviz_multimodal.symmetry._ways import SUM_TOLERANCE, WAYS
+from arviz_multimodal.symmetry._ways import IMPLYING, WAYS, are_shares
 
 SAMPLE_DRAWS = 1000
 FEW_DRAWS = 32
@@ -84,6 +84,9 @@ def best_evidence(
         ((way, own, WAYS[way](transform, raw, own)) for way, own in implying),
     )
     for way, chosen, after in trials:
+        # Swapping two whole weights is also taking each from 1, and swapping ±x is negating them.
+        if not chosen and way in IMPLYING and any(e.follows and e.dims for e in found):
+            continue
         names = tuple(dict.fromkeys(dims[axis - 1] for axis in chosen if axis not in done))
         spreads = deviations(values), deviations(after)
         change = _change(*spreads, LARGE_FALL)
@@ -119,7 +122,7 @@ def _implying(
     short = [[axis] for axis in axes if shape[axis] == size - 1 > 1 and axis not in done]
     for own in [[]] if size == 2 and not done else short:
         found.append(("contrasts", [*done, *own]))
-        if values.min() >= 0 and values.sum(tuple(own)).max() <= 1 + SUM_TOLERANCE:
+        if are_shares(values, tuple(own)):
             found.append(("shares", [*done, *own]))
     return found
 

@@ -6,6 +6,7 @@ depends on the product alone, and a term counts in the match as much as it does 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.alignment._loop import Alignment, Problem
+from arviz_multimodal.alignment._units import factor_units
 from arviz_multimodal.factors._rotations import ROTATIONS, leading_signs
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, Transform
 
@@ -31,20 +33,21 @@ def align_scaled(
     factors: Sequence[Array], workers: Workers, rng: np.random.Generator
 ) -> Factorized:
     """Undo the order of the terms, and each factor's share of their sizes and signs."""
-    lengths, lowest = map(np.concatenate, zip(*scan(_describe, factors, workers), strict=True))
-    sizes, units = lengths.prod(axis=1), 1 / np.where(lengths > 0, lengths, 1)
-    ends = np.cumsum([factor.shape[1] for factor in factors])
-    cost = _TermDistance([*map(slice, [0, *ends], ends)], np.flatnonzero(lowest.min(axis=0) < 0))
-    arrays = [units * np.sqrt(sizes)[:, None], *factors]
+    units = factor_units(factors)
+    parts = zip(*scan(partial(_describe, units), factors, workers), strict=True)
+    lengths, in_units, lowest = map(np.concatenate, parts)
+    sizes = in_units.prod(axis=1)
+    cost = _TermDistance(units, np.flatnonzero(lowest.min(axis=0) < 0))
+    arrays = [np.sqrt(sizes)[:, None] / np.where(in_units > 0, in_units, 1), *factors]
     found = _Terms(cost, arrays, sizes.shape[1], workers).solve(rng)
 
-    mean_sizes = found.transform.move(sizes, [1]).mean(axis=0)
+    mean_sizes = found.transform.move(lengths.prod(axis=1), [1]).mean(axis=0)
     found = found.then(np.argsort(-mean_sizes, kind="stable"))
     order = found.transform
     signs = scan(cost.against(found.mean).raw_signs, [order.permutation, *arrays], workers)
-    multipliers = order.move(units * np.concatenate(list(signs)), [2])
+    multipliers = order.move(np.concatenate(list(signs)) / np.where(lengths > 0, lengths, 1), [2])
     for position in cost.signed[:-1]:
-        leading = leading_signs(found.mean[None, cost.parts[position]])[0]
+        leading = leading_signs(found.mean[None, cost.parts[position]] * units[position])[0]
         multipliers[:, [position, cost.signed[-1]]] *= leading
     first, *middle, _ = multipliers.swapaxes(0, 1)
     transform = Transform(order.permutation, np.sign(first).astype(np.int8), scale=np.abs(first))
@@ -52,9 +55,14 @@ def align_scaled(
     return Factorized(replace(found, transform=transform), _weak(order.move(sizes, [1])), rescaling)
 
 
-def _describe(*factors: Array) -> tuple[Array, Array]:
-    lengths = [np.linalg.norm(np.asarray(factor, np.float64), axis=1) for factor in factors]
-    return np.stack(lengths, axis=1), np.stack([f.min(axis=(1, 2)) for f in factors], axis=1)
+def _describe(units: Sequence[Array], *factors: Array) -> list[Array]:
+    """By (sample, factor): the columns' lengths, those in the items' units, and the least value."""
+    found = []
+    for factor, unit in zip(factors, units, strict=True):
+        squares = np.asarray(factor, np.float64) ** 2
+        lengths = np.sqrt([squares.sum(axis=1), unit[:, 0] ** -2 @ squares])
+        found.append((*lengths, factor.min(axis=(1, 2))))
+    return [np.stack(part, axis=1) for part in zip(*found, strict=True)]
 
 
 def _weak(sizes: Array) -> Array:
@@ -67,17 +75,19 @@ class _TermDistance(Cost):
     Signs change in pairs, and only among the ``signed`` factors, which hold negative values.
     """
 
-    def __init__(self, parts: list[slice], signed: Array, reference: Array | None = None) -> None:
+    def __init__(self, units: list[Array], signed: Array, reference: Array | None = None) -> None:
         super().__init__(PERMUTATION)
-        self.parts, self.signed, self.reference = parts, signed, reference
+        self.units, self.signed, self.reference = units, signed, reference
+        ends = np.cumsum([len(unit) for unit in units])
+        self.parts = [*map(slice, [0, *ends], ends)]
 
     def against(self, reference: Array) -> "_TermDistance":
-        return _TermDistance(self.parts, self.signed, reference)
+        return _TermDistance(self.units, self.signed, reference)
 
     def features(self, *block: Array) -> Array:
         balance, *factors = block
         stacked = [factor * balance[:, None, position] for position, factor in enumerate(factors)]
-        return super().features(np.concatenate(stacked, axis=1))
+        return super().features(np.concatenate(stacked, axis=1) / np.concatenate(self.units))
 
     def scores(self, features: Array, weights: Array) -> Array:
         by_factor = [Cost.scores(self, features[:, part], weights[part]) for part in self.parts]
@@ -128,13 +138,17 @@ def align_linear(
 
     Each draw's own principal axes would do only if no two singular values came close.
     """
+    first, units = factors[0], factor_units(factors)[1]
+    factors = [first, factors[1] if (units == 1).all() else factors[1] / units]
     parts = zip(*scan(_decompose, factors, workers, "Decomposing draws"), strict=True)
     basis, left, right, weak = map(np.concatenate, parts)
-    found = Problem(_Balanced(ROTATION), [left, right, *factors], basis.shape[1], workers).solve(
-        rng
-    )
-    turn = ROTATIONS["principal"](found.mean[None])[0]
-    turn *= leading_signs(found.mean[None, : factors[0].shape[1]] @ turn)[0]
+    problem = Problem(_Balanced(ROTATION), [left, right, *factors], basis.shape[1], workers)
+    found = problem.solve(rng)
+    # The axes are those of the mean product in the user's units.
+    upper, lower = np.split(found.mean, [first.shape[1]])
+    _, extents, axes = np.linalg.svd(upper, full_matrices=False)
+    turn = ROTATIONS["principal"]((lower * units @ (axes.T * extents) @ axes)[None])[0]
+    turn *= leading_signs(upper[None] @ turn)[0]
     transform = Transform.rotating(basis @ found.transform.matrix() @ turn)
     return Factorized(replace(found, transform=transform, mean=found.mean @ turn), weak, {})
 

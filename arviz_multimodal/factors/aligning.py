@@ -136,6 +136,8 @@ def _align_loadings(
     positions = anchor_positions(anchors, draws[dims[0]].to_index() if dims else None, items)
     units = item_units(loadings)
     rotation = _rotation(role, variable, dims)
+    if rotation.name != "varimax" and not normalize and (units > 1).any():
+        _warn_of_units(role, items, units[:, 0], rotation.name)
     rotation = rotation if present is None else RotationOfPresent(**vars(rotation))
     factors = Factors(
         loadings, units, action.symmetry, rotation, normalize, context.workers, context.rng()
@@ -176,6 +178,15 @@ def _rotation(role: Loadings, variable: xr.DataArray, dims: tuple[str, ...]) -> 
             f"returned is arbitrary. Set more entries, at least {needed}, and no two columns alike."
         )
     return towards(target, oblique=role.oblique)
+
+
+def _warn_of_units(role: Loadings, items: pd.Index, units: Array, rotation: str) -> None:
+    fix = "Standardise the items" + ("" if rotation == "promax" else ", or pass normalize=True")
+    warn(
+        f"The loadings in {role.var_name!r} of {listing(items[units > 1])} are up to "
+        f"{units.max():.0f} times as uncertain as those of other items, as if in larger units. If "
+        f"they are, they decide the {rotation} rotation. {fix}."
+    )
 
 
 def item_index(variable: xr.DataArray, item_dims: list[str]) -> pd.Index:

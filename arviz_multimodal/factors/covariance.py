@@ -35,7 +35,9 @@ def is_covariance(variable: xr.DataArray, dims: tuple[str, ...]) -> bool:
     return bool(is_symmetric and (np.linalg.eigvalsh(matrices) >= -tolerance).all())
 
 
-def linked_covariance(linked: Iterable[xr.DataArray], dims: tuple[str, ...]) -> xr.DataArray | None:
+def linked_covariance(
+    linked: Iterable[xr.DataArray], dims: tuple[str, ...], within: tuple[str, ...] = ()
+) -> xr.DataArray | None:
     """None if there is none, and the factors are uncorrelated with unit variances."""
     found = [
         variable for variable in square_matrices(linked, dims) if is_covariance(variable, dims)
@@ -45,10 +47,10 @@ def linked_covariance(linked: Iterable[xr.DataArray], dims: tuple[str, ...]) -> 
             f"Each of {listing(variable.name for variable in found)} could be the factors' "
             "covariance. Link only the one that is."
         )
-    if found and (further := [dim for dim in event_dims(found[0]) if dim not in dims]):
+    if found and (further := [dim for dim in event_dims(found[0]) if dim not in dims + within]):
         raise UnclearCovarianceError(
             f"{found[0].name!r} holds a covariance of the factors for each entry of "
-            f"{listing(further)}. Select one with coords."
+            f"{listing(further)}. Select one with coords, or pass within= if they turn apart."
         )
     return next(iter(found), None)
 

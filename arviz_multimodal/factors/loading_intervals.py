@@ -14,7 +14,7 @@ from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import flatten, labelled
+from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, labelled
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
@@ -58,7 +58,7 @@ def summarize_loadings(
         5,000 items, where ``Phi`` is the factors' linked covariance, or their correlation after
         an oblique rotation, or else the identity. ``W_communality``, its diagonal, and
         ``W_variance_explained``, each factor's part of their sum. Both are variances in the
-        items' units, and have an ``_interval``.
+        items' units, and have an ``_interval``. Each entry of a role's ``within`` has its own.
 
     Warns
     -----
@@ -76,15 +76,19 @@ def summarize_loadings(
     prob = resolve_prob(prob)
     context = Context(result, settings)
     stored, aligned = _aligned_loadings(context, var_name)
-    action, variable = stored.action, aligned[var_name]
+    action, within = stored.action, list(stored.action.within)
+    variable = aligned[var_name].transpose(*SAMPLE_DIMS, *within, ...)
     rows = rows_of_mode(context.ledger, stored.step, variable, mode)
     item_dims, lazy = as_table(variable, action.dims)
+    item_dims, n_entries = item_dims[len(within) :], math.prod(variable.sizes[d] for d in within)
     held = np.asarray(lazy[rows], np.float64)
+    held = held.reshape(len(held), n_entries, -1, held.shape[2])  # (sample, entry, item, factor)
     values = np.nan_to_num(held)  # an absent factor adds nothing to the items
     factor_dims = [str(dim) for dim in variable.dims if dim in action.dims]
     bound = f"{var_name}_bound"
 
     def named(array: Array, dims: list[str], *more: str) -> xr.DataArray:
+        dims = [*within, *dims]
         shape = [variable.sizes[dim] for dim in dims] + [2] * len(more)
         return labelled(array.reshape(shape), variable, *dims, *more)
 
@@ -94,22 +98,22 @@ def summarize_loadings(
         return named(np.moveaxis(ends, 0, -1), dims, bound)
 
     region, dims = _simultaneous_region(values, prob, context), [*item_dims, *factor_dims]
-    effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=0)
+    effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=1)
     parts = {
         "mean": named(_quietly(np.nanmean, held), dims),
         "sd": named(_quietly(np.nanstd, held, ddof=min(1, len(held) - 1)), dims),
         "interval": interval(held, dims),
         "region": named(region, dims, bound),
         "effective": named(effective, factor_dims),
-        "n_factors": xr.DataArray(effective.sum()),
+        "n_factors": named(effective.sum(axis=1), []),
     }
     if action.follows[var_name] == "along":  # scores after an oblique rotation imply no covariance
         structure = _times_covariance(values, rows, stored, aligned)
-        if values.shape[1] <= MOST_COVARIANCE_ITEMS:
-            parts["covariance"] = _mean_covariance(structure, values, variable, item_dims)
+        if values.shape[2] <= MOST_COVARIANCE_ITEMS:
+            parts["covariance"] = _mean_covariance(structure, values, variable, within, item_dims)
         for name, axis, kept in [
-            ("communality", 2, item_dims),
-            ("variance_explained", 1, factor_dims),
+            ("communality", 3, item_dims),
+            ("variance_explained", 2, factor_dims),
         ]:
             variances = (structure * values).sum(axis=axis)
             parts[name] = named(variances.mean(axis=0), kept)
@@ -121,7 +125,8 @@ def summarize_loadings(
     )
     # Even a factor dim with no coordinates gets them, so that the new order is on record.
     summary = summary.assign_coords({dim: variable[dim].values for dim in factor_dims})
-    return summary.isel({dim: np.argsort(~effective, kind="stable") for dim in factor_dims})
+    order = np.argsort(~effective.any(axis=0), kind="stable")
+    return summary.isel(dict.fromkeys(factor_dims, order))
 
 
 def _quietly(statistic: Callable[..., Array], draws: Array, **options: Any) -> Array:
@@ -174,19 +179,21 @@ def _times_covariance(
     if covariance is None:
         try:
             linked = [aligned[name] for name in action.following("along")]
-            covariance = linked_covariance(linked, action.dims)
+            covariance = linked_covariance(linked, action.dims, action.within)
         except UnclearCovarianceError as error:
             warn(f"The covariance, communalities and variance explained are NaN. {error}")
             return np.full_like(values, np.nan)
     if covariance is None:
         return values
-    return values @ np.nan_to_num(np.asarray(flatten(covariance)[rows], float))
+    matrices = np.nan_to_num(np.asarray(flatten(covariance, action.within)[rows], float))
+    return values @ matrices.reshape(*values.shape[:2], *matrices.shape[-2:])
 
 
 def _mean_covariance(
-    structure: Array, values: Array, variable: xr.DataArray, item_dims: list[str]
+    structure: Array, values: Array, variable: xr.DataArray, within: list[str], item_dims: list[str]
 ) -> xr.DataArray:
-    mean = np.tensordot(structure, values, axes=([0, 2], [0, 2])) / len(values)
+    entries = zip(structure.swapaxes(0, 1), values.swapaxes(0, 1), strict=True)
+    sums = np.stack([np.tensordot(*pair, axes=([0, 2], [0, 2])) for pair in entries])
     second = {f"{dim}_bis": variable[dim].values for dim in item_dims}
-    shape = [variable.sizes[dim] for dim in item_dims] * 2
-    return labelled(mean.reshape(shape), variable, *item_dims, *second).assign_coords(second)
+    mean = sums.reshape([variable.sizes[dim] for dim in within + 2 * item_dims]) / len(values)
+    return labelled(mean, variable, *within, *item_dims, *second).assign_coords(second)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arviz_multimodal.alignment._units import steady_points
 from arviz_multimodal.alignment.aligning import aligned_groups, as_table, check_draws
 from arviz_multimodal.alignment.composing import composing
 from arviz_multimodal.context import Context, Outputs
@@ -25,6 +26,9 @@ def _align_positions(context: Context, role: Positions) -> Outputs:
     if not np.isfinite(shapes.radius).all():
         check_finite(variable)
         raise ValueError(f"The squares of {role.var_name!r} overflow. Rescale it.")
+    if not (steady := steady_points(points, scales=role.scale)).all():
+        points = points[:, steady]
+        shapes = measure(points, context.workers)
     if role.scale and not shapes.radius.all():
         raise ValueError(
             f"All points of {role.var_name!r} coincide in {(shapes.radius == 0).sum()} draws, "

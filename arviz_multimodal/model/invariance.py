@@ -16,6 +16,7 @@ from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.model._source import Term
 from arviz_multimodal.model.binding import Density
 from arviz_multimodal.symmetry import Symmetry, Transform
+from arviz_multimodal.symmetry._ways import are_shares
 
 # A change in a log density that counts as none. Sums in double precision move by about 1e-13 of
 # their size, and in single precision by up to 1e-6; a broken symmetry moves them by far more.
@@ -124,12 +125,15 @@ class Probe:
 
     def choices(self, name: str, action: Action) -> list[Choice | None]:
         """How a variable could follow, the likeliest first. None is to stay as it is."""
-        variable, size = self.draws[name], action.size(self.draws)
-        reach, support = action.symmetry.reach(size), self.density.support.get(name, "real")
+        variable, size = self.draws[name], action.size(self.draws) // action.n_entries
+        if any(variable.dims.count(dim) != 1 for dim in action.within):
+            return [None]
+        reach, support = action.reach(self.draws), self.density.support.get(name, "real")
         has_sign = support == "real" or (variable.values < 0).any()
         if not action.dims:
             return [None, Choice("along", ())] if has_sign else [None]
-        own = [dim for dim in dict.fromkeys(event_dims(variable)) if variable.sizes[dim] == size]
+        free = [dim for dim in dict.fromkeys(event_dims(variable)) if dim not in action.within]
+        own = [dim for dim in free if variable.sizes[dim] == size]
         named = {*own} & {*action.dims}
         subsets = [c for n in (1, 2) for c in combinations(own, n) if named <= {*c}]
         found: list[Choice | None] = []
@@ -142,7 +146,10 @@ class Probe:
             found.insert(0, Choice("labels", ()))
         # A sampler names an axis that the user left unnamed after its variable.
         is_likely = named or all(dim.startswith(f"{name}_dim_") for dim in own)
-        return [*found, None] if is_likely else [None, *found]
+        found = [*found, None] if is_likely else [None, *found]
+        if reach.only_permutes and variable.dtype.kind == "f":
+            found += _implying(variable, free, tuple(d for d in own if d in named), size, has_sign)
+        return found
 
     def completions(self, action: Action, names: Sequence[str]) -> Iterator[Action]:
         """The action with some of these variables added, wherever that keeps the likelihood."""
@@ -212,6 +219,23 @@ def _by_likelihood(
         for names in combinations(open_names, n_departures):
             for others in product(*(choices[name][1:] for name in names)):
                 yield usual | dict(zip(names, others, strict=True))
+
+
+def _implying(
+    variable: xr.DataArray, free: list[str], named: tuple[str, ...], size: int, has_sign: bool
+) -> Iterator[Choice]:
+    """As shares or contrasts: along a dim that is one short, or one that starts with a zero."""
+    values, dims = flatten(variable), event_dims(variable)
+    axes = {dim: dims.index(dim) + 1 for dim in free if dims.count(dim) == 1}
+    short = [(dim,) for dim in axes if variable.sizes[dim] == size - 1]
+    for own in [()] if size == 2 and not named else short:
+        if has_sign:
+            yield Choice("contrasts", (*named, *own))
+        if are_shares(values, tuple(axes[dim] for dim in own)):
+            yield Choice("shares", (*named, *own))
+    for dim, axis in axes.items():
+        if variable.sizes[dim] == size and not values.take(0, axis).any():
+            yield Choice("contrasts", (*(other for other in named if other != dim), dim))
 
 
 def _could_be_labels(variable: xr.DataArray, size: int) -> bool:

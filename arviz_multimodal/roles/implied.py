@@ -9,7 +9,7 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import event_dims, flatten, per_draw
 from arviz_multimodal.errors import listing
-from arviz_multimodal.symmetry._ways import SUM_TOLERANCE, in_full, own_axis
+from arviz_multimodal.symmetry._ways import are_shares, in_full, own_axis
 
 SAMPLE_DRAWS = 8
 
@@ -73,7 +73,7 @@ def written_in_full(action: Action, variable: xr.DataArray, dim: str, size: int)
     full, dims[own - 1] = in_full(way, values, own, size), dim
     if way == "contrasts":
         full = full - full.mean(axis=own, keepdims=True)
-    elif values.min() < 0 or values.sum(axis=own).max() > 1 + SUM_TOLERANCE:
+    elif not are_shares(values, (own,)):
         raise ValueError(
             f"{name!r} is negative or sums to more than 1, so it does not hold shares. If it is "
             "on the logit scale, list it in contrasts."

@@ -10,13 +10,12 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
-from arviz_multimodal.data.draws import event_dims, flatten, get_variable, is_sampled, per_draw
+from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
+from arviz_multimodal.data.draws import event_dims, flatten, get_variable, per_draw
 from arviz_multimodal.role import Role, as_code, check_name
+from arviz_multimodal.roles._wrapping import apparent_period
 from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.symmetry._shifting import Turns
-
-USUAL_PERIODS = (2 * math.pi, 24.0, 360.0)
-SEAM = 0.02  # of a period: how near the draws must come to both ends of it
 
 
 @dataclass(frozen=True)
@@ -69,14 +68,11 @@ class Periodic(Role):
 
     @classmethod
     def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
-        """Variables that reach both ends of a usual period, from 0 or around it, and never pass."""
+        """Variables whose draws cross the seam of a usual period, or lie whole turns apart."""
         for name, variable in draws.items():
-            if not (is_sampled(variable) and variable.size and variable.dtype.kind == "f"):
-                continue
-            ends = np.array([float(variable.min()), float(variable.max())])
-            for period in USUAL_PERIODS:
-                gaps = (ends / period - [[0, 1], [-0.5, 0.5]]) * [1, -1]
-                if ((gaps > -1e-6) & (gaps < SEAM)).all(axis=1).any():
+            if is_numeric(variable) and variable.dtype.kind == "f":
+                values = np.asarray(flatten(variable)[sample_rows(variable)])
+                if period := apparent_period(values.reshape(len(values), -1)):
                     yield cls(str(name), period)
 
     @classmethod
@@ -91,3 +87,13 @@ class Periodic(Role):
             raise ValueError("--period needs --periodic.")
         period = cls.period if flags.period is None else flags.period
         return [cls(name, period) for name in flags.periodic]
+
+
+def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
+    """What to say of each variable that looks like an angle, though no role says that it is."""
+    return {
+        str(role.variables(draws)[0]): (
+            f"it looks like an angle that wraps, which splits one mode: if so, give azm.{role!r}"
+        )
+        for role in Periodic.proposals(draws)
+    }

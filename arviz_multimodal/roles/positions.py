@@ -34,7 +34,8 @@ class Positions(Role):
     """Points that are known only up to rotation, reflection and shift.
 
     Each draw is centred and turned to match the mean, which ends on its principal axes, the widest
-    first. Distances within a draw never change, except by one factor under ``scale``.
+    first. Distances within a draw never change, except by one factor under ``scale``. A point that
+    is over 6 times as uncertain as the median point moves with the others, but has no say.
 
     Parameters
     ----------

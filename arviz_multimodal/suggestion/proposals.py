@@ -63,7 +63,9 @@ def shown_proposals(sample: xr.Dataset, workers: Workers) -> Iterator[Proposal]:
         if reach.shifts and reach.mixes and not _turn_and_drift(action, sample, workers):
             continue
         remaining = remaining_spread(role, sample)
-        if remaining and max(remaining.values()) < EXPLAINED:
+        # An angle is proposed on the evidence of its seam, and its labels may switch besides.
+        is_angle = reach.shifts and not reach.mixes
+        if remaining and max(remaining.values()) < (1 if is_angle else EXPLAINED):
             yield Proposal(role, action, remaining)
 
 

@@ -49,6 +49,11 @@ def own_axis(shape: Sequence[int], axes: Sequence[int]) -> int:
     return min(reversed(axes), key=lambda axis: shape[axis])
 
 
+def are_shares(values: Array, axes: tuple[int, ...]) -> bool:
+    """Whether they could be weights without their last entry."""
+    return bool(values.min() >= 0 and values.sum(axes).max() <= 1 + SUM_TOLERANCE)
+
+
 def in_full(way: str, values: Array, axis: int, size: int) -> Array:
     """Shares with their last entry, or contrasts with their first."""
     if values.shape[axis] == size:

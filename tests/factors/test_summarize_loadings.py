@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -93,3 +94,16 @@ def test_an_absent_factor_is_left_out_of_its_own_mean_and_adds_no_variance():
     np.testing.assert_allclose(summary.W_mean, draws.W.mean(syn.SAMPLE))
     np.testing.assert_allclose(summary.W_interval[..., 0], draws.W.quantile(0.35, syn.SAMPLE))
     np.testing.assert_allclose(summary.W_communality, (draws.W**2).sum("factor").mean(syn.SAMPLE))
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "oblimin"])
+def test_each_group_has_its_own_variances(rotation):
+    one = planted(True)
+    other = one.assign(W=2 * one.W).roll(draw=1)
+    raw = xr.concat([one, other], "group").transpose(..., "group")
+    out = align(raw, within="group", rotation=rotation)
+    summary = azm.summarize_loadings(out, "W", prob=0.05)
+    for position, draws in enumerate([one, other]):
+        alone = azm.summarize_loadings(align(draws, rotation=rotation), "W", prob=0.05)
+        found = summary.isel(group=position, drop=True)
+        xr.testing.assert_allclose(found.drop_vars("W_region"), alone.drop_vars("W_region"))

@@ -132,3 +132,14 @@ def test_two_sets_of_components_share_a_variable():
 def test_roles_that_contradict_each_other(analysed, roles, message):
     with pytest.raises(ValueError, match=message):
         azm.summarize(analysed[0], *roles)
+
+
+def test_a_role_within_entries_is_tested_against_a_model():
+    raw, items = planted.analysers()[0], np.arange(48).reshape(6, 8)
+    model = azm.Model(
+        log_prior=lambda x: -(x["mu"] ** 2).sum(axis=1),
+        log_likelihood=lambda x: (x["W"] @ x["F"].mT * items).sum(axis=(1, 2, 3)),
+    )
+    role = azm.Loadings("W", "factor", symmetry="rotation", within="k")
+    with pytest.raises(ValueError, match="moves too: list 'F' in linked"):
+        azm.summarize(raw, azm.Components("k"), role, model=model)

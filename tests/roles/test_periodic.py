@@ -63,3 +63,41 @@ def test_bad_input_names_its_cause():
         azm.summarize(raw.where(raw.draw != 2), azm.Periodic("mu"))
     with pytest.raises(ValueError, match="both act on 'mu'"):
         azm.summarize(raw, azm.Periodic("mu"), azm.Periodic("mu", 24))
+
+
+@pytest.mark.parametrize(("period", "low"), [(TURN, 0), (TURN, -np.pi), (24, 0), (360, -180)])
+def test_an_angle_is_suggested_and_named_where_it_would_pass_for_two_modes(period, low):
+    raw = {
+        "omega": np.random.default_rng(0).vonmises(0.1, 12, (2, 200)) % TURN * period / TURN + low
+    }
+    assert list(azm.suggest_roles(raw)) == [azm.Periodic("omega", period)]
+    with pytest.warns(azm.MultimodalWarning, match=r"angle that wraps.*azm.Periodic\('omega'"):
+        azm.modes(raw, "omega")
+
+
+def test_a_mixture_of_angles_and_chains_whole_turns_apart_are_suggested():
+    assert list(azm.suggest_roles(planted.angles()[0])) == [azm.Components("k"), azm.Periodic("mu")]
+    phase = np.random.default_rng(0).normal(1, 0.1, (3, 100)) + TURN * np.array([[0], [1], [-1]])
+    assert list(azm.suggest_roles({"phase": phase})) == [azm.Periodic("phase")]
+
+
+def test_two_modes_or_even_draws_that_merely_span_a_period_are_no_angle():
+    rng = np.random.default_rng(0)
+    sign, noise = rng.choice([-1, 1], planted.SHAPE), rng.normal(0, 0.25, planted.SHAPE)
+    tails = sign * (2.4 + noise)
+    tails[0, :2] = -3.13, 3.13
+    for x in (tails, 3 * sign + noise, rng.uniform(0, 24, planted.SHAPE)):
+        assert not [*azm.Periodic.proposals(planted.dataset(x=((), x)))]
+
+
+def test_the_period_is_tested_against_a_model():
+    raw = {"omega": np.random.default_rng(0).vonmises(0.1, 12, (2, 200)) % TURN}
+    model = azm.Model(
+        log_prior=lambda x: 0 * x["omega"],
+        log_likelihood=lambda x: 12 * np.cos(x["omega"] - 0.1),
+        support={"omega": (0, TURN)},
+    )
+    out = azm.summarize(raw, azm.Periodic("omega"), model=model)
+    assert azm.diagnose(out).loc["omega", "basis"] == "tested"
+    with pytest.raises(ValueError, match="no symmetry of the model"):
+        azm.summarize(raw, azm.Periodic("omega", 24), model=model)

@@ -83,3 +83,38 @@ def test_an_unclear_dim_is_named_in_dims():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         azm.relabel(planted.implied(3)[0], "k", **options)
+
+
+def test_two_whole_weights_and_opposite_means_are_simply_permuted():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        order = planted.orders(rng, 2)
+        mu, w = planted.around(rng, [-3, 3], 0.1), rng.dirichlet([20, 60], planted.SHAPE)
+        raw = planted.dataset(
+            **{n: (("k",), planted.take(x, order)) for n, x in [("mu", mu), ("w", w)]}
+        )
+        assert list(azm.suggest_roles(raw)) == [azm.Components("k")]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("name", ["theta", "b"])
+def test_a_model_shows_them_though_no_chain_switched(size, name):
+    draws, way = (
+        planted.implied(size)[1][["mu", name]],
+        "shares" if name == "theta" else "contrasts",
+    )
+
+    def log_likelihood(x):
+        short = x[name].reshape(len(x["mu"]), -1)
+        whole = (
+            np.c_[short, 1 - short.sum(1)]
+            if way == "shares"
+            else np.exp(np.c_[0 * short[:, 0], short])
+        )
+        return 9 * (whole * x["mu"]).sum(1) / whole.sum(1)
+
+    model = azm.Model(log_prior=lambda x: -(x["mu"] ** 2).sum(1), log_likelihood=log_likelihood)
+    (role,) = azm.suggest_roles(draws, model=model)
+    assert role.implying == {name: way}
+    with pytest.raises(ValueError, match=f"moves too: pass {way}='{name}'"):
+        azm.summarize(draws, azm.Components("k"), model=model)
