@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, blocks
 
 MIN_DRAWS = 4
+SCREENED_AT_ONCE = 1 << 22  # values
 
 
 def rhat(values: Array) -> Array:
@@ -25,6 +26,22 @@ def rhat(values: Array) -> Array:
 def ess(values: Array, method: str = "bulk") -> Array:
     """Effective sample size of (chain, draw, ...) values. Constant entries give NaN."""
     return _statistic("ess", values, method=method)
+
+
+def least_mixed(values: Array, count: int) -> Array:
+    """Of (chain, draw, entry) values, the entries whose half-chains differ most in place or width.
+
+    ArviZ takes a millisecond for an entry, and this screen a few microseconds.
+    """
+    n_chains, half, n_entries = len(values), values.shape[1] // 2, values.shape[2]
+    scores = np.zeros(n_entries)
+    for part in blocks(n_entries if half else 0, SCREENED_AT_ONCE // values[..., 0].size + 1):
+        halves = values[:, : 2 * half, part].astype(float).reshape(2 * n_chains, half, -1)
+        with np.errstate(all="ignore"):
+            for each in (halves, np.abs(halves - halves.mean(axis=(0, 1)))):
+                between = each.mean(axis=1).var(axis=0) / each.var(axis=(0, 1))
+                scores[part] = np.fmax(scores[part], between)
+    return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
 def _statistic(name: str, values: Array, **options: Any) -> Array:

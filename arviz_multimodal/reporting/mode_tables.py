@@ -18,7 +18,7 @@ MOST_TELLING = 4  # entries whose means are shown by mode
 VISITED = 0.01  # of a chain's draws, for it to be listed under a mode
 SHARE_AND_MASS = (
     "Share is the fraction of the draws, which is no probability unless chains cross. Mass is the "
-    "posterior probability, with its standard error."
+    "posterior probability, with its Monte Carlo error."
 )
 
 

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context
-from arviz_multimodal.data._convergence import ess, rhat
+from arviz_multimodal.data._convergence import ess, least_mixed, rhat
 from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
@@ -36,6 +36,7 @@ R_HAT_LIMIT = 1.05
 ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
 MODE_CONTRAST = 2.0  # within-mode standard deviations between two modes' means
 MAX_LABELS = 2000  # items of an allocation whose raw labels are checked
+MOST_ENTRIES, SCREENED_ENTRIES = 2000, 500  # of more than the first, so many get an R-hat
 COLUMNS = ["r_hat_raw", "r_hat", "ess_bulk", "verdict", "note"]
 
 
@@ -104,7 +105,8 @@ class _Diagnosis:
             raw = labels[:, :: labels.shape[1] // MAX_LABELS + 1]
         else:
             raw = read_entries(variable)
-        values = self._comparable(name)
+        whole = self._comparable(name)
+        raw, values = self._screened(raw), self._screened(whole)
         moved = name in self.allocations or any(
             name in step.writes[step.aligned_group] for step in self.alignments
         )
@@ -118,9 +120,16 @@ class _Diagnosis:
             return before, after, least, "unconverged", "too few draws"
         verdict, note = self._verdict(name, values, before, after)
         notes = [note, "r_hat is that of the partition" if name in self.allocations else ""]
+        if values is not whole:
+            notes.append(f"from the {SCREENED_ENTRIES} entries whose chains differ most")
         if self.aligned is None or name not in self.aligned:
             notes.append("left out of the alignment")
         return before, after, least, verdict, _joined(*notes)
+
+    def _screened(self, values: Array) -> Array:
+        if values.shape[1] <= MOST_ENTRIES:
+            return values
+        return values[:, least_mixed(self._by_chain(values), SCREENED_ENTRIES)]
 
     def _verdict(self, name: str, values: Array, before: float, after: float) -> tuple[str, str]:
         for step in self.alignments:
