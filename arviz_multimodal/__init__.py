@@ -37,8 +37,12 @@ from arviz_multimodal.partitions.api import (
     subpartition,
 )
 from arviz_multimodal.plots.ball import plot_credible_ball
+from arviz_multimodal.plots.components import plot_components
 from arviz_multimodal.plots.loadings import plot_loadings
+from arviz_multimodal.plots.membership import plot_membership
 from arviz_multimodal.plots.modes import plot_modes
+from arviz_multimodal.plots.n_clusters import plot_n_clusters
+from arviz_multimodal.plots.positions import plot_positions
 from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
@@ -91,9 +95,13 @@ __all__ = [
     "modes",
     "partition",
     "plot_aligned_trace",
+    "plot_components",
     "plot_credible_ball",
     "plot_loadings",
+    "plot_membership",
     "plot_modes",
+    "plot_n_clusters",
+    "plot_positions",
     "plot_psm",
     "register",
     "relabel",

@@ -4,7 +4,7 @@ import argparse
 import io
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,8 +14,8 @@ import arviz_multimodal as azm
 from arviz_multimodal.data.containers import read
 from arviz_multimodal.data.files import load_tree, save_tree
 from arviz_multimodal.data.ledger import Ledger
-from arviz_multimodal.data.steps import Step
 from arviz_multimodal.examples import EXAMPLES
+from arviz_multimodal.plots.choosing import figures_for
 from arviz_multimodal.roles import BUILT_IN
 
 
@@ -64,21 +64,14 @@ def print_summary(result: xr.DataTree) -> None:
 
 def save_plots(result: xr.DataTree, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    steps = Ledger(read(result).groups)
-    plots: dict[str, tuple[Callable[..., object], list[Step]]] = {
-        "aligned_trace": (azm.plot_aligned_trace, steps.alignments()),
-        "psm": (azm.plot_psm, steps.find("partition")),
-        "loadings": (azm.plot_loadings, steps.find("align_loadings")),
-    }
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")
-    for name, (plot, applies) in plots.items():
-        if applies:
-            plot(result)
-            plt.savefig(folder / f"{name}.png", dpi=150, bbox_inches="tight")
-            plt.close()
-            print(f"Wrote {folder / name}.png")
+    for planned in figures_for(result):
+        planned.draw()
+        plt.savefig(folder / f"{planned.name}.png", dpi=150, bbox_inches="tight")
+        plt.close()
+        print(f"Wrote {folder / planned.name}.png")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -35,6 +35,8 @@ def test_the_example_is_summarised_saved_and_drawn(tmp_path, capsys):
     assert "3 clusters" in printed
     assert sorted(path.name for path in (tmp_path / "p").iterdir()) == [
         "aligned_trace.png",
+        "components.png",
+        "membership.png",
         "psm.png",
     ]
     assert syn.worst_rhat(syn.aligned(az.from_netcdf(tmp_path / "out.nc"))) < 1.05

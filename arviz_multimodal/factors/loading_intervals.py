@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy.stats import rankdata
 
-from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings
@@ -97,7 +97,7 @@ def summarize_loadings(
         ends = _quietly(quantile, draws, q=[(1 - prob) / 2, (1 + prob) / 2])
         return named(np.moveaxis(ends, 0, -1), dims, bound)
 
-    region, dims = _simultaneous_region(values, prob, context), [*item_dims, *factor_dims]
+    region, dims = simultaneous_region(values, prob, context.workers), [*item_dims, *factor_dims]
     effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=1)
     parts = {
         "mean": named(_quietly(np.nanmean, held), dims),
@@ -148,7 +148,7 @@ def _aligned_loadings(context: Context, var_name: str) -> tuple[StoredAlignment,
     )
 
 
-def _simultaneous_region(values: Array, prob: float, context: Context) -> Array:
+def simultaneous_region(values: Array, prob: float, workers: Workers) -> Array:
     """Cut equally many draws from both ends of every entry, as many as leave ``prob`` whole."""
     n_draws, flat = len(values), values.reshape(len(values), -1)
 
@@ -158,7 +158,7 @@ def _simultaneous_region(values: Array, prob: float, context: Context) -> Array:
         return np.minimum(below, above).min(axis=1).astype(int) - 1
 
     tasks = blocks(flat.shape[1], BLOCK_ENTRIES // n_draws)
-    depths = np.min(context.workers.map(depth, tasks, "Ranking loadings"), axis=0)
+    depths = np.min(workers.map(depth, tasks, "Ranking loadings"), axis=0)
     cut = min(np.sort(depths)[n_draws - math.ceil(prob * n_draws - 1e-9)], (n_draws - 1) // 2)
     if cut == 0 and prob < 1:
         warn(

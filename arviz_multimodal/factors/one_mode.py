@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
+from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import warn
@@ -43,7 +43,8 @@ def _stored_labels(ledger: Ledger, step: Step, variable: xr.DataArray) -> Array 
     """NaN for a draw that the modes were not found on."""
     for other in ledger.find("modes"):
         if other.source["group"] == step.source["group"] and (outputs := ledger.outputs(other)):
-            label = outputs["modes"]["label"].reindex({d: variable[d] for d in SAMPLE_DIMS})
+            label = with_sample_dims(outputs["modes"][["label"]])["label"]
+            label = label.reindex({dim: variable[dim] for dim in SAMPLE_DIMS})
             return np.asarray(flatten(label))
     return None
 

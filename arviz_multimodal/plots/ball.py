@@ -18,14 +18,8 @@ from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters, marker_of
 from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
-from arviz_multimodal.plots.reading import (
-    Coords,
-    labels_along,
-    missing,
-    named_step,
-    open_result,
-    warn_if_of_other_draws,
-)
+from arviz_multimodal.plots.reading import Coords, missing, named_step
+from arviz_multimodal.reporting.results import labels_along, open_result, warn_if_of_other_draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,18 +115,16 @@ def _partitions(ledger: Ledger, step: Step, items: ItemGrid) -> list[Clusters]:
 
 
 def _titles(ball: xr.Dataset, step: Step, shown: str) -> list[str]:
-    def clusters(n: int) -> str:
-        return f"{n} cluster{'' if n == 1 else 's'}"
-
     name, loss = step.name, step.options["loss"]
     loss = "Binder" if loss == "binder" else loss.upper()
-    size = clusters(len(np.unique(ball[f"{name}_center"].values)))
+    size = canvas.counted(len(np.unique(ball[f"{name}_center"].values)), "cluster")
     radius = f"{100 * step.options['prob']:g}% ball of radius {float(ball[f'{name}_radius']):.3g}"
     titles = [f"Estimate of {canvas.plain(name, 16)}: {size}\n{radius}\n{shown.strip()}".strip()]
     distances, counts = ball[f"{name}_distance"], ball[f"{name}_n_clusters"].values
     bounds = labels_along(distances, str(distances.dims[0]))
     for bound, distance, n in zip(bounds, distances.values, counts, strict=True):
-        titles.append(f"{bound.capitalize()} bound: {clusters(n)}\n{loss} distance {distance:.3g}")
+        size = canvas.counted(n, "cluster")
+        titles.append(f"{bound.capitalize()} bound: {size}\n{loss} distance {distance:.3g}")
     return titles
 
 

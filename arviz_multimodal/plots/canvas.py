@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,21 @@ def get_axes(axes: Any, shape: tuple[int, int], size: tuple[float, float], **sha
     return found
 
 
+def get_rows(axes: Any, rows: Sequence[tuple[int, float]], width: float) -> Array:
+    """As `get_axes`, for rows that each have their own number of panels and height."""
+    import matplotlib.pyplot as plt
+
+    counts, heights = zip(*rows, strict=True)
+    if axes is not None:
+        return get_axes(axes, (1, sum(counts)), (0, 0))
+    size = (width * style_scale(), sum(heights) * style_scale())
+    grid = plt.figure(figsize=size, layout="constrained").add_gridspec(
+        len(rows), height_ratios=heights
+    )
+    parts = [grid[row].subgridspec(1, count).subplots() for row, count in enumerate(counts)]
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
 def tick_font_size() -> float:
     from matplotlib import rcParams
     from matplotlib.font_manager import FontProperties
@@ -57,6 +73,11 @@ def ink() -> Any:
     from matplotlib import rcParams
 
     return rcParams["text.color"]
+
+
+def legible_on(colors: Array) -> Any:
+    """Black or white for each RGB colour."""
+    return np.where(colors[..., :3] @ [0.3, 0.59, 0.11] < 0.5, "white", "black").tolist()
 
 
 def plain(text: object, width: int = LONGEST_LABEL) -> str:
@@ -82,8 +103,13 @@ def label_width(labels: Sequence[str]) -> float:
     return max(map(len, plain_labels(labels))) * LETTER_WIDTH * 10 / 72
 
 
-def label_ticks(axis: Axis, labels: Sequence[str], places: Any = None, turn: bool = True) -> None:
-    """Name the rows or columns at ``places`` (0, 1, ...), as many as fit. Long x labels turn."""
+def label_ticks(
+    axis: Axis, labels: Sequence[str], places: Any = None, turn: bool = True, gap: float = 1
+) -> None:
+    """Name the rows or columns at ``places`` (0, 1, ...), as many as fit. Long x labels turn.
+
+    If some must be left out anyway, the rest get ``gap`` times the room that they need.
+    """
     from matplotlib.ticker import FuncFormatter, NullLocator
 
     from arviz_multimodal.plots.ticks import FittingLocator
@@ -96,7 +122,7 @@ def label_ticks(axis: Axis, labels: Sequence[str], places: Any = None, turn: boo
             axis.set_tick_params(labelrotation=90)
         else:
             room = (longest + 1) * LETTER_WIDTH
-    axis.set_major_locator(FittingLocator(list(by_place), room * tick_font_size()))
+    axis.set_major_locator(FittingLocator(list(by_place), room * tick_font_size(), gap))
     axis.set_major_formatter(FuncFormatter(lambda place, _: by_place.get(place, "")))
     axis.set_minor_locator(NullLocator())
 
@@ -106,22 +132,82 @@ def set_title(ax: Axes, text: str, **options: Any) -> None:
     ax.set_title(text, fontsize=ax.xaxis.label.get_fontsize(), **options)
 
 
-def add_legend(ax: Axes, handles: list[Any], labels: list[str], title: str, **options: Any) -> None:
-    """A legend beside the Axes, where it hides nothing."""
+def set_heading(ax: Axes, text: str) -> None:
+    """A line or two above all panels of a figure that is the plot's own."""
+    ax.figure.suptitle(text, fontsize=tick_font_size())
+
+
+def add_note(ax: Axes, text: str, width: int, lines_below: float = 2.2) -> None:
+    """Small print under a panel, in lines of ``width`` letters."""
+    wrapped = "\n".join(textwrap.fill(plain(line, 400), width) for line in text.splitlines())
+    below = (0, -lines_below * tick_font_size())
+    ax.annotate(wrapped, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Whole percents, but never rounded to none or all."""
+    if 0 < share < 0.005:
+        return "< 1%"
+    return "> 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def probability(value: float) -> str:
+    """Two decimals, but never rounded to an impossibility or a certainty."""
+    if 0 < value < 0.005:
+        return "< 0.01"
+    return "> 0.99" if 0.995 <= value < 1 else f"{value:.2f}"
+
+
+def draw_intervals(
+    ax: Axes, places: Array, ends: Array, colors: Array, filled: Any = True, **look: Any
+) -> None:
+    """A row at each place, for (estimate, lower, upper) values. ``look`` is that of the dots."""
+    estimate, lower, upper = ends
+    crowding = min(1, (60 / max(len(places), 1)) ** 0.5)
+    ax.hlines(places, lower, upper, colors, linewidth=1.5 * crowding)
+    faces = np.where(np.reshape(filled, (-1, 1)), colors, ax.get_facecolor()[:3])
+    area = 24 * (crowding * style_scale()) ** 2
+    ax.scatter(
+        estimate, places, area, faces, edgecolors=colors, linewidths=crowding, zorder=3, **look
+    )
+
+
+def label_rows(ax: Axes, labels: Sequence[str]) -> None:
+    """Rows 0, 1, ... from the top."""
+    label_ticks(ax.yaxis, labels)
+    margin = max(0.6, 0.015 * len(labels))
+    ax.set_ylim(len(labels) - 1 + margin, -margin)
+
+
+def add_legend(
+    ax: Axes, handles: list[Any], labels: list[str], title: str, whole: bool = False, **options: Any
+) -> None:
+    """A legend beside the Axes, or beside its ``whole`` figure, where it hides nothing."""
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+    holder: Any = ax.figure if whole else ax
+    place = {"loc": "outside right center"} if whole else place
     look: dict[str, Any] = {
         "frameon": False,
         "fontsize": tick_font_size(),
         "title_fontsize": tick_font_size(),
     }
     blanks = [" "] * len(labels)  # Matplotlib would skip a label that starts with an underscore
-    legend = ax.legend(handles, blanks, title=plain(title), **place | look | options)
+    legend = holder.legend(handles, blanks, title=plain(title), **place | look | options)
     for text, label in zip(legend.get_texts(), plain_labels(labels), strict=True):
         text.set_text(label)
 
 
 def add_key(
-    axes: Sequence[Axes], slots: Any, labels: list[str], title: str, markers: bool = False
+    axes: Sequence[Axes],
+    slots: Any,
+    labels: list[str],
+    title: str,
+    markers: bool = False,
+    whole: bool = False,
 ) -> None:
     """Say which colour is which: by a legend for a few, and a bar along ``axes`` for many."""
     from matplotlib.cm import ScalarMappable
@@ -134,13 +220,13 @@ def add_key(
             Line2D([], [], color=color, marker=marker_of(slot) if markers else "s", linestyle="")
             for slot, color in zip(slots, colors, strict=True)
         ]
-        add_legend(axes[0], handles, labels, title, handletextpad=0.1, labelspacing=0.25)
+        add_legend(axes[0], handles, labels, title, whole, handletextpad=0.1, labelspacing=0.25)
         return
     scale = ScalarMappable(Normalize(-0.5, len(labels) - 0.5), ListedColormap(colors))
     bar = axes[0].figure.colorbar(scale, ax=list(axes), label=plain(title), aspect=30, pad=0.02)
     label_ticks(bar.ax.yaxis, labels)
 
 
-def add_colorbar(ax: Axes, image: AxesImage, label: str) -> None:
+def add_colorbar(ax: Axes, image: AxesImage, label: str) -> Axes:
     """A colour bar exactly as tall as the heatmap."""
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label)
+    return ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label).ax

@@ -9,7 +9,7 @@ import pandas as pd
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.plots.reading import labels_along
+from arviz_multimodal.reporting.results import labels_along
 
 # Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
 SAFE_COLORS = (
@@ -17,6 +17,7 @@ SAFE_COLORS = (
     *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
 )
 SHADES = (0.0, -0.45, 0.45, -0.22, 0.25, -0.65)  # towards black or white, on each further round
+GREY_SLOT = -1  # for what belongs to no component
 MARKERS = "os^DvP<X>*h"
 
 
@@ -31,7 +32,8 @@ def colors_of(slots: Array | list[int]) -> Array:
     palette = to_rgba_array(cycle.by_key()["color"] if styled else list(SAFE_COLORS))[:, :3]
     rounds, places = np.divmod(np.asarray(slots, int), len(palette))
     shade = np.take(SHADES, rounds, mode="wrap")[:, None]
-    return palette[places] * (1 - abs(shade)) + np.maximum(shade, 0)
+    colors = palette[places] * (1 - abs(shade)) + np.maximum(shade, 0)
+    return np.where(np.asarray(slots)[:, None] == GREY_SLOT, 0.85, colors)
 
 
 def marker_of(slot: int) -> str:
@@ -83,7 +85,7 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
         for step in ledger.alignments()
         if partition.subjects[0] in step.partitions and ledger.outputs(step)
     ]
-    if components is None or not relabellings:
+    if components is None or not relabellings or relabellings[0].actions[0].get("within"):
         return plain
     dim = relabellings[0].axis[0]
     permutation = ledger.groups["alignment"][f"{dim}_permutation"]
@@ -97,5 +99,8 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
     # Two clusters in one colour would look like one, so the smaller gives way.
     repeated = pd.Index(positions).duplicated()
     slots = np.where(repeated, permutation.sizes[dim] + np.cumsum(repeated) - 1, positions)
+    n_reserved = permutation.sizes[dim]
+    if len(slots) <= len(SAFE_COLORS) <= slots.max() and n_reserved > len(SAFE_COLORS):
+        slots, n_reserved = plain.slots, 0  # a few clusters need not take shades that look alike
     names = [f"{number} ({name})" for number, name in enumerate(names)]
-    return Clusters(plain.labels, slots, names, f"cluster ({dim})", permutation.sizes[dim])
+    return Clusters(plain.labels, slots, names, f"cluster ({dim})", n_reserved)

@@ -1,21 +1,32 @@
 """The items of a partition or the rows of loadings, by flat position."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.plots.reading import Coords, chosen_positions, labels_along
+from arviz_multimodal.data.observed import Groups, Observed, along_items, read_observed
+from arviz_multimodal.errors import listing
+from arviz_multimodal.plots.reading import Coords, chosen_positions
+from arviz_multimodal.reporting.results import as_text, labels_along
 
 
 class ItemGrid:
     """Some dims of a variable, flattened in the order given."""
 
-    def __init__(self, variable: xr.DataArray, dims: Sequence[str]) -> None:
+    def __init__(self, variable: xr.DataArray | xr.Dataset, dims: Sequence[str]) -> None:
         self.variable, self.dims = variable, list(dims)
         self.shape = tuple(variable.sizes[dim] for dim in dims)
+        self.size = math.prod(self.shape)
         self.title = ", ".join(dims)
+
+    @property
+    def frame(self) -> xr.DataArray:
+        """An entry for each item."""
+        return xr.DataArray(np.empty(self.shape, bool), dims=self.dims)
 
     def chosen(self, coords: Coords | None) -> Array:
         """Flat positions of the items that ``coords`` selects."""
@@ -72,3 +83,31 @@ def spread_sample(partitions: Array, size: int) -> Array:
 def share_shown(n_shown: int, n_items: int) -> str:
     """What a title adds when some items are left out."""
     return "" if n_shown == n_items else f" ({n_shown:,} of {n_items:,} items)"
+
+
+def evenly(order: Array, limit: int) -> Array:
+    """Up to ``limit`` entries at even steps, with the first and the last."""
+    return order[np.linspace(0, len(order) - 1, min(limit, len(order))).round().astype(int)]
+
+
+def groups_of(by: Observed, items: ItemGrid, groups: Groups) -> tuple[Array, list[str], str]:
+    """Each item's group number, the groups' names in order of appearance, and their title."""
+    if isinstance(by, str) and by in items.variable.coords:
+        values = items.variable[by].broadcast_like(items.frame)
+    else:
+        values = read_observed(groups, by, argument="by")
+        values = along_items(values, [items.variable[dim] for dim in items.dims], groups)
+    if values.ndim != len(items.dims):
+        raise ValueError(f"by must have one label for each item, along {listing(items.dims)}.")
+    flat = values.transpose(*items.dims).values.ravel()
+    codes, names = pd.factorize(flat, use_na_sentinel=False)
+    return codes, [as_text(name) for name in names], "" if values.name == "by" else str(values.name)
+
+
+def picked(variable: xr.DataArray, indexers: dict[str, xr.Variable]) -> xr.DataArray:
+    """``isel`` one dim after another, which Dask and files do far faster than all at once."""
+    for dim, index in indexers.items():
+        needed, places = np.unique(index.values, return_inverse=True)
+        variable = variable.isel({dim: needed})
+        indexers = indexers | {dim: index.copy(data=places)}
+    return variable.compute().isel(indexers)

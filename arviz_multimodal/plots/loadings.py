@@ -1,63 +1,54 @@
-"""`plot_loadings`: aligned loadings as a heatmap or a forest."""
+"""`plot_loadings`: loadings as a heatmap, a forest, or one factor's sorted intervals."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
-from arviz_multimodal._runtime import Array
-from arviz_multimodal.alignment.aligning import as_table
-from arviz_multimodal.data.containers import Data, read
-from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, event_dims, with_sample_dims
-from arviz_multimodal.data.probability import resolve_prob
-from arviz_multimodal.data.steps import Step
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import event_dims, get_variable, is_sampled
 from arviz_multimodal.errors import check_choice, check_count, listing
-from arviz_multimodal.factors.loading_intervals import summarize_loadings
+from arviz_multimodal.factors.loading_intervals import simultaneous_region
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.items import ItemGrid
-from arviz_multimodal.plots.reading import Coords, named_step, open_result
+from arviz_multimodal.plots.columns import Columns, aligned_columns
+from arviz_multimodal.plots.items import evenly
+from arviz_multimodal.plots.reading import (
+    Coords,
+    actions_in,
+    check_item_coords,
+    nothing,
+    result_for,
+)
+from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting.shown import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 USUAL_ITEMS = 50
+USUAL_RANKED_ITEMS = 500
 FEWEST_FOREST_ITEMS = 6
 FOREST_COLUMNS = 5
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """Means and intervals as (item, factor), of the selected items and factors."""
-
-    name: str
-    mean: Array
-    lower: Array
-    upper: Array
-    items: ItemGrid
-    rows: Array
-    factors: ItemGrid
-    columns: Array
-    interval: str
-
-    @property
-    def excludes_zero(self) -> Array:
-        return (self.lower > 0) | (self.upper < 0)
-
-    def item_title(self, n_shown: int) -> str:
-        title, total = canvas.plain(self.items.title), len(self.rows)
-        return title if n_shown == total else f"{title}: the {n_shown} strongest of {total:,}"
+REMARKS = {
+    "aligned as": "the same columns in the aligned draws",
+    "present in": "share of draws that hold the factor",
+}
 
 
 def plot_loadings(
     result: Data,
     var_name: str | None = None,
     *,
-    kind: str = "heatmap",
+    source: str | None = None,
+    mode: int | None = None,
+    sort: bool | None = None,
+    kind: str | None = None,
     prob: float | None = 0.95,
     simultaneous: bool = False,
     coords: Coords | None = None,
@@ -66,16 +57,29 @@ def plot_loadings(
     ax: Axes | None = None,
     axes: Any = None,
 ) -> Any:
-    """Plot the means of aligned loadings, marking those whose interval excludes zero.
+    """Plot loadings, marking those whose interval excludes zero.
+
+    The numbers, and the factors' names and order, are those of `table` with the same ``source``,
+    ``mode`` and ``prob``.
 
     Parameters
     ----------
     result : InferenceData or DataTree
-        From `align_loadings` or `summarize`.
+        From `summarize`, `align_loadings`, `representative` or `reweight`.
     var_name : str, optional
-        The loadings, or a linked variable such as the scores. By default, the first loadings.
-    kind : {"heatmap", "forest"}
-        A heatmap centred on zero, or a panel of intervals for each factor.
+        The loadings, or a linked variable such as the scores. By default, the first loadings. If
+        it has no role, its last dim gives the factors.
+    source : {"aligned", "representative", "reweighted"}, optional
+        ``"representative"`` is the unrotated draw, with intervals from its mode. By default, the
+        one that the result calls for; the title says which.
+    mode : int, optional
+        Of several modes, mode 0 is shown unless you name one, and a warning says so.
+    sort : bool, optional
+        Whether to order the items: a heatmap's by the factor that they load on most, and
+        intervals by their estimates. By default only a single factor's are. Factors never move.
+    kind : {"heatmap", "forest"}, optional
+        A heatmap centred on zero, or a panel of intervals for each factor. By default a heatmap,
+        or one panel of intervals if there is one factor.
     prob : float or None, default 0.95
         The probability of each equal-tailed interval. None is ArviZ's ``stats.ci_prob``.
     simultaneous : bool, default False
@@ -83,152 +87,252 @@ def plot_loadings(
     coords : dict, optional
         Labels of the items and factors to keep, by dim.
     max_items : int, optional
-        Of more items, those with each factor's largest mean loadings are drawn, and the axis says
-        so. By default 50, or fewer in a forest of many factors.
+        Of more items, those with each factor's largest loadings are drawn, and the axis says so.
+        By default 50, or fewer in a forest of many factors. A single factor shows up to 500, at
+        even steps through their order.
     cmap : str or Colormap, default "RdBu_r"
         For the heatmap.
     ax : Axes, optional
-        For the heatmap.
+        For the heatmap, or the single factor.
     axes : array of Axes, optional
         For the forest: one for each factor.
 
     Returns
     -------
     Axes or ndarray of Axes
-        One Axes for the heatmap. For the forest, one for each factor.
+        One Axes. For the forest, one for each factor.
 
     Examples
     --------
     >>> fit = azm.load_example("wine")
     >>> out = azm.align_loadings(fit, "W", "factor", symmetry="rotation", linked="F")
-    >>> azm.plot_loadings(out).images[0].get_array().shape
+    >>> azm.plot_loadings(out, sort=True).images[0].get_array().shape
     (13, 3)
     >>> len(azm.plot_loadings(out, kind="forest"))
     3
     """
-    check_choice("kind", kind, ("heatmap", "forest"))
-    prob = resolve_prob(prob)
+    if kind is not None:
+        check_choice("kind", kind, ("heatmap", "forest"))
+    if sort not in (None, False, True):
+        raise ValueError(f"sort must be True, False or None; got {sort!r}.")
     check_count("max_items", max_items)
     if ax is not None and axes is not None:
         raise ValueError("Pass ax for a heatmap or axes for a forest, not both.")
-    found = _estimates(result, var_name, prob, simultaneous, coords)
+    opened = result_for(result, "loadings", "align_loadings, representative")
+    name = _name(opened, var_name, source)
+    check_item_coords(coords, opened.raw[name])
+    found = Loadings(
+        Columns.read(show(opened, name, source, mode, prob), name, coords), simultaneous
+    )
     given = axes if ax is None else ax
-    if kind == "heatmap":
-        return _draw_heatmap(found, max_items or USUAL_ITEMS, cmap, given)
-    return _draw_forest(found, max_items, given)
+    if kind == "forest":
+        return _draw_forest(found, max_items, bool(sort), given)
+    if kind is None and len(found.titles) == 1:
+        return _draw_ranking(found, max_items or USUAL_RANKED_ITEMS, sort in (None, True), given)
+    return _draw_heatmap(found, max_items or USUAL_ITEMS, bool(sort), cmap, given)
 
 
-def _find(result: Data, var_name: str | None) -> tuple[Step, xr.DataArray]:
-    ledger = open_result(result)
-    if not (steps := ledger.find("align_loadings")):
-        raise ValueError(
-            "The result has no aligned loadings to plot. Pass all of what align_loadings returns, "
-            "or summarize with a Loadings role."
-        )
-    linking = [
-        step
-        for step in steps
-        if var_name in step.subjects[1:] and step.actions[0]["follows"][var_name] != "unsigned"
-    ]
-    step = linking[0] if linking else named_step(steps, var_name)
-    aligned = with_sample_dims(ledger.groups[step.aligned_group])
-    return step, aligned[var_name if linking else step.subjects[0]]
+def _name(result: Result, var_name: str | None, source: str | None) -> str:
+    """A variable whose columns can be shown: aligned, or else a subject with no symmetry."""
+    by_kind = sorted(result.alignments, key=lambda s: (s.action.takes_all, not s.action.dims))
+    by_kind.sort(key=lambda stored: stored.step.summarizer != "align_loadings")
+    leads = {s.action.name: s.action.lead for s in by_kind if not s.action.takes_all}
+    aligned = [name for s in by_kind for name in s.action.following("along", "inverse")]
+    plain = plain_subjects(result)
+    usual = [*leads.values(), *(n for n in aligned if len(event_dims(result.raw[n])) > 1), *plain]
+    if var_name is None:
+        if not usual:
+            raise nothing("loadings", "align_loadings, representative")
+        return usual[0]
+    if var_name in leads and var_name not in result.raw:
+        return leads[var_name]
+    if var_name not in (*aligned, *plain) and source not in ("representative", "reweighted"):
+        choices = listing(dict.fromkeys(usual))
+        raise ValueError(f"There is no result for {var_name!r} to plot. Choose from {choices}.")
+    get_variable(result.raw, var_name)
+    return var_name
 
 
-def _estimates(
-    result: Data, var_name: str | None, prob: float, simultaneous: bool, coords: Coords | None
-) -> Estimates:
-    step, variable = _find(result, var_name)
-    name, dims = str(variable.name), tuple(step.actions[0]["dims"])
-    check_dims(variable, coords or {})
-    if sampled := {*SAMPLE_DIMS} & {*(coords or {})}:
-        raise ValueError(
-            f"coords selects items and factors. Use result.sel for {listing(sampled)}."
-        )
-    item_dims, draws = as_table(variable, dims)
-    items = ItemGrid(variable, item_dims)
-    factors = ItemGrid(variable, [dim for dim in event_dims(variable) if dim in dims])
-    rows, columns = items.chosen(coords), factors.chosen(coords)
-    values = np.asarray(draws[:, rows][:, :, columns])
-    if simultaneous:
-        region = _region(result, step, name, factors, prob)
-        ends = region.values.reshape(*draws.shape[1:], 2)[np.ix_(rows, columns)].transpose(2, 0, 1)
-    else:
-        ends = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    interval = f"{100 * prob:g}% {'simultaneous region' if simultaneous else 'interval'}"
-    mean = values.mean(axis=0, dtype=float)
-    return Estimates(name, mean, ends[0], ends[1], items, rows, factors, columns, interval)
+def plain_subjects(result: Result) -> list[str]:
+    """Arrays that were named without a role, matrices first."""
+    steps = [s for s in result.steps if s.summarizer in ("representative", "modes", "reweight")]
+    taken = {name for action in actions_in(result) for name in action.follows}
+    taken |= {name for step in result.steps for name in step.partitions}
+    names = dict.fromkeys(n for step in steps for n in step.subjects or map(str, result.raw))
+    arrays = [result.raw[name] for name in names if name not in taken]
+    arrays = [v for v in arrays if is_sampled(v) and event_dims(v) and v.dtype.kind in "iuf"]
+    return [str(v.name) for v in sorted(arrays, key=lambda v: len(event_dims(v)) != 2)]
 
 
-def _region(result: Data, step: Step, name: str, factors: ItemGrid, prob: float) -> xr.DataArray:
-    """The simultaneous region. Factors are numbered, to undo `summarize_loadings`' reordering."""
-    container = read(result, step.source["group"])
-    numbers = {dim: np.arange(size) for dim, size in zip(factors.dims, factors.shape, strict=True)}
-    numbered = {step.aligned_group: container.groups[step.aligned_group].assign_coords(numbers)}
-    settings: Any = {key: step.source[key] for key in ("group", "sample_dims")}
-    result = container.rebuild(container.groups | numbered)
-    return summarize_loadings(result, name, prob=prob, **settings)[f"{name}_region"].sel(numbers)
+@dataclass(frozen=True)
+class Loadings:
+    """What the three kinds of plot share."""
+
+    table: Columns
+    simultaneous: bool
+
+    def ends(self, kept: Array) -> Array:
+        """(estimate or lower or upper, item, factor)."""
+        ends = self.table.ends(kept)
+        if self.simultaneous:
+            cells = np.ix_(self.table.rows[kept], self.table.columns)
+            ends[1:] = np.moveaxis(self._region[cells], -1, 0)
+        return ends
+
+    @cached_property
+    def _region(self) -> Array:
+        values = np.nan_to_num(self.table.values.astype(float))
+        return simultaneous_region(values, self.table.shown.prob, Workers())
+
+    @property
+    def interval(self) -> str:
+        kind = "simultaneous region" if self.simultaneous else "interval"
+        return f"{100 * self.table.shown.prob:g}% {kind}"
+
+    @property
+    def statistic(self) -> str:
+        return "mean" if self.table.shown.position is None else "value"
+
+    @property
+    def legend(self) -> str:
+        filled = "; filled if it excludes 0" if self.is_signed else ""
+        return f"{self.statistic.capitalize()} and {self.interval}{filled}"
+
+    @property
+    def heading(self) -> str:
+        return f"{canvas.plain(self.table.name, 20)}, {self.table.shown.title}"
+
+    @property
+    def titles(self) -> list[str]:
+        return self.table.factors.labels(self.table.columns)
+
+    @cached_property
+    def remarks(self) -> tuple[str, list[str]] | None:
+        """What else must be known of each factor, and a title for that."""
+        table = self.table
+        if matches := aligned_columns(table.shown, table.stored):
+            return ("aligned as", list(matches[0][table.columns])) if matches[0].ndim == 1 else None
+        firsts = np.unique(table.entries, return_index=True)[1]
+        presence = (~np.isnan(table.draws(firsts))).mean(axis=(0, 1))
+        return None if presence.min() == 1 else ("present in", list(map(canvas.percent, presence)))
+
+    @cached_property
+    def slots(self) -> Array:
+        """A factor of the unrotated draw has the colour of the aligned one that it is."""
+        matches = aligned_columns(self.table.shown, self.table.stored)
+        columns = self.table.columns
+        return matches[1][columns] if matches and matches[1].ndim == 1 else columns
+
+    @cached_property
+    def is_signed(self) -> bool:
+        """Not the factors of a non-negative factorization, whose intervals all exclude zero."""
+        stored = self.table.stored
+        if stored is None or stored.step.summarizer == "align_loadings":
+            return True
+        return bool((self.table.values < 0).any())
+
+    def item_title(self, n_shown: int, which: str = "the {:,} strongest") -> str:
+        title, total = canvas.plain(self.table.items.title), len(self.table.rows)
+        return title if n_shown == total else f"{title}: {which.format(n_shown)} of {total:,}"
 
 
-def _strongest(mean: Array, limit: int) -> Array:
+def _excludes_zero(ends: Array) -> Array:
+    return (ends[1] > 0) | (ends[2] < 0)
+
+
+def _strongest(estimate: Array, limit: int) -> Array:
     """Rising positions of each factor's strongest item, then its second, up to the limit."""
-    ranks = np.argsort(np.argsort(-abs(mean), axis=0, kind="stable"), axis=0)
+    ranks = np.argsort(np.argsort(-abs(estimate), axis=0, kind="stable"), axis=0)
+    ranks[np.isnan(estimate)] = len(ranks)
     return np.sort(np.argsort(ranks.min(axis=1), kind="stable")[:limit])
 
 
-def _draw_heatmap(found: Estimates, max_items: int, cmap: Any, given: Any) -> Axes:
-    kept = _strongest(found.mean, max_items)
-    mean, names = found.mean[kept], found.items.labels(found.rows[kept])
-    factors = found.factors.labels(found.columns)
-    width, height = np.clip(0.25 * len(factors), 2.6, 10), np.clip(0.22 * len(kept), 2.2, 10)
-    size = (width + 1.7 + canvas.label_width(names), height + 1 + canvas.label_width(factors))
+def _draw_heatmap(found: Loadings, max_items: int, sort: bool, cmap: Any, given: Any) -> Axes:
+    table, factors = found.table, found.titles
+    kept = _strongest(table.estimate, max_items)
+    if sort:
+        sizes = np.nan_to_num(abs(table.estimate[kept]))
+        kept = kept[np.lexsort([-sizes.max(axis=1), sizes.argmax(axis=1), table.entries[kept]])]
+    ends, names = found.ends(kept), table.labels(kept)
+    width, height = np.clip(0.3 * len(factors), 2.8, 10), np.clip(0.22 * len(kept), 2.2, 10)
+    above = 1.2 + (0.3 + canvas.label_width(found.remarks[1]) if found.remarks else 0)
+    size = (width + 1.7 + canvas.label_width(names), height + above + canvas.label_width(factors))
     ax = canvas.get_axes(given, (1, 1), size)[0]
-    reach = abs(mean).max() or 1.0
+    reach = np.nan_to_num(abs(ends[0])).max() or 1.0
     look: dict[str, Any] = {"aspect": "auto", "origin": "upper", "interpolation": "nearest"}
-    image = ax.imshow(mean, cmap, vmin=-reach, vmax=reach, **look)
-    rows, columns = np.nonzero(found.excludes_zero[kept])
-    is_dark = image.to_rgba(mean)[rows, columns, :3] @ [0.3, 0.59, 0.11] < 0.5
+    image = ax.imshow(ends[0], cmap, vmin=-reach, vmax=reach, **look)
+    rows, columns = np.nonzero(_excludes_zero(ends) & found.is_signed)
+    inks = canvas.legible_on(image.to_rgba(ends[0])[rows, columns])
     area = min(14, (0.4 * 72 * min(width / len(factors), height / len(kept))) ** 2)
-    ax.scatter(
-        columns,
-        rows,
-        area * canvas.style_scale() ** 2,
-        np.where(is_dark, "white", "black"),
-        linewidths=0,
-    )
+    area *= canvas.style_scale() ** 2
+    ax.scatter(columns, rows, area, inks, linewidths=0)
+    if np.isnan(ends[0]).any():  # a blank cell would read as zero
+        ax.patch.set(hatch="////", edgecolor="0.7")
+    for row in np.flatnonzero(np.diff(table.entries[kept])):
+        ax.axhline(row + 0.5, color=canvas.ink(), linewidth=1)
     ax.grid(False)
     canvas.label_ticks(ax.yaxis, names)
     canvas.label_ticks(ax.xaxis, factors)
-    ax.set(xlabel=canvas.plain(found.factors.title), ylabel=found.item_title(len(kept)))
-    canvas.add_colorbar(ax, image, f"mean of {canvas.plain(found.name)}")
-    separator = "\n" if len(found.interval) > 15 else " "
-    canvas.set_title(ax, f"Dots: {found.interval}{separator}excludes 0")
+    ax.set(xlabel=canvas.plain(table.factors.title), ylabel=found.item_title(len(kept)))
+    bar = canvas.add_colorbar(ax, image, f"{found.statistic} of {canvas.plain(table.name)}")
+    bar.set_ylim(-reach if found.is_signed else 0, reach)
+    if found.remarks:
+        top = ax.secondary_xaxis("top")
+        canvas.label_ticks(top.xaxis, found.remarks[1])
+        top.set_xlabel(REMARKS[found.remarks[0]], size="small", style="italic")
+    separator = "\n" if found.simultaneous else " "
+    dots = f"\nDots: {found.interval}{separator}excludes 0" if found.is_signed else ""
+    canvas.set_title(ax, found.heading + dots, pad=10 if found.remarks else None)
     return ax
 
 
-def _draw_forest(found: Estimates, max_items: int | None, given: Any) -> Array:
-    n_factors = len(found.columns)
+def _draw_ranking(found: Loadings, max_items: int, sort: bool, given: Any) -> Axes:
+    table = found.table
+    everything = np.arange(len(table.rows))
+    kept = evenly(_falling(table, everything, 0) if sort else everything, max_items)
+    height = float(np.clip(0.17 * len(kept), 1.6, 9))
+    size = (5 + canvas.label_width(table.labels(kept)), height + 1.2)
+    ax = canvas.get_axes(given, (1, 1), size)[0]
+    _draw_factor(ax, found, kept, 0)
+    ax.set_ylabel(found.item_title(len(kept), "{:,} at even steps out"))
+    ax.set_xlabel(found.legend)
+    canvas.set_title(ax, "\n".join(filter(None, [found.heading, _factor_title(found, 0)])))
+    return ax
+
+
+def _falling(table: Columns, kept: Array, factor: int) -> Array:
+    return kept[np.lexsort([-table.estimate[kept, factor], table.entries[kept]])]
+
+
+def _factor_title(found: Loadings, factor: int) -> str:
+    title = canvas.plain(f"{found.table.factors.title} {found.titles[factor]}".strip(), 20)
+    if remarks := found.remarks:
+        title += f"\n{remarks[0]} {canvas.plain(remarks[1][factor], 12)}"
+    return title
+
+
+def _draw_forest(found: Loadings, max_items: int | None, sort: bool, given: Any) -> Array:
+    table, n_factors = found.table, len(found.titles)
     n_rows = math.ceil(n_factors / FOREST_COLUMNS)
     limit = max_items or max(FEWEST_FOREST_ITEMS, USUAL_ITEMS // n_rows)
-    kept = [_strongest(found.mean[:, [factor]], limit) for factor in range(n_factors)]
-    names = [found.items.labels(found.rows[rows]) for rows in kept]
+    kept = [_strongest(table.estimate[:, [factor]], limit) for factor in range(n_factors)]
+    kept = [_falling(table, rows, factor) if sort else rows for factor, rows in enumerate(kept)]
+    names = [table.labels(rows) for rows in kept]
     if given is None:
         axes = _forest_grid(found, names, n_rows)
     else:
         axes = canvas.get_axes(given, (1, n_factors), (0, 0))
         if _differ(names) and any(len(ax.get_shared_y_axes().get_siblings(ax)) > 1 for ax in axes):
             raise ValueError(
-                "Each factor shows its own strongest items, so the axes cannot share their y "
-                f"labels. Make them with sharey=False, or pass max_items={len(found.rows)}."
+                "Each factor shows its own items, so the axes cannot share their y labels. Make "
+                f"them with sharey=False, or pass max_items={len(table.rows)} and no sort."
             )
         axes[0].set_ylabel(found.item_title(len(kept[0])))
         for ax in axes:
-            ax.set_xlabel(f"{canvas.plain(found.name, 20)}, {found.interval}")
-    titles = found.factors.labels(found.columns)
-    for factor, (ax, title) in enumerate(zip(axes, titles, strict=True)):
-        _draw_intervals(ax, found, kept[factor], factor)
-        canvas.label_ticks(ax.yaxis, names[factor])
-        canvas.set_title(ax, canvas.plain(f"{found.factors.title} {title}".strip(), 20))
+            ax.set_xlabel(f"{found.heading}\n{found.interval}")
+    for factor, ax in enumerate(axes):
+        _draw_factor(ax, found, kept[factor], factor)
+        canvas.set_title(ax, _factor_title(found, factor))
     return axes
 
 
@@ -236,12 +340,13 @@ def _differ(names: list[list[str]]) -> bool:
     return any(panel != names[0] for panel in names)
 
 
-def _forest_grid(found: Estimates, names: list[list[str]], n_rows: int) -> Array:
+def _forest_grid(found: Loadings, names: list[list[str]], n_rows: int) -> Array:
     """A panel for each factor. Items that are the same in all are named only on the left."""
     n_factors, n_items = len(names), len(names[0])
     n_columns = math.ceil(n_factors / n_rows)
     labels = max(map(canvas.label_width, names)) * (n_columns if _differ(names) else 1)
-    size = (1.9 * n_columns + labels + 0.8, n_rows * (0.2 * min(n_items, 60) + 0.5) + 0.8)
+    width = max(1.9 * n_columns + labels + 0.8, 4.5)
+    size = (width, n_rows * (0.2 * min(n_items, 60) + 0.7) + 1)
     axes = canvas.get_axes(None, (n_rows, n_columns), size, sharex=True)
     for place, ax in enumerate(axes):
         ax.tick_params(labelleft=_differ(names) or place % n_columns == 0)
@@ -249,24 +354,15 @@ def _forest_grid(found: Estimates, names: list[list[str]], n_rows: int) -> Array
             ax.remove()
         elif place + n_columns >= n_factors:
             ax.tick_params(labelbottom=True)
-            ax.set_xlabel(canvas.plain(found.name, 20))
+            ax.set_xlabel(canvas.plain(found.table.name, 20))
     axes[n_rows // 2 * n_columns].set_ylabel(found.item_title(n_items))
-    note = f"Mean and {found.interval}; filled if it excludes 0"
-    axes[0].figure.suptitle(note, fontsize=canvas.tick_font_size(), wrap=True)
+    canvas.set_heading(axes[0], f"{found.heading}\n{found.legend}")
     return axes[:n_factors]
 
 
-def _draw_intervals(ax: Axes, found: Estimates, rows: Array, factor: int) -> None:
-    color, places = colors_of([found.columns[factor]]).tolist(), np.arange(len(rows))
+def _draw_factor(ax: Axes, found: Loadings, kept: Array, factor: int) -> None:
+    ends, color = found.ends(kept)[..., factor], colors_of([found.slots[factor]])
+    filled = _excludes_zero(ends) | (not found.is_signed)
     ax.axvline(0, color=canvas.ink(), linewidth=0.6)
-    ax.hlines(places, found.lower[rows, factor], found.upper[rows, factor], color)
-    faces = np.where(found.excludes_zero[rows, factor, None], color, ax.get_facecolor()[:3])
-    ax.scatter(
-        found.mean[rows, factor],
-        places,
-        24 * canvas.style_scale() ** 2,
-        faces,
-        edgecolors=color,
-        zorder=3,
-    )
-    ax.set_ylim(len(rows) - 0.4, -0.6)
+    canvas.draw_intervals(ax, np.arange(len(kept)), ends, color, filled)
+    canvas.label_rows(ax, found.table.labels(kept))

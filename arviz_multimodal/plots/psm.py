@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
@@ -19,14 +18,9 @@ from arviz_multimodal.errors import check_count
 from arviz_multimodal.partitions._arrays import similarity_matrix
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
-from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
-from arviz_multimodal.plots.reading import (
-    Coords,
-    missing,
-    named_step,
-    open_result,
-    warn_if_of_other_draws,
-)
+from arviz_multimodal.plots.items import ItemGrid, picked, share_shown, spread_sample
+from arviz_multimodal.plots.reading import Coords, missing, named_step
+from arviz_multimodal.reporting.results import open_result, warn_if_of_other_draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -112,19 +106,10 @@ def _similarity(ledger: Ledger, step: Step, items: ItemGrid, positions: Array) -
             if list(stored.dims[: len(items.dims)]) == items.dims:
                 rows = items.indexers(stored, positions, "_row")
                 columns = items.indexers(stored, positions, "_column", copies)
-                return _picked(stored, rows | columns).transpose("_row", "_column").values
+                return picked(stored, rows | columns).transpose("_row", "_column").values
     draws = ledger.raw_draws(step)[step.subjects[0]]
-    labels = read_labels(_picked(draws, items.indexers(draws, positions, "_item")))
+    labels = read_labels(picked(draws, items.indexers(draws, positions, "_item")))
     return similarity_matrix(labels, Workers())
-
-
-def _picked(variable: xr.DataArray, indexers: dict[str, xr.Variable]) -> xr.DataArray:
-    """``isel`` one dim after another, which Dask and files do far faster than all at once."""
-    for dim, index in indexers.items():
-        needed, places = np.unique(index.values, return_inverse=True)
-        variable = variable.isel({dim: needed})
-        indexers = indexers | {dim: index.copy(data=places)}
-    return variable.compute().isel(indexers)
 
 
 def _order(matrix: Array, labels: Array) -> Array:

@@ -9,8 +9,9 @@ from matplotlib.ticker import Locator
 class FittingLocator(Locator):
     """As many of the given places as have room for a label, at the size that the axis is drawn."""
 
-    def __init__(self, places: list[float], room: float) -> None:
+    def __init__(self, places: list[float], room: float, spread: float = 1) -> None:
         self.places, self.room = places, room  # room: points that each label needs
+        self.spread = spread  # how much more it gets, if not all labels fit
 
     def __call__(self) -> list[float]:
         axis: Any = self.axis
@@ -18,9 +19,15 @@ class FittingLocator(Locator):
         box = axis.axes.bbox
         pixels = box.width if axis.axis_name == "x" else box.height
         gap = self.room * axis.figure.dpi / 72 * (high - low) / max(pixels, 1)
-        kept, last = [], -math.inf
-        for place in self.places:
-            if low <= place <= high and place - last >= gap:
-                kept.append(place)
-                last = place
-        return kept
+        inside = [place for place in self.places if low <= place <= high]
+        kept = _apart(inside, gap)
+        return kept if len(kept) == len(inside) else _apart(inside, gap * self.spread)
+
+
+def _apart(places: list[float], gap: float) -> list[float]:
+    kept, last = [], -math.inf
+    for place in places:
+        if place - last >= gap:
+            kept.append(place)
+            last = place
+    return kept

@@ -23,14 +23,8 @@ from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.reading import (
-    Coords,
-    chosen_positions,
-    keep_dims,
-    labels_along,
-    missing,
-    open_result,
-)
+from arviz_multimodal.plots.reading import Coords, chosen_positions, keep_dims, missing
+from arviz_multimodal.reporting.results import labels_along, open_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,7 +102,7 @@ def plot_aligned_trace(
 def _aligned_names(steps: list[Step]) -> tuple[str, ...]:
     names = [name for step in steps for name in step.writes[step.aligned_group]]
     allocations = [name for step in steps for name in step.partitions]
-    return tuple([name for name in names if name not in allocations] or names)
+    return tuple(dict.fromkeys([name for name in names if name not in allocations] or names))
 
 
 def _rows(draws: xr.Dataset, names: tuple[str, ...], steps: list[Step], limit: int) -> list[Row]:
@@ -153,16 +147,33 @@ def _draw_panel(
     look: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.85, "marker": "." if n_draws < 10 else ""}
     colors = [canvas.ink()] if slots is None else colors_of(slots)
     for line, color in zip(lines.reshape(-1, lines.shape[2]).T, colors, strict=True):
-        ax.plot(line, color=color, rasterized=values.size > canvas.MOST_VECTOR_POINTS, **look)
+        gaps = np.isnan(line)
+        alone = ~gaps & np.roll(gaps, 1) & np.roll(gaps, -1)  # a draw that no line would reach
+        marks = (
+            {"marker": ".", "markevery": alone, "markersize": 2}
+            if n_draws >= 10 and alone.any()
+            else {}
+        )
+        ax.plot(
+            line, color=color, rasterized=values.size > canvas.MOST_VECTOR_POINTS, **look | marks
+        )
     starts = np.arange(n_chains) * (n_draws + 1) - 1
-    ax.vlines(starts[1:], 0, 1, canvas.ink(), transform=ax.get_xaxis_transform(), linewidth=0.5)
+    borders = starts[1:] if n_draws > 1 else []
+    ax.vlines(borders, 0, 1, canvas.ink(), transform=ax.get_xaxis_transform(), linewidth=0.5)
     ax.set_xlim(-1, starts[-1] + n_draws + 1)
     canvas.label_ticks(ax.xaxis, labels_along(variable, "chain"), starts + (n_draws + 1) / 2, False)
     ax.tick_params(axis="x", length=0)
     ax.grid(False, axis="x")
-    largest = np.fmax.reduce(rhat(values)) if n_draws > 1 and np.isfinite(values).all() else np.nan
-    found = "R-hat undefined" if np.isnan(largest) else f"R-hat {largest:.2f}"
-    canvas.set_title(ax, f"{title}, {found}")
+    canvas.set_title(ax, title + _largest_rhat(values))
+
+
+def _largest_rhat(values: Array) -> str:
+    """Of the lines that every draw holds."""
+    whole = np.isfinite(values).all(axis=(0, 1)) & (values.shape[1] > 1)
+    largest = np.fmax.reduce(rhat(values[..., whole])) if whole.any() else np.nan
+    if np.isnan(largest):
+        return ", R-hat undefined"
+    return f", R-hat {largest:.2f}" + ("" if whole.all() else " of the unbroken lines")
 
 
 def _add_keys(

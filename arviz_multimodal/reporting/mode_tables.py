@@ -93,7 +93,7 @@ def orientation_table(result: Result) -> Table:
     heads |= {"mode": "mode", "pareto_k": "Pareto k"}
     columns = {head: listed[name].values for name, head in heads.items()}
     for stored in result.alignments:
-        if texts := _transforms(result, listed, stored):
+        if texts := transform_texts(result, listed, stored):
             columns[
                 f"columns of {stored.action.name}"
                 if stored.action.dims
@@ -113,7 +113,7 @@ def orientation_table(result: Result) -> Table:
     return captioned(frame, "orientations", *notes, unlisted_mass=rest)
 
 
-def _transforms(result: Result, listed: xr.Dataset, stored: StoredAlignment) -> list[str]:
+def transform_texts(result: Result, listed: xr.Dataset, stored: StoredAlignment) -> list[str]:
     action = stored.action
     order, signs, matrices = (
         listed.get(f"{action.name}_{part}") for part in ("permutation", "sign", "rotation")

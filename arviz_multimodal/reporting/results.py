@@ -6,7 +6,7 @@ import xarray as xr
 
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.data.containers import Data, read
-from arviz_multimodal.data.draws import SAMPLE_DIMS
+from arviz_multimodal.data.draws import SAMPLE_DIMS, with_sample_dims
 from arviz_multimodal.data.ledger import Ledger, steps_of
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import warn
@@ -81,7 +81,8 @@ class Result:
 
     def made(self, source: str) -> xr.Dataset:
         """The draws that are ``"aligned"``, ``"reweighted"`` or those of the ``"clusters"``."""
-        return self.written(f"{self.group}_{source}")
+        draws = self.written(f"{self.group}_{source}")
+        return with_sample_dims(draws) if draws else draws
 
     @cached_property
     def raw(self) -> xr.Dataset:

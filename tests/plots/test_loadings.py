@@ -82,11 +82,14 @@ def test_panels_of_different_items_refuse_to_share_labels(sparse):
         azm.plot_loadings(sparse, kind="forest", axes=plt.subplots(1, 2, sharey=True)[1])
 
 
-def test_a_single_factor_without_an_axis():
+def test_a_single_factor_without_an_axis(ticks):
     a = np.random.default_rng(0).normal([2, -1, 0], 0.1, (2, 40, 3)) * [[[1]], [[-1]]]
     draws = xr.Dataset({"a": (("chain", "draw", "item"), a)})
     out = azm.align_loadings(draws, "a", None, symmetry="sign")
-    ax = azm.plot_loadings(out)
+    ranking = azm.plot_loadings(out)
+    np.testing.assert_allclose(ranking.collections[1].get_offsets()[:, 0], [2, 0, -1], atol=0.05)
+    assert ticks(ranking.yaxis) == ["0", "2", "1"]
+    ax = azm.plot_loadings(out, kind="heatmap")
     np.testing.assert_allclose(ax.images[0].get_array(), [[2], [-1], [0]], atol=0.05)
     assert dots(ax).ravel().tolist() == [True, True, False]
     (forest,) = azm.plot_loadings(out, kind="forest")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 import xarray as xr
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Rectangle, StepPatch
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -146,6 +146,7 @@ def marks(plot, **options):
                 "cells": [image.get_array() for image in ax.images],
                 "lines": [line.get_ydata() for line in ax.lines],
                 "points": [points.get_offsets() for points in ax.collections],
+                "steps": [bars.get_data().values for bars in ax.findobj(StepPatch)],
                 "widths": [box.get_width() for box in ax.patches if isinstance(box, Rectangle)],
             }
             for kind, values in shown.items():
@@ -165,8 +166,12 @@ READERS = {
     "table": lambda result: azm.table(result)[["size", "mu", "sigma", "w"]],
     "plot_aligned_trace": marks(azm.plot_aligned_trace, var_names=["mu", "W"], max_rows=2),
     "plot_credible_ball": marks(azm.plot_credible_ball),
-    "plot_loadings": marks(azm.plot_loadings),
+    "plot_loadings": marks(azm.plot_loadings, kind="heatmap"),
     "plot_modes": marks(azm.plot_modes),
+    "plot_components": marks(azm.plot_components, var_names="mu"),
+    "plot_membership": marks(azm.plot_membership, sort=False),
+    "plot_n_clusters": marks(azm.plot_n_clusters),
+    "plot_positions": marks(azm.plot_positions),
     "plot_psm": marks(azm.plot_psm),
 }
 

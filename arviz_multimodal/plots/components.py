@@ -1,0 +1,310 @@
+"""`plot_components`: each component's or cluster's parameters, and the density that they give."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import Names, as_names, event_dims
+from arviz_multimodal.data.observed import Observed
+from arviz_multimodal.errors import check_count, listing
+from arviz_multimodal.plots import canvas
+from arviz_multimodal.plots.colors import colors_of, estimated_clusters, marker_of
+from arviz_multimodal.plots.columns import aligned_columns, ends_of
+from arviz_multimodal.plots.density import Family, draw_density, fitted_density
+from arviz_multimodal.plots.items import ItemGrid
+from arviz_multimodal.plots.reading import (
+    Coords,
+    actions_in,
+    check_item_coords,
+    chosen_positions,
+    nothing,
+    result_for,
+)
+from arviz_multimodal.reporting.component_tables import (
+    component_sizes,
+    fits_in_row,
+    partition_step,
+    whole_draws,
+)
+from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting.shown import Shown, show
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PANELS_IN_ROW = 4  # a variable with more entries for each component shares one panel among them
+MOST_PANELS = 16
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The components or clusters that are drawn."""
+
+    dims: list[str]  # those of within, then the components'
+    title: str
+    kept: Array  # flat positions
+    names: list[str]
+    slots: Array
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    ends: Array  # (estimate or lower or upper, row, entry)
+    entries: list[str]
+    entry_title: str = ""
+
+
+def plot_components(
+    result: Data,
+    var_names: Names | None = None,
+    *,
+    source: str | None = None,
+    mode: int | None = None,
+    prob: float | None = None,
+    distribution: Any = None,
+    weights: str | xr.DataArray | None = None,
+    observed: Observed = None,
+    coords: Coords | None = None,
+    max_entries: int = 20,
+    axes: Any = None,
+    **parameters: Any,
+) -> Array:
+    """Plot each component's or cluster's parameters, and the fitted density over the data.
+
+    The numbers are those of `table` with the same ``source``, ``mode`` and ``prob``. A component
+    that is absent from some draws is summarised over the others, and named with their share.
+
+    Parameters
+    ----------
+    result : InferenceData or DataTree
+        From `summarize`, `relabel` or `clusters`.
+    var_names : str or list of str, optional
+        By default, the number of items and all of the first mixture's parameters, except any that
+        have an entry for each item.
+    source : {"aligned", "clusters", "representative", "reweighted"}, optional
+        By default, the one that the result calls for; the title says which.
+    mode, prob
+        As in `table`.
+    distribution, weights, observed, **parameters
+        As in `membership`. They add a panel with the data and the mixture's density: for one
+        feature, its mean and a pointwise band; for two, the contours of its mean.
+    coords : dict, optional
+        Labels to keep, by dim. They do not change the density.
+    max_entries : int, default 20
+        Of a variable with more entries for each component, those in which the components differ
+        most are drawn, and the axis says so.
+    axes : array of Axes, optional
+        One for each panel.
+
+    Returns
+    -------
+    ndarray of Axes
+        The density, if there is one, and then the parameters. A variable has a panel for each of
+        up to four entries, and otherwise one for all.
+
+    Examples
+    --------
+    >>> import scipy.stats
+    >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
+    >>> density, mu = azm.plot_components(
+    ...     out, "mu", distribution=scipy.stats.norm, weights="w", observed="y",
+    ...     loc="mu", scale="sigma",
+    ... )
+    >>> mu.collections[1].get_offsets()[:, 0].round().tolist()
+    [10.0, 21.0, 33.0]
+    """
+    check_count("max_entries", max_entries)
+    family = Family.of(distribution, weights, observed, parameters)
+    opened = result_for(result, "components", "relabel, clusters")
+    names = as_names(var_names)
+    action = mixture_action(opened, names)
+    lead = min(names or action.follows, key=lambda name: action.follows[name] == "labels")
+    is_unaligned = source is None and not opened.alignments_of(lead)
+    shown = show(opened, lead, "clusters" if is_unaligned else source, mode, prob)
+    check_item_coords(coords, shown.dataset)
+    draws = _read(shown, action, names)
+    rows = _rows(shown, action, draws, coords)
+    panels = [
+        panel
+        for name, variable in draws.items()
+        for panel in _panels(shown, name, variable, rows, coords, max_entries)
+    ]
+    omitted = len(panels) - MOST_PANELS if not names else 0
+    panels = panels[:MOST_PANELS] if omitted > 0 else panels
+    fitted = family and fitted_density(shown, action, family, rows.dims[-1])
+
+    is_own, (layout, width) = axes is None, _layout(panels, rows)
+    axes = canvas.get_rows(axes, [(1, 3.4)] * bool(fitted) + layout, width + 0.8 * bool(fitted))
+    if fitted:
+        draw_density(axes[0], fitted, dict(zip(rows.kept, rows.slots, strict=True)))
+    firsts = np.cumsum([0, *(count for count, _ in layout)])
+    for place, (ax, panel) in enumerate(zip(axes[bool(fitted) :], panels, strict=True)):
+        if len(panel.entries) > 1:
+            _draw_profiles(ax, panel, rows)
+        else:
+            _draw_rows(ax, panel, rows, is_named=not is_own or place in firsts)
+    statistic = "Means" if shown.position is None else "Values"
+    heading = f"{statistic} and {100 * shown.prob:g}% intervals, {shown.title}"
+    heading += f"\n{omitted} more panels are left out: choose with var_names" * (omitted > 0)
+    if is_own:
+        canvas.set_heading(axes[0], heading)
+    else:
+        canvas.set_title(axes[bool(fitted)], heading)
+    return axes
+
+
+def mixture_action(result: Result, names: tuple[str, ...] = ()) -> Action:
+    """The first that only permutes, and that all these variables follow."""
+    actions = [a for a in actions_in(result) if a.dims and a.reach(result.raw).only_permutes]
+    actions.sort(key=lambda action: not action.takes_all)
+    if not actions:
+        raise nothing("components", "relabel, clusters")
+    for action in actions:
+        if {*names} <= {*action.follows}:
+            return action
+    choices = " or from ".join(dict.fromkeys(listing(action.follows) for action in actions))
+    raise ValueError(f"{listing(names)} must be of one mixture. Choose from {choices}.")
+
+
+def _read(shown: Shown, action: Action, names: tuple[str, ...]) -> dict[str, xr.DataArray]:
+    """Draws by variable, with the components along one name. An allocation gives their sizes."""
+    result, found = shown.result, {}
+    labels = action.following("labels")
+    usual = [name for name in action.follows if name not in labels and name in shown.dataset]
+    small = [name for name in usual if fits_in_row(result, action, name)]
+    is_by_cluster = shown.source == "clusters"
+    for name in names or [*(() if is_by_cluster else labels[:1]), *(small or usual[:1])]:
+        if name not in shown.dataset:
+            raise ValueError(f"{name!r} is not among the draws of source={shown.source!r}.")
+        if name in labels:
+            sizes = component_sizes(shown, result.alignments_of(name)[0], name).values
+            dims = [*action.within, action.name]
+            shape = [shown.dataset.sizes[dim] for dim in dims]
+            found[f"items in {name}"] = xr.DataArray(
+                sizes.reshape(-1, *shape), dims=["draw", *dims]
+            )
+        elif is_by_cluster:
+            found[name] = shown.draws(name)
+        else:
+            draws, own = whole_draws(shown, action, name)
+            dims = list(draws.dims)
+            dims[dims.index(own)] = action.name
+            dims = [f"{d}_bis" if d in dims[:at] else d for at, d in enumerate(dims)]
+            kept = {d: draws[d].values for d in dims if d in draws.indexes and d != action.name}
+            found[name] = xr.DataArray(draws.values, kept, dims)
+    return found
+
+
+def _rows(
+    shown: Shown, action: Action, draws: dict[str, xr.DataArray], coords: Coords | None
+) -> Rows:
+    result = shown.result
+    if shown.source == "clusters":
+        (labels,) = action.following("labels")
+        if (step := partition_step(result, labels)) is None:
+            raise ValueError(
+                "The result has lost the partition of its clusters. Run clusters again."
+            )
+        found, dim = estimated_clusters(result.ledger, step), f"{labels}_cluster"
+        kept, sizes = chosen_positions(shown.dataset, dim, coords), np.bincount(found.labels)
+        names = [f"{found.names[k]}: {canvas.counted(sizes[k], 'item')}" for k in kept]
+        return Rows([dim], found.title, kept, names, found.slots[kept])
+    grid = ItemGrid(shown.dataset, [*action.within, action.name])
+    names, slots = grid.labels(np.arange(grid.size)), np.arange(grid.size) % grid.shape[-1]
+    stored = next(s for s in result.alignments if s.action.name == action.name)
+    if matches := aligned_columns(shown, stored):
+        names = [f"{a} (aligned {b})" for a, b in zip(names, matches[0].ravel(), strict=True)]
+        slots = matches[1].ravel()
+    presence = np.ones(grid.size)
+    for variable in draws.values():
+        held = variable.notnull().any([d for d in event_dims(variable) if d not in grid.dims])
+        presence = np.minimum(presence, held.mean("draw").transpose(*grid.dims).values.ravel())
+    kept = np.array([k for k in grid.chosen(coords) if presence[k]], int)
+    if not len(kept):
+        raise ValueError("None of these components is present in the draws shown. Choose others.")
+    names = [
+        names[k] + f" (in {canvas.percent(presence[k])})" * bool(presence[k] < 1) for k in kept
+    ]
+    return Rows(grid.dims, grid.title, kept, names, slots[kept])
+
+
+def _panels(
+    shown: Shown, name: str, draws: xr.DataArray, rows: Rows, coords: Coords | None, limit: int
+) -> list[Panel]:
+    entries = ItemGrid(draws, [dim for dim in event_dims(draws) if dim not in rows.dims])
+    values = draws.transpose("draw", *rows.dims, *entries.dims).values
+    values = values.reshape(len(values), -1, entries.size)
+    kept = chosen = entries.chosen(coords)
+    title = canvas.plain(entries.title)
+    if len(chosen) > limit:
+        means = np.nansum(values, axis=0) / np.fmax((~np.isnan(values)).sum(axis=0), 1)
+        spread = np.ptp(means[np.ix_(rows.kept, chosen)], axis=0)
+        kept = chosen[np.sort(np.argsort(-spread, kind="stable")[:limit])]
+        title += f": the {limit} of {len(chosen):,} that differ most"
+    ends, labels = ends_of(shown, values[:, :, kept][:, rows.kept], name), entries.labels(kept)
+    if len(chosen) > PANELS_IN_ROW:
+        return [Panel(name, ends, labels, title)]
+    labels = [f"{entries.title} {label}" if label.isdigit() else label for label in labels]
+    heads = [f"{name}[{label}]" if entries.dims else name for label in labels]
+    return [Panel(head, ends[..., [at]], [""]) for at, head in enumerate(heads)]
+
+
+def _layout(panels: list[Panel], rows: Rows) -> tuple[list[tuple[int, float]], float]:
+    """Rows of small panels, as even as they can be, and a row for each panel of profiles."""
+    layout: list[tuple[int, float]] = []
+    height = float(np.clip(0.24 * len(rows.kept), 0.8, 9)) + 0.75
+    for has_entries, run in groupby(panels, lambda panel: len(panel.entries) > 1):
+        members = list(run)
+        if has_entries:
+            turned = [canvas.label_width(panel.entries) for panel in members]
+            layout += [(1, 2.6 + extra) for extra in turned]
+        else:
+            parts = np.array_split(np.arange(len(members)), math.ceil(len(members) / PANELS_IN_ROW))
+            layout += [(len(part), height) for part in parts]
+    layout[0] = (layout[0][0], layout[0][1] + 0.3)
+    has_profiles = any(len(panel.entries) > 1 for panel in panels)
+    widest = max(2.1 * max(count for count, _ in layout), 7.5 if has_profiles else 4.5)
+    return layout, widest + 0.7 + canvas.label_width(rows.names) * (1 + has_profiles)
+
+
+def _draw_rows(ax: Axes, panel: Panel, rows: Rows, is_named: bool) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    canvas.draw_intervals(ax, np.arange(len(rows.kept)), panel.ends[..., 0], colors_of(rows.slots))
+    canvas.label_rows(ax, rows.names)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    ax.margins(x=0.08)
+    ax.set(
+        xlabel=canvas.plain(panel.title, 26), ylabel=canvas.plain(rows.title) if is_named else ""
+    )
+    if not is_named:
+        ax.tick_params(labelleft=False)
+
+
+def _draw_profiles(ax: Axes, panel: Panel, rows: Rows) -> None:
+    """The components side by side at each entry."""
+    places, n_rows = np.arange(len(panel.entries)), len(rows.kept)
+    steps = (np.arange(n_rows) - (n_rows - 1) / 2) * min(0.7 / n_rows, 0.15)
+    slots = rows.slots if len(rows.dims) == 1 else rows.kept
+    size = float(np.clip(500 / (n_rows * len(places)), 2, 5)) * canvas.style_scale()
+    for step, slot, (estimate, *ends) in zip(steps, slots, panel.ends.swapaxes(0, 1), strict=True):
+        (color,) = colors_of([slot])
+        ax.vlines(places + step, *ends, [color], linewidth=size / 4)
+        ax.plot(places + step, estimate, marker_of(slot), color=color, markersize=size)
+    for place in places[1::2]:
+        ax.axvspan(place - 0.5, place + 0.5, color=canvas.ink(), alpha=0.05, linewidth=0)
+    canvas.label_ticks(ax.xaxis, panel.entries)
+    ax.set(xlim=(-0.5, len(places) - 0.5), xlabel=panel.entry_title)
+    ax.set_ylabel(canvas.plain(panel.title, 26))
+    ax.grid(False, axis="x")
+    canvas.add_key([ax], slots, rows.names, rows.title, markers=True)

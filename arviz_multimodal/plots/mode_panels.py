@@ -1,0 +1,187 @@
+"""The lower rows of `plot_modes`: what differs, each mode's partition, and the orientations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.plots import canvas
+from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
+from arviz_multimodal.plots.items import ItemGrid, evenly, share_shown, spread_sample
+from arviz_multimodal.reporting.component_tables import partition_step
+from arviz_multimodal.reporting.mode_tables import transform_texts
+from arviz_multimodal.reporting.results import Result, labels_along
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BAR_HEIGHT = 0.36
+MOST_ENTRIES = 4
+MOST_DESCRIBED = 6
+MOST_ORIENTATIONS = 10
+MOST_ITEMS = 1000
+NAMED_BLOCK = 0.03  # the least part of a row that has room for its cluster's name
+
+
+class Row(NamedTuple):
+    count: int
+    height: float
+    draw: Callable[[Array], None]
+
+
+def further_rows(result: Result, step: Step) -> list[Row]:
+    modes, rows, size = result.written("modes"), [], min(result.n_modes, 30)
+    if size > 1 and "entry_mean" in modes:
+        count = min(modes.sizes["entry"], MOST_ENTRIES)
+        rows.append(Row(count, 1.3 + 0.22 * size, partial(_draw_entries, modes)))
+    if size > 1 and "difference" in modes:
+        height = 0.2 + 0.25 * min(size - 1, MOST_DESCRIBED)
+        rows.append(Row(1, height, partial(_draw_differences, modes)))
+    for name in step.partitions:
+        if name in result.written("mode_estimates"):
+            items, partitions = _partitions(result, name)
+            below = canvas.label_width(items.labels(evenly(np.arange(items.size), 100)))
+            draw = partial(_draw_partitions, name, items, partitions)
+            rows.append(Row(1, 1.2 + 0.35 * size + below, draw))
+    if listed := result.written("orientations"):
+        height = 1.2 + 0.4 * (len(_chief_orientations(listed)) + 1)
+        rows.append(Row(1, height, partial(_draw_orientations, result)))
+    return rows
+
+
+def draw_share_and_mass(
+    ax: Axes, parts: Array, colors: Array, masses: xr.DataArray, error: Array, zero: str = ""
+) -> None:
+    """Two bars a row. ``parts`` is (colour, row), and ``zero`` what to say of a share of 0."""
+    places, shares = np.arange(parts.shape[1]), np.zeros(parts.shape[1])
+    for part, color in zip(parts, colors, strict=True):
+        held = part > 0
+        ax.barh(places[held] - BAR_HEIGHT / 2, part[held], BAR_HEIGHT, shares[held], color=color)
+        shares += part
+    mass, error = masses.values, np.nan_to_num(error)
+    known = np.isfinite(mass)
+    look: dict[str, Any] = {"color": "0.6", "hatch": "///", "edgecolor": ax.get_facecolor()}
+    look |= {"xerr": error[known], "ecolor": canvas.ink()}
+    ax.barh(places[known] + BAR_HEIGHT / 2, mass[known], BAR_HEIGHT, **look)
+    for place, share, weight, margin in zip(places, shares.round(12), mass, error, strict=True):
+        text = f"share {canvas.probability(share)}"
+        _note(ax, text if share else zero or text, share, place - BAR_HEIGHT / 2)
+        text = f"mass {canvas.probability(weight)}" if np.isfinite(weight) else "mass unknown"
+        _note(ax, text, min(np.nan_to_num(weight) + margin, 1), place + BAR_HEIGHT / 2)
+    spare = max(0, 3 - len(places)) / 2  # keeps one or two bars from filling the panel
+    ax.set(xlim=(0, 1.4), xticks=np.linspace(0, 1, 5))
+    ax.set_ylim(len(places) - 0.4 + spare, -0.6 - spare)
+    ax.spines["bottom"].set_bounds(0, 1)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(False)
+    if not known.all() and (reason := masses.attrs.get("reason")):
+        canvas.add_note(ax, reason, 110 if zero else 56)
+
+
+def _note(ax: Axes, text: str, x: float, y: float) -> None:
+    ax.annotate(text, (x, y), (4, 0), textcoords="offset points", va="center")
+
+
+def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
+    from matplotlib.colors import to_rgb
+
+    mean, sd = (
+        modes[name].transpose("entry", "mode").values for name in ("entry_mean", "entry_sd")
+    )
+    places = np.arange(modes.sizes["mode"])
+    for at, (ax, name) in enumerate(zip(axes, labels_along(modes, "entry"), strict=False)):
+        ends = mean[at] + np.outer([0, -2, 2], sd[at])
+        canvas.draw_intervals(ax, places, ends, np.array([to_rgb(canvas.ink())]))
+        canvas.label_rows(ax, labels_along(modes, "mode"))
+        ax.set(xlabel=canvas.plain(name, 24), ylabel="" if at else "mode")
+        ax.margins(x=0.08)
+    canvas.set_title(axes[0], "What differs most: mean ± 2 sd", loc="left")
+
+
+def _draw_differences(modes: xr.Dataset, axes: Array) -> None:
+    texts = labels_along(modes.set_index(mode="difference"), "mode")
+    lines = [canvas.plain(f"Mode {mode}: {text}", 120) for mode, text in enumerate(texts) if text]
+    if len(lines) > MOST_DESCRIBED:
+        lines[MOST_DESCRIBED - 1 :] = [
+            f"The table of modes has {len(lines) - MOST_DESCRIBED + 1} more."
+        ]
+    axes[0].set_axis_off()
+    axes[0].text(0, 1, "\n".join(lines), va="top", size="small", in_layout=False, linespacing=1.5)
+
+
+def _partitions(result: Result, name: str) -> tuple[ItemGrid, list[Clusters]]:
+    """Each in the colours of the first mode's, and that in those of any stored estimate."""
+    estimates = result.written("mode_estimates")[name].transpose("mode", ...)
+    items = ItemGrid(estimates, list(map(str, estimates.dims[1:])))
+    labels = [np.unique(each, return_inverse=True)[1].ravel() for each in estimates.values]
+    first = Clusters.numbered(labels[0])
+    if step := partition_step(result, name):
+        stored = estimated_clusters(result.ledger, step)
+        first = stored.matched(labels[0]) if len(stored.labels) == items.size else first
+    return items, [first, *(first.matched(each) for each in labels[1:])]
+
+
+def _draw_partitions(name: str, items: ItemGrid, partitions: list[Clusters], axes: Array) -> None:
+    (ax,) = axes
+    slots = np.array([partition.slots[partition.labels] for partition in partitions])
+    kept = spread_sample(slots, MOST_ITEMS)
+    kept = kept[np.lexsort(slots[::-1, kept])]
+    for row, partition in enumerate(partitions):
+        labels = partition.labels[kept]
+        starts = np.flatnonzero(np.diff(labels, prepend=-1))
+        sizes, colors = np.diff(starts, append=len(kept)), colors_of(slots[row, kept[starts]])
+        spans = list(zip(starts - 0.5, sizes, strict=True))
+        look: dict[str, Any] = {
+            "edgecolor": ax.get_facecolor(),
+            "linewidth": 0.8 * (len(spans) < 60),
+        }
+        ax.broken_barh(spans, (row - 0.42, 0.84), facecolors=colors, **look)
+        for start, size, color in zip(starts, sizes, colors, strict=True):
+            text = canvas.plain(partition.names[labels[start]], 12)
+            if size / len(kept) >= NAMED_BLOCK * len(text) / 2:
+                look = {"color": canvas.legible_on(color), "ha": "center", "va": "center"}
+                ax.text(start + (size - 1) / 2, row, text, **look)
+    counts = [canvas.counted(len(partition.names), "cluster") for partition in partitions]
+    canvas.label_rows(ax, [f"mode {mode}: {count}" for mode, count in enumerate(counts)])
+    canvas.label_ticks(ax.xaxis, items.labels(kept), gap=2)
+    ax.set(xlim=(-0.5, len(kept) - 0.5), xlabel=canvas.plain(items.title))
+    ax.grid(False)
+    part = share_shown(len(kept), items.size)
+    canvas.set_title(ax, f"Each mode's partition of {canvas.plain(name)}{part}", loc="left")
+    if partitions[0].title != "cluster":
+        ax.set_title(canvas.plain(partitions[0].title), loc="right", size="small", style="italic")
+
+
+def _chief_orientations(listed: xr.Dataset) -> Array:
+    """The heaviest and the most visited, in their stored order."""
+    weight = np.fmax(listed["mass"].values, listed["share"].values)
+    return np.sort(np.argsort(-weight, kind="stable")[:MOST_ORIENTATIONS])
+
+
+def _draw_orientations(result: Result, axes: Array) -> None:
+    (ax,), listed = axes, result.written("orientations")
+    kept = _chief_orientations(listed)
+    share, mass, error = (listed[name].values for name in ("share", "mass", "mass_error"))
+    texts = [found for s in result.alignments if (found := transform_texts(result, listed, s))]
+    names = ["; ".join(each[at] for each in texts).replace("-", "\N{MINUS SIGN}") for at in kept]
+    modes = [f" (mode {mode})" * (result.n_modes > 1) for mode in listed["mode"].values[kept]]
+    names = [f"{at}{mode}: {name}" for at, mode, name in zip(kept, modes, names, strict=True)]
+    rest = np.setdiff1d(np.arange(len(share)), kept)
+    unlisted = float(listed["unlisted_mass"])
+    unvisited = mass[share == 0].sum() + unlisted
+    rows = np.stack([share, mass, error])[:, kept]
+    if len(rest) or unlisted > 1e-12:
+        rows = np.column_stack([rows, [share[rest].sum(), mass[rest].sum() + unlisted, np.nan]])
+        names.append("all others")
+    masses = xr.DataArray(rows[1], attrs=listed["mass"].attrs)
+    draw_share_and_mass(ax, rows[:1], np.full((1, 3), 0.25), masses, rows[2], "no chain went here")
+    canvas.label_ticks(ax.yaxis, names)
+    ax.set_ylabel("orientation")
+    lost = f": {canvas.percent(unvisited)} of the mass lies where no chain went"
+    canvas.set_title(ax, "Orientations" + lost * bool(unvisited > 0), loc="left")
