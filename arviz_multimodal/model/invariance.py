@@ -70,7 +70,8 @@ class Probe:
             self._before[terms] = self._evaluate(self.point, terms)
         before = self._before[terms][rows]
         with np.errstate(invalid="ignore"):
-            change = np.nan_to_num(np.abs(self._evaluate(point, terms) - before), nan=np.inf)
+            change = np.abs(self._evaluate(point, terms) - before)
+        change[np.isnan(change)] = np.inf
         is_real = change > ABSOLUTE_ROUND_OFF + RELATIVE_ROUND_OFF * np.abs(before)
         return np.where(is_real & np.isfinite(before), change, 0)
 

@@ -106,6 +106,8 @@ def _largest_symmetry(
             continue
         action = _with_hyperparameters(probe, action, taken)
         is_exact = not probe.largest_change(action, *probe.prior)
+        if not (is_exact or _has_copies(probe, action)):
+            continue
         if is_exact or action.is_finite(probe.draws):
             action = _with_lead(probe.draws, _with_derived(probe, action))
             action = _by_group(probe, action, is_exact)
@@ -115,6 +117,13 @@ def _largest_symmetry(
             "that would undo what the prior says of each entry."
         )
     return []
+
+
+def _has_copies(probe: Probe, action: Action) -> bool:
+    """Whether any move stays possible. A triangular or ordered variable has had them ruled out."""
+    point, rows = probe.moved(action)
+    is_moved = (point[action.lead] != probe.point[action.lead][rows]).reshape(len(rows), -1)
+    return bool(np.isfinite(probe.changes(point, rows, *probe.prior))[is_moved.any(axis=1)].any())
 
 
 def _by_group(probe: Probe, action: Action, is_exact: bool) -> Action:

@@ -190,3 +190,17 @@ def test_a_mixture_of_latent_effects_is_found_from_the_prior_and_replicates_are_
         support={"sd": "positive"},
     )
     assert list(azm.suggest_roles(draws, model=model)) == [azm.Components("k")]
+
+
+def test_a_cholesky_factor_has_no_copies_though_the_likelihood_would_turn_it():
+    z = np.random.default_rng(0).normal(size=(6, 2))
+    draws = around(z=(["group", "k"], z), r=([], 0.5))
+    r = draws.r.values
+    chol = np.stack([1 + 0 * r, 0 * r, r, np.sqrt(1 - r**2)], axis=-1).reshape(*r.shape, 2, 2)
+    draws = draws[["z"]].assign(chol=((*syn.SAMPLE, "effect", "k"), chol))
+    model = azm.Model(
+        log_prior=lambda x: normal(x["z"]),
+        log_likelihood=lambda x: normal(x["z"] @ x["chol"].mT, z),
+        support={"chol": "cholesky_correlation"},
+    )
+    assert not azm.suggest_roles(draws, model=model)
