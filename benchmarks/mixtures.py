@@ -137,6 +137,7 @@ def states(first_seed):
     for length, size, banded in [
         (200, 2, 0),
         (1000, 3, 0),
+        (10_000, 2, 0),
         (10_000, 3, 0),
         (1000, 10, 0),
         (1000, 3, 1),
@@ -149,14 +150,18 @@ def states(first_seed):
         moves, start = rng.dirichlet(np.ones(size), (400, size)), rng.dirichlet(np.ones(size), 400)
         moves = np.triu(moves) if banded else moves
         moves /= moves.sum(axis=2, keepdims=True)
-        seconds, found = min((timed(ours) for _ in range(3)), key=lambda each: each[0])
-        theirs, wanted = timed(lambda: by_hmmlearn("log"))
-        scaling = timed(lambda: by_hmmlearn("scaling"))[0]
+        seconds, found = quickest(ours)
+        theirs, wanted = quickest(lambda: by_hmmlearn("log"))
+        scaling = quickest(lambda: by_hmmlearn("scaling"))[0]
         print(
             f"{length} steps, {size} states{', left to right' * banded}: {seconds:.3f} s, "
             f"{theirs / seconds:.1f}× and {scaling / seconds:.1f}× quicker; "
             f"largest difference {np.abs(found.values[0] - wanted).max():.0e}"
         )
+
+
+def quickest(job):
+    return min((timed(job) for _ in range(3)), key=lambda each: each[0])
 
 
 def timed(job):

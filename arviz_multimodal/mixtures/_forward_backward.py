@@ -17,11 +17,14 @@ def smooth(densities: Densities, transition: Array, initial: Array, *block: Arra
     """
     size = densities.size
     logs = densities(*block).reshape(initial.shape[0] * initial.shape[1], -1, size)
-    logs = np.require(logs, np.float64, ["C", "W"])
+    result = np.empty(logs.shape)
+    logs = np.require(logs.mT, np.float64, ["C", "W"])  # time last, so that NumPy's loops are long
+    with np.errstate(invalid="ignore"):
+        odds = logs - logs.max(axis=1, keepdims=True)
+        np.exp(odds, out=odds)
     transition = np.array(transition, np.float64, order="C").reshape(-1, size, size)
     initial = np.array(initial, np.float64, order="C").reshape(-1, size)
-    result = np.empty_like(logs)
-    if not _smooth_all(logs, transition, initial, result):
+    if not _smooth_all(logs, odds, transition, initial, result):
         raise ValueError(
             "A sequence has infinite density, or zero density on every path of states. "
             f"{CHECK_PARAMETERS}"
@@ -46,41 +49,41 @@ def stationary(transition: Array, present: Array) -> Array:
 
 
 @kernel
-def _smooth_all(logs: Array, transition: Array, initial: Array, result: Array) -> bool:
-    predicted = np.empty(logs.shape[1:])
+def _smooth_all(logs: Array, odds: Array, transition: Array, initial: Array, result: Array) -> bool:
+    predicted = np.empty(result.shape[1:])
     for s in range(len(logs)):
-        if not _rescaled(logs[s], transition[s], initial[s], predicted, result[s]):  # noqa: SIM102
+        if not _rescaled(odds[s], transition[s], initial[s], predicted, result[s]):  # noqa: SIM102
             if not _in_logs(logs[s], transition[s], initial[s], predicted, result[s]):
                 return False
     return True
 
 
 @subroutine
-def _rescaled(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
-    """The quick way, with one exponential a state and step. It gives up rather than underflow."""
-    length, size = logs.shape
+def _rescaled(odds: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
+    """The quick way, from densities over each step's largest. It gives up rather than underflow."""
+    size, length = odds.shape
+    for j in range(size):
+        predicted[0, j] = initial[j]
     for t in range(length):
-        top, total = -np.inf, 0.0
+        total = 0.0
         for j in range(size):
-            top = max(top, logs[t, j])
-        for j in range(size):
-            chance = initial[j]
-            if t:
-                chance = 0.0
-                for i in range(size):
-                    chance += out[t - 1, i] * moves[i, j]
-                if chance < LEAST_PREDICTED:
-                    return False
-            predicted[t, j] = chance
-            out[t, j] = chance if logs[t, j] == top else chance * np.exp(logs[t, j] - top)
+            out[t, j] = predicted[t, j] * odds[j, t]
             total += out[t, j]
-        if not (total >= LEAST_PREDICTED and np.isfinite(top)):
+        if not total >= LEAST_PREDICTED:
             return False
+        scale = 1 / total
+        for j in range(size if t + 1 < length else 0):
+            chance = 0.0
+            for i in range(size):
+                chance += out[t, i] * moves[i, j]
+            predicted[t + 1, j] = chance * scale
+            if chance * scale < LEAST_PREDICTED:
+                return False
         for j in range(size):
-            out[t, j] *= 1 / total
+            out[t, j] *= scale
     for t in range(length - 2, -1, -1):
-        for j in range(size):
-            predicted[t + 1, j] = out[t + 1, j] / predicted[t + 1, j]
+        for j in range(size):  # the division need not wait for the step before
+            predicted[t + 1, j] = out[t + 1, j] * (1 / predicted[t + 1, j])
         for i in range(size):
             support = 0.0
             for j in range(size):
@@ -92,7 +95,7 @@ def _rescaled(logs: Array, moves: Array, initial: Array, predicted: Array, out: 
 @subroutine
 def _in_logs(logs: Array, moves: Array, initial: Array, predicted: Array, out: Array) -> bool:
     """The same recursions in log space, for states that are, or nearly are, out of reach."""
-    length, size = logs.shape
+    size, length = logs.shape
     log_moves = np.empty((size, size))
     for i in range(size):
         for j in range(size):
@@ -103,7 +106,7 @@ def _in_logs(logs: Array, moves: Array, initial: Array, predicted: Array, out: A
             chance = -np.inf if t else np.log(initial[j])
             for i in range(size if t else 0):
                 chance = _log_add(chance, out[t - 1, i] + log_moves[i, j])
-            predicted[t, j], out[t, j] = chance, chance + logs[t, j]
+            predicted[t, j], out[t, j] = chance, chance + logs[j, t]
             top = max(top, out[t, j])
         if not np.isfinite(top):
             return False
