@@ -32,6 +32,10 @@ NOTHING_FOUND = (
     "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
     "Components or Loadings, or pass model=."
 )
+NOTHING_PASSED = (
+    "No order, sign or rotation that was tried keeps the model's likelihood and its constraints, "
+    "and the draws show no switching that the model allows."
+)
 
 
 Found = Candidate | Proposal | Tested
@@ -45,8 +49,10 @@ class Suggestions(Sequence[Role]):
         chosen: Sequence[Found],
         questions: list[str],
         to_stack: Mapping[str, list[str]] | None = None,
+        if_none: str = NOTHING_FOUND,
     ) -> None:
         self.chosen, self.questions, self.to_stack = chosen, questions, to_stack
+        self.if_none = if_none
 
     def __getitem__(self, index: Any) -> Any:
         return [candidate.role for candidate in self.chosen][index]
@@ -59,7 +65,7 @@ class Suggestions(Sequence[Role]):
         for candidate in self.chosen:
             notes = [candidate.evidence(), *candidate.doubts]
             lines += [repr(candidate.role), *(f"    {note}" for note in notes)]
-        return "\n".join([*lines, *self.questions]) or NOTHING_FOUND
+        return "\n".join([*lines, *self.questions]) or self.if_none
 
     def __repr__(self) -> str:
         roles = ", ".join(f"azm.{role!r}" for role in self)
@@ -115,7 +121,8 @@ def suggestions(context: Context) -> Suggestions:
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
     is_settled = probe.density.has_likelihood or tested
-    return Suggestions(chosen, shown.questions if shown.to_stack or not is_settled else [])
+    questions = shown.questions if shown.to_stack or not is_settled else []
+    return Suggestions(chosen, questions, if_none=NOTHING_PASSED if is_settled else NOTHING_FOUND)
 
 
 def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
