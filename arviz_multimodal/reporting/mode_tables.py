@@ -121,7 +121,7 @@ def transform_texts(result: Result, listed: xr.Dataset, stored: StoredAlignment)
     if order is None and signs is None:
         return [] if matrices is None else [str(m.round(3).tolist()) for m in matrices.values]
     if action.dims:
-        names = matched_names(order, signs, labels_along(result.raw, action.name)).values
+        names = matched_names(order, signs, labels_along(stored.group, action.name)).values
     else:
         names = np.where(np.asarray(signs) < 0, "-", "+")[..., None]
     by_entry = names.reshape(len(names), -1, names.shape[-1])

@@ -20,7 +20,7 @@ def aligned_names(shown: Shown, stored: StoredAlignment) -> xr.DataArray | None:
     if shown.position is None or not action.dims or action.reach(shown.dataset).mixes:
         return None
     order, signs = _part(shown, stored, "permutation"), _part(shown, stored, "sign")
-    return matched_names(order, signs, labels_along(shown.dataset, action.name))
+    return matched_names(order, signs, labels_along(stored.group, action.name))
 
 
 def matched_names(

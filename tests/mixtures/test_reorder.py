@@ -74,6 +74,20 @@ def test_a_stored_rotation_still_gives_the_aligned_factors(options):
     xr.testing.assert_allclose(carried, syn.aligned(found))
 
 
+def test_orientations_still_name_the_same_raw_copies():
+    means = np.kron(np.diag([1.0, 0.6]), np.ones((3, 1)))
+    values = means + np.random.default_rng(0).normal(0, 0.02, (1, 80, 6, 2))
+    fit = xr.Dataset({"W": ((*syn.SAMPLE, "item", "f"), values)}, {"f": ["a", "b"]})
+    model = azm.Model(log_prior=lambda x: -((x["W"] - means / 4) ** 2).sum(axis=(1, 2)))
+    role = azm.Loadings("W", "f", symmetry="signed_permutation")
+    out = azm.representative(azm.modes(fit, role, model=model), role, model=model)
+    named = azm.reorder(out, "f", by=["b", "a"], names=["weak", "strong"])
+    for found in (named, azm.modes(named, role, model=model)):
+        assert found["orientations"]["f_permutation"].sel(f="strong")[0] == 0
+        assert azm.table(found, source="orientations")["columns of f"][0] == "strong, weak"
+    assert "f a here is strong there" in azm.table(named, source="representative").attrs["caption"]
+
+
 def test_clusters_can_be_ordered_too():
     draws = syn.mixture(size=3, items=12)[0].isel(obs=[0, 1, 2, 4, 5, 8])
     out = azm.credible_ball(azm.clusters(draws, syn.components()), "z")

@@ -29,7 +29,9 @@ def orientation_groups(context: Context, joint: Joint, modes: xr.Dataset) -> Out
         warn(reasons[0])
     found = _describe(copies, masses, modes, context.draws)
     found["mass"].attrs["reason"] = next(iter(reasons), modes["mass"].attrs["reason"])
-    return {"orientations": found}
+    aligned = context.ledger.groups[context.aligned_group]  # whose columns reorder may have named
+    names = {dim: aligned[dim].values for dim in found.dims if dim in aligned.indexes}
+    return {"orientations": found.assign_coords(names)}
 
 
 def _describe(
