@@ -118,7 +118,6 @@ NEEDING = {
     },
     "psi": {
         "reweight": lambda d: azm.reweight(d, "psi"),
-        "log_evidence": evidence,
         "select_mode": lambda d: azm.select_mode(azm.modes(d, "psi"), 0),
         "mode_intervals": lambda d: azm.mode_intervals(
             azm.representative(d, "psi"), "psi", prob=0.95
@@ -129,6 +128,7 @@ NEEDING = {
             sorted(role.variables(unscrambled())) for role in azm.suggest_roles(d)
         ),
         "resample": resample,
+        "log_evidence": evidence,
         "concat_runs": lambda d: azm.concat_runs([d, d], ["k", "k_to"]),
         "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
     },
