@@ -113,7 +113,7 @@ def mixture(rng, y, prior_means, *, labels=False, ordered=False, draws=1000, pri
     model = azm.Model(log_prior=log_prior, log_likelihood=log_likelihood, support={"w": "simplex"})
     total = special.logsumexp(log_weights) - ordered * np.log(math.factorial(size))
     return Known(
-        found, model, total, roles=(azm.Components("k", allocation=labels and "z" or None),)
+        found, model, total, roles=(azm.Components("k", allocation="z" if labels else None),)
     )
 
 
