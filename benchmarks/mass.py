@@ -66,7 +66,7 @@ def evidence_miss(case):
 
 def table(cases, miss, n_runs):
     print(
-        "| Posterior | Answered | Mean miss | Largest | Mean error | Within 1 error | Within 2 | CPU s |"
+        "| Posterior | Answered | Mean miss | Largest | Mean error | Within it | Within 2 | CPU s |"
     )
     print("|---|---|---|---|---|---|---|---|")
     for name, make in cases.items():
