@@ -55,12 +55,12 @@ MIXTURES = {
 
 
 def mass_miss(case, **options):
-    mass, error, attrs = case.weighed(**options)
+    mass, error, attrs = case.weighed(progressbar=False, **options)
     return (mass - case.mass, error) if attrs["method"] != "single mode" else (np.nan, np.nan)
 
 
 def evidence_miss(case):
-    found = case.evidence()
+    found = case.evidence(progressbar=False)
     return float(found["estimate"]) - case.log_evidence, float(found["error"])
 
 

@@ -15,7 +15,7 @@ from arviz_multimodal.errors import check_count, warn
 from arviz_multimodal.multimodality._mixing import indicator_ess
 from arviz_multimodal.multimodality.finding._search import MAX_MODES
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
-from arviz_multimodal.multimodality.reusing import model_mark
+from arviz_multimodal.multimodality.reusing import model_mark, with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._jacobians import Transforms
@@ -48,7 +48,8 @@ def modes(
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
         The fit. It is not changed.
     *subjects : Role or str
-        Roles, or names of variables with no symmetry to remove. By default, every variable.
+        Roles, or names of variables with no symmetry to remove. By default, every variable,
+        with the roles of any symmetry that ``model`` has.
     n_modes : int, optional
         Force this many groups of draws. By default the number is chosen from the draws.
     model : Model or PyMC model, optional
@@ -88,7 +89,8 @@ def modes(
     """
     context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
     options = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
-    return context.run(Joint(subjects), "modes", n_modes=n_modes, **options)
+    joint = Joint(subjects) if subjects else with_symmetries(context, Joint(()))
+    return context.run(joint, "modes", n_modes=n_modes, **options)
 
 
 @register(Joint, "modes")

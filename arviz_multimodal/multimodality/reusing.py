@@ -3,16 +3,21 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from arviz_multimodal.action import Action
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import warn
 from arviz_multimodal.model.binding import density_of
-from arviz_multimodal.model.role_tests import role_test
+from arviz_multimodal.model.role_tests import probe_of, role_test
 from arviz_multimodal.roles import BUILT_IN, Joint, Role
 from arviz_multimodal.suggestion.suggesting import suggestions
+
+SMALL_GROUP = 720  # copies, which are quick to sum over whether or not they are separate
+SHALLOW = 2.0  # a dip in the log likelihood that any sampler crosses
 
 
 def with_symmetries(context: Context, joint: Joint) -> Joint:
@@ -34,11 +39,26 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
                 "that, so only the modes that chains visited are weighed. If the likelihood has "
                 "that symmetry, pass the role as a subject to weigh all its copies."
             )
-        else:
+        elif not (test and test.action and _is_idle(context, test.action)):
             roles.append(role)
     moved = Joint(tuple(roles)).variables(context.draws)
     others = [name for name in joint.subjects or density.free if name not in moved]
     return Joint((*roles, *others)) if roles else joint
+
+
+def _is_idle(context: Context, action: Action) -> bool:
+    """Whether a large group only maps each mode onto itself, as it does independent entries.
+
+    No valley then lies between a draw and its copies, and aligning would only distort the mode.
+    """
+    probe, count = probe_of(context), action.symmetry.count(action.size(context.draws))
+    if probe is None or not SMALL_GROUP < count < np.inf or action.following("labels"):
+        return False
+    moved, rows = probe.moved(action)
+    usual = probe.at(rows)
+    halfway = usual | {name: (usual[name] + moved[name]) / 2 for name in action.follows}
+    here, there = (probe.density.term(probe.likelihood, point) for point in (usual, halfway))
+    return bool((here - there < SHALLOW).all())
 
 
 def stored_modes_step(context: Context) -> Step | None:

@@ -15,11 +15,13 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
 from arviz_multimodal.multimodality.orientations._prior import spread
+from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing._proposal import Proposal
 
 N_FOLDS = 4  # of a mode's draws: each is compared with a proposal that was fitted to the others
 FEWEST_PROPOSALS = 2000  # for a mode, which otherwise gets as many as it has draws
 MOST_COPIES = 240  # in one sum; of more, so many are drawn at random for each point
+MOST_OVERLAPPING = 10**8  # more than 11 components, of which a random sum would miss those near
 MOST_CANDIDATES = 1000  # elements that are tried for overlap
 N_PROBES = 200
 LEAST_OVERLAP = 0.002  # of a copy that is summed over; what is less goes into the error
@@ -169,6 +171,11 @@ class Folding:
                 if overlap > LEAST_OVERLAP:
                     near.add(code)
                     self._generators.append(code)
+                if near.count > MOST_OVERLAPPING:
+                    raise Declined(
+                        "too many symmetric copies overlap to sum over them. Fit fewer components; "
+                        "or, if the chains mix between all the copies, leave the role out"
+                    )
         leak = sum(overlap for code, overlap in overlaps if code not in near)
         return near if near.count > 1 else None, float(leak)
 

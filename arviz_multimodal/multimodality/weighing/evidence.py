@@ -12,6 +12,7 @@ from arviz_multimodal.errors import MultimodalWarning, listing, warn
 from arviz_multimodal.model.binding import Density, density_of, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
+from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing.integrals import (
@@ -21,7 +22,6 @@ from arviz_multimodal.multimodality.weighing.integrals import (
     check_consistent,
 )
 from arviz_multimodal.roles import Joint, Role
-from arviz_multimodal.suggestion.suggesting import suggestions
 
 MAX_ERROR = 1.0  # of the log evidence, beyond which the error itself cannot be trusted
 POTENTIALS = (
@@ -79,7 +79,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     context = Context(data, settings, model=model)
     if (density := density_of(context)) is None or not density.is_complete:
         raise ValueError("log_evidence needs a model with a likelihood, or with a log_density.")
-    context.roles = roles = _with_other_symmetries(context, roles)
+    context.roles = roles = _with_other_symmetries(context, density, roles)
     moved = Joint(roles).variables(context.draws)
     # The estimate does not depend on how well the draws are aligned.
     with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
@@ -97,11 +97,14 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     return xr.Dataset({"estimate": ((), estimate, attrs), "error": error}, attrs=attrs)
 
 
-def _with_other_symmetries(context: Context, roles: tuple[Role, ...]) -> tuple[Role, ...]:
+def _with_other_symmetries(
+    context: Context, density: Density, roles: tuple[Role, ...]
+) -> tuple[Role, ...]:
     """A symmetry that was left out would cost the log of its number of copies, in silence."""
     draws = context.draws
     given = {*Joint(roles).variables(draws)}
-    found = (role for role in suggestions(context) if role.action(draws))
+    free = Joint(density.free)
+    found = (role for role in with_symmetries(context, free).members() if role.action(draws))
     return (*roles, *(role for role in found if not given & {*role.variables(draws)}))
 
 
