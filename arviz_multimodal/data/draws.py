@@ -109,6 +109,11 @@ def is_sampled(variable: xr.DataArray) -> bool:
     return all(dim in variable.dims for dim in SAMPLE_DIMS)
 
 
+def is_sampler_copy(name: object, draws: xr.Dataset) -> bool:
+    """Whether it is another variable on the sampler's own scale, as nutpie's ``w_simplex__`` is."""
+    return str(name).endswith("__") and any(str(name).startswith(f"{other}_") for other in draws)
+
+
 def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
     """A variable that has draws and at least one entry."""
     if not isinstance(name, str) or name not in draws.data_vars:

@@ -43,6 +43,12 @@ def lag_one_time(values: Array, chain: Array) -> Array:
     return np.where(jump > 0, time, len(values)).clip(1, len(values))
 
 
+def usual_time(entries: Array, chain: Array) -> float:
+    """The median of `lag_one_time` over the ranks of (entry, draw) values."""
+    ranks = np.array([np.unique(entry, return_inverse=True)[1] for entry in entries])
+    return float(np.median(lag_one_time(ranks.T, chain)))
+
+
 def standard_error(series: Array) -> float:
     """The Monte Carlo error of the mean."""
     return float(series.std() * np.sqrt(autocorrelation_time(series) / len(series)))

@@ -8,12 +8,15 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, labelled, per_draw
-from arviz_multimodal.errors import check_count, warn
-from arviz_multimodal.multimodality._mixing import indicator_ess
-from arviz_multimodal.multimodality.finding._search import MAX_MODES
+from arviz_multimodal.errors import check_count, listing, warn
+from arviz_multimodal.model.binding import density_of
+from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
+from arviz_multimodal.multimodality.differences import differences
+from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
 from arviz_multimodal.multimodality.reusing import model_mark, with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
@@ -25,6 +28,7 @@ from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 
+EVALUATED_DRAWS = 1000  # of each mode, for its mean log density
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 
 
@@ -108,34 +112,84 @@ def summarize_modes(
         raise ValueError(f"n_modes can be at most {MAX_MODES}; got {n_modes}.")
     scales = Scales(context, log_density, free_vars, transforms)
     subjects = Subjects(context, role)
-    label, embedding = subjects.find_modes(n_modes)
+    found = subjects.find_modes(n_modes)
+    label, note = found.label, _note(found, context.draws)
+    if note:
+        warn(note)
     if n_modes and label.max() + 1 < n_modes:
         warn(f"The draws are too alike for {n_modes} modes, so there are {label.max() + 1}.")
     weights = scales.weigh(subjects, label)
     order = heaviest_first(label, weights, scales)
-    label = np.argsort(order)[label]
-    found = _describe(context.draws, label, embedding, weights, order)
+    label = renumber(label, order)
+    estimates = _estimates(subjects, label)
+    group = _describe(context.draws, found._replace(label=label), weights, order)
+    group["label"].attrs["note"] = note
+    group = group.assign(differences(subjects, label, estimates).data_vars)
+    group = group.assign(_log_density(scales, label))
     context.settle(**model_mark(context))
-    copies = orientation_groups(context, role, found)
-    return {"modes": found, "mode_estimates": _estimates(subjects, label), **copies}
+    copies = orientation_groups(context, role, group)
+    return {"modes": group, "mode_estimates": estimates, **copies}
 
 
-def _describe(
-    draws: xr.Dataset, label: Array, embedding: Array, weights: Weights, order: Array
-) -> xr.Dataset:
+def _describe(draws: xr.Dataset, found: Modes, weights: Weights, order: Array) -> xr.Dataset:
+    label, samples = found.label, draws[[*SAMPLE_DIMS]]
     by_chain = label.reshape(draws.sizes["chain"], -1)
-    counts = np.array([np.bincount(row, minlength=len(order)) for row in by_chain])
+    counts = np.array([np.bincount(row + 1, minlength=len(order) + 1)[1:] for row in by_chain])
     record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
     variables = {
         "label": per_draw(label, draws),
-        "share": ("mode", counts.sum(axis=0) / len(label)),
-        "chain_share": labelled(counts / by_chain.shape[1], draws[[*SAMPLE_DIMS]], "chain", "mode"),
+        "share": ("mode", counts.sum(axis=0) / counts.sum()),
+        "chain_share": labelled(counts / by_chain.shape[1], samples, "chain", "mode"),
+        "drift_share": ("chain", found.drifting.reshape(by_chain.shape).mean(axis=1)),
+        "frozen_share": ("chain", found.frozen.reshape(by_chain.shape).mean(axis=1)),
         "mass": ("mode", weights.mass[order], record),
         "mass_error": ("mode", weights.error[order]),
-        "ess": ("mode", indicator_ess(label) if label.any() else [np.nan]),
-        "embedding": per_draw(embedding.astype(np.float32), draws, "embedding_axis"),
+        "ess": ("mode", indicator_ess(label) if label.max() else [np.nan]),
+        "embedding": per_draw(found.embedding.astype(np.float32), draws, "embedding_axis"),
     }
     return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})
+
+
+def _note(found: Modes, draws: xr.Dataset) -> str:
+    """What is wrong with the chains, and what to do about it."""
+    chains, notes = draws["chain"].values, []
+    drifting, frozen = (x.reshape(len(chains), -1) for x in (found.drifting, found.frozen))
+    if drifting.any():
+        last = np.flatnonzero(drifting.any(axis=0))[-1] + 1
+        notes.append(
+            f"Up to {last} draws at the start of chain {listing(chains[drifting.any(axis=1)])} are "
+            "drift, such as warm-up, and not a mode. They are labelled -1. Drop them with "
+            f".isel(draw=slice({last}, None))."
+        )
+    if frozen.any():
+        notes.append(
+            f"Chain {listing(chains[frozen.any(axis=1)])} is frozen, or all but, for "
+            f"{frozen.sum():,} draws. They are no mode, and are labelled -1. Look for divergences "
+            "or a bad start, and sample again."
+        )
+    if found.mixes_poorly:
+        notes.append(
+            "Chains lie apart but have not settled. That is poor mixing, and not evidence of "
+            "modes, though it may hide some. Run them for longer, or with larger steps."
+        )
+    return " ".join(notes)
+
+
+def _log_density(scales: Scales, label: Array) -> dict[str, xr.DataArray]:
+    """Each mode's mean log density: the model's, else a stored one."""
+    if not label.max():
+        return {}
+    context, members = scales.context, [np.flatnonzero(label == m) for m in range(label.max() + 1)]
+    if (model := density_of(context)) and model.is_complete:
+        sampled = (rows[spaced_rows(len(rows), EVALUATED_DRAWS)] for rows in members)
+        values = [model.log_joint(model.point(context.draws, rows)) for rows in sampled]
+        source = "the model"
+    elif (stored := scales.density.values) is not None:
+        values, source = [stored[rows] for rows in members], scales.density.source
+    else:
+        return {}
+    means = [own[np.isfinite(own)].mean() if np.isfinite(own).any() else np.nan for own in values]
+    return {"log_density": xr.DataArray(means, dims="mode", attrs={"source": source})}
 
 
 def _estimates(subjects: Subjects, label: Array) -> xr.Dataset:

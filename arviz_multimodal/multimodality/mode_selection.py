@@ -10,6 +10,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, follows_draws, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS
 from arviz_multimodal.data.steps import Step, stamped
+from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.stored import stored_context
 
 
@@ -40,10 +41,9 @@ def select_mode(result: Data, mode: int) -> Data:
     """
     context, _ = stored_context(result, "modes")
     label = context.groups["modes"]["label"].transpose(*SAMPLE_DIMS).values
-    if not isinstance(mode, Integral) or not (label == mode).any():
-        raise ValueError(
-            f"No draw is in mode {mode!r}. These draws are in {np.unique(label).tolist()}."
-        )
+    if not isinstance(mode, Integral) or mode < 0 or not (label == mode).any():
+        found = np.unique(label[label != UNSETTLED]).tolist()
+        raise ValueError(f"No draw is in mode {mode!r}. These draws are in {found}.")
     groups = {}
     for name, dataset in context.groups.items():
         steps = context.ledger.writers(name)
@@ -52,7 +52,12 @@ def select_mode(result: Data, mode: int) -> Data:
             groups[name] = dataset if drawn is None else _at(drawn, label == mode)
             if steps and drawn is not None:
                 groups[name] = _restamped(groups[name], steps)
-    return read(result, context.group).rebuild(groups)
+    container = read(result, context.group)
+    if isinstance(tree := container.original, xr.DataTree) and {*tree.dims} & {*SAMPLE_DIMS}:
+        # Groups inherit their root's chains and draws, which a selection no longer has.
+        root = tree.to_dataset().drop_dims(SAMPLE_DIMS, errors="ignore")
+        return xr.DataTree.from_dict({"/": root, **groups}, name=tree.name)
+    return container.rebuild(groups)
 
 
 def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:

@@ -4,25 +4,28 @@ import copy
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.allocations import read_labels
-from arviz_multimodal.data.draws import check_finite, flatten, get_variable, is_sampled
+from arviz_multimodal.data.draws import (
+    check_finite,
+    event_dims,
+    flatten,
+    get_variable,
+    is_sampled,
+    is_sampler_copy,
+)
 from arviz_multimodal.errors import warn
+from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality.choosing._least_loss import densest_draw
 from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
-from arviz_multimodal.multimodality.finding._search import (
-    MAX_MODES,
-    by_falling_share,
-    embed,
-    find_modes,
-)
-from arviz_multimodal.multimodality.finding._valleys import MIN_PEAK
-from arviz_multimodal.partitions._particles import count_modes, partition_modes
+from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
+from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
 from arviz_multimodal.symmetry import Transform
@@ -33,11 +36,12 @@ def chain_of_draws(draws: xr.Dataset | xr.DataArray) -> Array:
 
 
 def numeric_variables(draws: xr.Dataset) -> list[str]:
-    """The variables that have draws of at least one real number."""
+    """The variables that have draws of at least one real number, without a sampler's copies."""
     return [
         str(name)
         for name, variable in draws.items()
         if is_sampled(variable) and variable.size and variable.dtype.kind in "biuf"
+        if not is_sampler_copy(name, draws)
     ]
 
 
@@ -49,10 +53,26 @@ def read_entries(variable: xr.DataArray) -> Array:
     return values.reshape(len(values), -1)
 
 
+def read_with_absences(variable: xr.DataArray) -> tuple[Array, Array]:
+    """(sample, entry) values of components that may be absent, filled in so as to add no mode.
+
+    One that comes and goes keeps its last value, or is ignored if it is mostly absent. If none
+    does, each chain is of a fixed size, and the second array has each draw's number of entries.
+    """
+    values = np.asarray(flatten(variable))
+    values = values.reshape(len(values), -1)
+    absent = np.isnan(values).reshape(variable.sizes["chain"], -1, values.shape[1])
+    if (absent == absent[:, :1]).all():
+        return np.nan_to_num(values), (~absent).sum(axis=2).ravel()
+    filled = pd.DataFrame(values).ffill().bfill().to_numpy()
+    return np.where(absent.mean(axis=(0, 1)) < 0.5, filled, 0), np.zeros(len(values), int)
+
+
 class Subjects:
     """Numbers in ``entries`` and cluster labels in ``partitions``, each (sample, entry) by name.
 
-    With no subject, every numeric variable is one.
+    With no subject, every numeric variable is one. ``n_present`` is each draw's number of
+    components where chains keep to different numbers, and otherwise zero.
     """
 
     def __init__(self, context: Context, joint: Joint) -> None:
@@ -67,44 +87,46 @@ class Subjects:
         variables = {str(name): get_variable(self.draws, str(name)) for name in self.draws}
         labelled = joint.partitions(context.draws)
         self.partitions = {n: read_labels(v) for n, v in variables.items() if n in labelled}
-        self.entries = {n: read_entries(v) for n, v in variables.items() if n not in labelled}
+        self.n_present = np.zeros(len(self.chain), int)
+        self.entries = {
+            n: self._read(v.compute()) for n, v in variables.items() if n not in labelled
+        }
+
+    def _read(self, variable: xr.DataArray) -> Array:
+        # An alignment has refused any NaN but that of an absent component.
+        actions = [action for _, action in self.actions if variable.name in action.follows]
+        if not actions or variable.dtype.kind != "f" or not np.isnan(variable.values).any():
+            return read_entries(variable)
+        values, n_entries = read_with_absences(variable)
+        if len(axes := actions[0].axes(variable)) == 1:
+            self.n_present = n_entries * variable.sizes[event_dims(variable)[axes[0] - 1]]
+            self.n_present //= values.shape[1]
+        return values
 
     @cached_property
     def pairs(self) -> list[Pairs]:
         return [sample_pairs(labels, self.context.rng()) for labels in self.partitions.values()]
 
-    def find_modes(self, n_modes: int | None = None) -> tuple[Array, Array]:
-        """Each draw's mode, and an embedding in two dimensions."""
-        rng = self.context.rng()
-        scores = [pairs.blurred_scores(rng) for pairs in self.pairs]
-        if not self.entries and len(scores) == 1:
-            (labels,) = self.partitions.values()
-            label, self.particles = self._nearest_particles(labels, n_modes)
-            return label, embed(scores[0].astype(float), label)
-        parts = [standardize(part, rng) for part in (*self.entries.values(), *scores)]
-        points = np.concatenate(parts, axis=1)
-        label, embedding = find_modes(points, self.chain, rng)
-        # A partition's own search sees modes that no one direction shows as a valley.
-        for labels, own_scores in zip(self.partitions.values(), scores, strict=True):
-            finer = _split_by(label, self._nearest_particles(labels, None)[0])
-            if finer.max() > label.max():
-                label, embedding = finer, embed(np.column_stack([own_scores, embedding]), finer)
-        if n_modes not in (None, label.max() + 1):
-            return find_modes(points, self.chain, rng, n_modes)
-        if n_modes is None and label.max() + 1 >= MAX_MODES:
-            warn(f"The search stopped at {label.max() + 1} modes. Is a symmetry left undeclared?")
-        return label, embedding
+    @cached_property
+    def searched(self) -> dict[str, Array]:
+        """The entries to search. If a model's free variables are all here, the rest add nothing."""
+        density = density_of(self.context)
+        if density is None or not {*density.free} <= {*self.entries, *self.partitions}:
+            return self.entries
+        return {name: values for name, values in self.entries.items() if name in density.free}
 
-    def _nearest_particles(
-        self, labels: Array, n_modes: int | None
-    ) -> tuple[Array, list[Array] | None]:
-        """A partition's modes by WASABI and, if there are several, each draw's estimate."""
+    def find_modes(self, n_modes: int | None = None) -> Modes:
         rng, workers = self.context.rng(), self.context.workers
-        n_modes = n_modes or count_modes(labels, rng, workers)
-        if n_modes == 1:
-            return np.zeros(len(labels), np.intp), None
-        label, estimates = partition_modes(labels, n_modes, rng, workers)
-        return label, [estimates[mode] for mode in label]
+        scores = [pairs.scores(rng) for pairs in self.pairs]
+        variables = [*self.searched.values(), *scores]
+        if n_modes and n_modes > 1 and not self.entries and len(scores) == 1:
+            label, estimates = partition_modes(*self.partitions.values(), n_modes, rng, workers)
+            self.particles = [estimates[mode] for mode in label]
+            return described(variables, label, rng)
+        found = find_modes(variables, self.chain, rng, n_modes, kind=self.n_present)
+        if n_modes is None and found.label.max() + 1 >= MAX_MODES:
+            warn(f"The search stopped at {MAX_MODES} modes. Is a symmetry left undeclared?")
+        return found
 
     def densest(self, rows: Array) -> int:
         """The position of the draw, among ``rows``, where their density is highest."""
@@ -137,12 +159,3 @@ class Subjects:
     def is_aligned(self) -> bool:
         """Whether some draws were moved, so that one mode may hold several of the sampler's."""
         return any(not only_partitions(role, self.context.draws) for role in self.roles)
-
-
-def _split_by(label: Array, other: Array) -> Array:
-    """Split each mode that holds much of several of the other modes. Strays stay where they are."""
-    counts = np.zeros((label.max() + 1, other.max() + 1))
-    np.add.at(counts, (label, other), 1)
-    held = counts >= np.maximum(MIN_PEAK, counts.sum(axis=0) / 4)
-    part = np.where(held[label, other], other, counts.argmax(axis=1)[label])
-    return by_falling_share(label * counts.shape[1] + part)

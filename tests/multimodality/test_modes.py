@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import arviz_multimodal as azm
-from arviz_multimodal.multimodality.finding import _search as search
 from tests.multimodality import shapes
 
 DIMS = ("chain", "draw")
@@ -132,7 +131,7 @@ def test_a_lone_odd_chain_is_named(rng):
         "drifting": noise[..., 3] + np.linspace(0, 4, 500),
     }
     notes = {name: azm.diagnose({name: draws}).loc[name, "note"] for name, draws in data.items()}
-    named = {name: note.partition("all chains but ")[2] for name, note in notes.items()}
+    named = {name: note.partition("all but chain ")[2] for name, note in notes.items()}
     assert named == {"near": "2 agree", "far": "1 agree", "two": "", "drifting": ""}
 
 
@@ -242,14 +241,33 @@ def test_mistakes_are_named(rng, subject, options, message):
 
 
 @pytest.mark.parametrize("n_modes", [None, 2])
-def test_a_partitions_own_modes_count_beside_other_subjects(n_modes, monkeypatch):
-    """Even when the search for valleys sees none, as happens with a chain that merges clusters."""
-    monkeypatch.setattr(search, "_best_cut", lambda *_: None)
-    monkeypatch.setattr(search, "_islands", lambda points, *_: [np.arange(len(points))])
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("others", [(), ("x",)])
+def test_a_chain_that_merges_two_clusters_is_a_mode(rng, n_modes, others):
     z = np.broadcast_to(np.arange(60) % 3, (4, 100, 60)).copy()
     z[3] = np.minimum(z[3], 1)
     z = np.where(rng.random(z.shape) < 0.02, rng.integers(3, size=z.shape), z)
     draws = {"z": z, "x": rng.normal(size=(4, 100, 50))}
-    out = azm.modes(draws, azm.Allocation("z"), "x", n_modes=n_modes)
-    np.testing.assert_array_equal(out["modes"]["chain_share"][:, 1], [0, 0, 0, 1])
+    found = azm.modes(draws, azm.Allocation("z"), *others, n_modes=n_modes)["modes"]
+    np.testing.assert_array_equal(found["chain_share"], [[1, 0], [1, 0], [1, 0], [0, 1]])
+    assert found["difference"].values[1].startswith("z puts 20 of 60 items elsewhere (2 clusters,")
+
+
+def test_coords_on_a_trees_root_do_not_stop_a_selection(rng):
+    x, label = shapes.mixture(rng, shapes.apart(1, 20), [0.7, 0.3])
+    groups = {
+        "/": xr.Dataset(coords={"chain": list("abcd"), "draw": np.arange(500)}, attrs={"by": "me"}),
+        "posterior": xr.Dataset({"x": (DIMS, x[..., 0])}),
+        "prior": xr.Dataset({"x": (DIMS, -x[..., 0])}),
+    }
+    chosen = azm.select_mode(azm.modes(xr.DataTree.from_dict(groups)), 1)
+    np.testing.assert_array_equal(chosen["posterior"]["x"][0], x[label == 1, 0])
+    assert chosen["prior"]["chain"].values.tolist() == list("abcd")
+    assert chosen.attrs == {"by": "me"}
+
+
+def test_a_samplers_unconstrained_copy_is_neither_searched_nor_judged(rng):
+    w = rng.dirichlet([80, 20], (4, 200))
+    w[2:] = w[2:, :, ::-1]
+    out = azm.relabel({"w": w, "w_simplex__": np.log(w[..., :1] / w[..., 1:])}, "w_dim_0")
+    assert azm.diagnose(out)["verdict"].to_dict() == {"w": "symmetry"}
+    assert azm.modes(out, group="posterior_aligned")["modes"].sizes["mode"] == 1

@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 
 from arviz_multimodal.multimodality._mixing import autocorrelation_time, chains_cross
-from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._search import find_modes
 from tests.multimodality import shapes
 
 
 def search(draws, rng, n_modes=None):
     chain = np.repeat(np.arange(len(draws)), draws.shape[1])
-    return find_modes(standardize(draws.reshape(len(chain), -1), rng), chain, rng, n_modes)
+    return find_modes(draws.reshape(len(chain), -1), chain, rng, n_modes)[:2]
 
 
 def agreement(label, truth):

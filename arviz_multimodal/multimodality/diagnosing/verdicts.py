@@ -1,5 +1,6 @@
 """`diagnose`: tell symmetry from real modes, and both from chains that have not converged."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,14 +16,19 @@ from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.ledger import steps_of
-from arviz_multimodal.multimodality.finding._directions import standardize
+from arviz_multimodal.data.weights import effective_size, source_draws, statistics_group
+from arviz_multimodal.errors import listing
+from arviz_multimodal.multimodality._mixing import UNSETTLED
+from arviz_multimodal.multimodality.finding._entries import Coarse, varies
 from arviz_multimodal.multimodality.finding._partition_points import sample_pairs
-from arviz_multimodal.multimodality.finding._search import find_modes
+from arviz_multimodal.multimodality.finding._runs import are_runs, disagreement
+from arviz_multimodal.multimodality.finding._search import Modes, find_modes
 from arviz_multimodal.multimodality.stored import context_of
 from arviz_multimodal.multimodality.subjects import (
     chain_of_draws,
     numeric_variables,
     read_entries,
+    read_with_absences,
 )
 from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
 from arviz_multimodal.multimodality.weighing.log_density import (
@@ -35,6 +41,9 @@ from arviz_multimodal.suggestion.candidates import components_of_labels
 R_HAT_LIMIT = 1.05
 ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
 MODE_CONTRAST = 2.0  # within-mode standard deviations between two modes' means
+# How far runs that agree may differ, for the spread of their entries. A few draws of one chain
+# may be runs too, but only if they are all but the same.
+RUNS_AGREE, DRAWS_AGREE = 0.2, 0.02
 MAX_LABELS = 2000  # items of an allocation whose raw labels are checked
 MOST_ENTRIES, SCREENED_ENTRIES = 2000, 500  # of more than the first, so many get an R-hat
 COLUMNS = ["r_hat_raw", "r_hat", "ess_bulk", "verdict", "note"]
@@ -98,13 +107,13 @@ class _Diagnosis:
 
     def row(self, name: str) -> tuple[float, float, float, str, str]:
         variable = self.context.draws[name]
-        if not _is_finite(variable):
+        if not self._is_usable(name):
             return np.nan, np.nan, np.nan, "unconverged", "has NaN or infinite draws"
         if name in self.allocations:
             labels = read_labels(variable)
             raw = labels[:, :: labels.shape[1] // MAX_LABELS + 1]
         else:
-            raw = read_entries(variable)
+            raw = self._read(variable)
         whole = self._comparable(name)
         raw, values = self._screened(raw), self._screened(whole)
         moved = name in self.allocations or any(
@@ -114,8 +123,11 @@ class _Diagnosis:
         after = self._largest_rhat(values) if moved else before
         sizes = ess(self._by_chain(values)) if values.size else values[0]
         least = float(np.fmin.reduce(sizes, initial=np.nan))
-        if len(raw) > 1 and (raw == raw[0]).all():
+        least = min(least, self.most_effective)
+        if len(raw) > 1 and not varies(raw.T).any():
             return before, after, least, "converged", "constant"
+        if judged := self._verdict_on_runs(name, raw, values):
+            return before, after, least, *judged
         if np.isnan(after) and (len(raw) == 1 or (values != values[0]).any()):
             return before, after, least, "unconverged", "too few draws"
         verdict, note = self._verdict(name, values, before, after)
@@ -139,19 +151,10 @@ class _Diagnosis:
         if name in self.left_switching:
             return "unconverged", self.left_switching[name]
         if after > R_HAT_LIMIT:
-            label = self.label
-            if self._largest_rhat(_within_modes(values, label)) > R_HAT_LIMIT:
-                own = self._find_modes([values])  # the stored modes may be other variables'
-                label = label * (own.max() + 1) + own
-            if (n_modes := len(np.unique(label))) == 1:
-                return "unconverged", self._odd_chain(values)
-            if self._largest_rhat(_within_modes(values, label)) <= R_HAT_LIMIT:
-                note = f"chains agree within each of {n_modes} modes"
-                return "multimodal", _joined(note, self._odd_chain(values))
-            note = "chains disagree within modes too"
-            return "unconverged", _joined(note, self._odd_chain(values))
-        if _differs(values, self.label):
-            return "multimodal", f"chains cross between {len(np.unique(self.label))} modes"
+            return self._why_chains_disagree(values)
+        settled = self.label != UNSETTLED
+        if _differs(values[settled], self.label[settled]):
+            return "multimodal", f"chains cross between {self.label.max() + 1} modes"
         if not before > R_HAT_LIMIT:
             return "converged", ""
         for step in self.alignments:
@@ -165,6 +168,53 @@ class _Diagnosis:
             return "approximate_symmetry", f"{self.density.source} differs between the copies"
         return "symmetry", f"{self.density.source} agrees between the copies"
 
+    def _why_chains_disagree(self, values: Array) -> tuple[str, str]:
+        label, odd = self.label, self._odd_chain(values)
+        if label.min() == UNSETTLED or self._rhat_within(values, label) > R_HAT_LIMIT:
+            own = self._find_modes([values])  # the stored modes may be other variables'
+            faults = {"drift at the start of": own.drifting, "frozen draws in": own.frozen}
+            chains = self.context.draws["chain"].values[self.chain]
+            if notes := [
+                f"{f} chain {listing(np.unique(chains[at]))}"
+                for f, at in faults.items()
+                if at.any()
+            ]:
+                return "unconverged", _joined(*notes)
+            if own.mixes_poorly:
+                return "unconverged", "poor mixing: chains lie apart but have not settled"
+            label = label.clip(0) * (own.label.max() + 1) + own.label
+        if (n_modes := len(np.unique(label))) == 1:
+            return "unconverged", odd
+        if self._rhat_within(values, label) <= R_HAT_LIMIT:
+            return "multimodal", _joined(f"chains agree within each of {n_modes} modes", odd)
+        return "unconverged", _joined("chains disagree within modes too", odd)
+
+    def _verdict_on_runs(self, name: str, raw: Array, values: Array) -> tuple[str, str] | None:
+        """Point estimates have no R-hat. They agree if they differ little for their entries."""
+        n_runs, n_chains = len(self.chain), self.chain[-1] + 1
+        if n_runs == 1 or not are_runs(self.chain) or n_chains not in (1, n_runs):
+            return None
+        limit = RUNS_AGREE if n_chains > 1 else DRAWS_AGREE
+        if name in self.allocations:
+            values = sample_pairs(
+                read_labels(self.context.draws[name]), self.context.rng()
+            ).together
+        if (overall := disagreement(values, 0 * self.chain)) > limit or self.label.max():
+            within = disagreement(values, self.label)
+            if within <= limit and overall > 2 * within:
+                return "multimodal", f"runs agree within each of {self.label.max() + 1} modes"
+        if overall <= limit:
+            if disagreement(raw, 0 * self.chain) > max(limit, 2 * overall):
+                return "symmetry", f"the {n_runs} runs agree once aligned"
+            return "converged", f"the {n_runs} runs agree"
+        return ("unconverged", "the runs differ, and form no modes") if n_chains > 1 else None
+
+    @cached_property
+    def most_effective(self) -> float:
+        """Shuffled repeats of weighted draws look independent, but are worth only their weights."""
+        source = source_draws(self.context.sampled(statistics_group(self.context.group)))
+        return np.inf if source is None else effective_size(np.bincount(source))
+
     def _odd_chain(self, values: Array) -> str:
         """A note naming the one chain, if any, without which the others agree."""
         chains = self._by_chain(values[:, (values != values[0]).any(axis=0)].astype(float))
@@ -174,7 +224,7 @@ class _Diagnosis:
         odd = (np.abs(means - np.median(means, axis=0)) / scale).max(axis=1).argmax()
         if (rhat(np.delete(chains, odd, axis=0)) > R_HAT_LIMIT).any():
             return ""
-        return f"all chains but {self.context.draws['chain'].values[odd]} agree"
+        return f"all but chain {self.context.draws['chain'].values[odd]} agree"
 
     @cached_property
     def left_switching(self) -> dict[str, str]:
@@ -194,8 +244,9 @@ class _Diagnosis:
         if (stored := self.context.sampled("modes")) is not None:
             return np.asarray(flatten(stored["label"]))
         draws = self.context.draws if self.aligned is None else self.aligned
-        names = [name for name in numeric_variables(draws) if _is_finite(draws[name])]
-        return self._find_modes([self._comparable(name) for name in names])
+        names = [name for name in numeric_variables(draws) if self._is_usable(name)]
+        parts = [self._scores(n) if n in self.allocations else self._comparable(n) for n in names]
+        return self._find_modes(parts).label
 
     @cached_property
     def is_approximate(self) -> bool:
@@ -206,29 +257,47 @@ class _Diagnosis:
         density = np.asarray(self.density.values)
         return not all(
             densest_copies(density[rows], orientation[rows], self.chain[rows]).all()
-            for rows in (self.label == mode for mode in np.unique(self.label))
+            for rows in (self.label == mode for mode in range(self.label.max() + 1))
         )
 
     def _comparable(self, name: str) -> Array:
         """(sample, entry) values without the symmetry. A partition gives its principal scores."""
         if name in self.allocations:
             rng = self.context.rng()
-            return sample_pairs(read_labels(self.context.draws[name]), rng).blurred_scores(rng)
+            return self._scores(name).blurred(rng)
         if self.aligned is not None and name in self.aligned:
-            return read_entries(self.aligned[name])
-        return read_entries(self.context.draws[name])
+            return self._read(self.aligned[name])
+        return self._read(self.context.draws[name])
 
-    def _find_modes(self, parts: list[Array]) -> Array:
+    def _scores(self, name: str) -> Coarse:
         rng = self.context.rng()
-        points = np.concatenate([standardize(part, rng) for part in parts], axis=1)
-        return find_modes(points, self.chain, rng)[0]
+        return sample_pairs(read_labels(self.context.draws[name]), rng).scores(rng)
+
+    def _is_usable(self, name: str) -> bool:
+        """Whether a variable is finite, but for components that an alignment found absent."""
+        variable = self.context.draws[name] if name in self.context.draws else self.aligned[name]
+        return _is_finite(variable) or any(
+            name in step.subjects and step.actions for step in self.alignments
+        )
+
+    def _read(self, variable: xr.DataArray) -> Array:
+        return read_entries(variable) if _is_finite(variable) else read_with_absences(variable)[0]
+
+    def _find_modes(self, parts: Sequence[Array | Coarse]) -> Modes:
+        draws, kind = self.context.draws, None
+        for name in (n for step in self.alignments for n in step.subjects if n in draws):
+            kind = kind if _is_finite(draws[name]) else read_with_absences(draws[name])[1]
+        return find_modes(parts, self.chain, self.context.rng(), kind=kind)
+
+    def _rhat_within(self, values: Array, label: Array) -> float:
+        return self._largest_rhat(_within_modes(values[:, varies(values.T)], label))
 
     def _by_chain(self, values: Array) -> Array:
         return values.reshape(self.context.draws.sizes["chain"], -1, values.shape[1])
 
     def _largest_rhat(self, values: Array) -> float:
         """Chains that each hold one value would give infinity; there, ties are broken at random."""
-        values = values[:, (values != values[0]).any(axis=0)]
+        values = values[:, varies(values.T)]
         if values.size == 0:
             return np.nan
         found = rhat(self._by_chain(values))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._directions import principal_axes
+from arviz_multimodal.multimodality.finding._entries import Coarse
 
 MAX_ROUNDS = 16
 LEAST_CHANGE = 0.01  # the share of pairs on which two modes must differ
@@ -29,14 +30,13 @@ class Pairs:
         points -= points.mean(axis=0)
         return points / (np.linalg.norm(points) / len(rows) ** 0.5 or 1)
 
-    def blurred_scores(self, rng: np.random.Generator) -> Array:
-        """Principal scores, blurred so that an item or two changing cluster leave no valley."""
+    def scores(self, rng: np.random.Generator) -> Coarse:
+        """Principal scores, in which an item or two changing cluster leave no valley."""
         if self.together.shape[1] == 0:
-            return np.zeros((len(self.together), 0))
+            return Coarse(np.zeros((len(self.together), 0)), self.resolution)
         centred = self.together - self.together.mean(axis=0, dtype=np.float32)
         axes = principal_axes(centred, 8, rng)
-        scores = centred @ (axes / np.linalg.norm(axes, axis=0))
-        return scores + rng.normal(0, self.resolution / 4, scores.shape)
+        return Coarse(centred @ (axes / np.linalg.norm(axes, axis=0)), self.resolution)
 
 
 def sample_pairs(labels: Array, rng: np.random.Generator) -> Pairs:

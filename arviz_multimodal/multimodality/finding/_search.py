@@ -1,76 +1,159 @@
 """Find the modes of a cloud of draws.
 
-The draws are cut in two wherever some direction shows a valley, and each part is searched again.
-Parts with no valley between them are then rejoined, and islands that no straight cut sets apart
-are separated.
+Drift and frozen chains are set aside, and a repeated draw is counted once. The rest are cut in two
+wherever some view shows a valley, and each part is searched again. Pieces of a mode that lay across
+a cut between two others are then rejoined.
 """
 
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.multimodality._mixing import lag_one_time
-from arviz_multimodal.multimodality.finding._directions import (
-    N_PRINCIPAL,
-    chain_contrasts,
-    discriminant_axes,
-    independent_axes,
-    principal_axes,
+from arviz_multimodal.multimodality._mixing import UNSETTLED
+from arviz_multimodal.multimodality.finding import _layout as layout
+from arviz_multimodal.multimodality.finding._cuts import best_cut
+from arviz_multimodal.multimodality.finding._entries import (
+    Coarse,
+    finest,
+    is_continuous,
+    varies,
+    without_units,
 )
-from arviz_multimodal.multimodality.finding._valleys import (
-    MIN_PEAK,
-    deepest_valley,
-    is_bend,
-    promise,
+from arviz_multimodal.multimodality.finding._runs import are_runs, group_runs
+from arviz_multimodal.multimodality.finding._unsettled import (
+    SHORTEST_CHAIN,
+    drifting_draws,
+    frozen_draws,
+    has_settled,
+    is_drift,
 )
+from arviz_multimodal.multimodality.finding._valleys import EVIDENCE, MIN_SIDE, deepest_valley
+from arviz_multimodal.multimodality.finding._views import Cloud
 
 MAX_MODES = 64
-EVIDENCE = 6.0  # the log likelihood ratio asked of a valley, plus the log of the directions tried
-N_TESTED = 5
-N_NEIGHBOURS = 15
-CLIP = 6.0  # in spreads; keeps a heavy tail from choosing the directions
+PLAINLY_APART = 6.0  # standard deviations; nearer parts are searched again as a pair
 
 
-@dataclass(frozen=True)
-class Cut:
-    """A direction, and which draws lie beyond the valley along it."""
+class Modes(NamedTuple):
+    """By draw: its mode, two coordinates that show the modes, and why it may be in none."""
 
-    axis: Array
-    beyond: Array
+    label: Array
+    embedding: Array
+    drifting: Array
+    frozen: Array
+    mixes_poorly: bool
+
+
+class _Found(NamedTuple):
+    label: Array
+    copy_of: Array  # the first draw that is the same
+    drifting: Array
+    frozen: Array
+    all_frozen: bool = False
+
+
+class _Draws:
+    """Variables as one (entry, draw) array: in their own units as ``values``, and without."""
+
+    def __init__(self, variables: list[Coarse], chain: Array, rng: np.random.Generator) -> None:
+        self.variables, self.chain = variables, chain
+        self.values = _stacked([variable.blurred(rng) for variable in variables])
+        self.points, self.n_levels = without_units(self.values)
+
+    def cloud(self, rng: np.random.Generator) -> Cloud:
+        """Without the blur, which only the search needs."""
+        if not any(variable.resolution for variable in self.variables):
+            return Cloud(self.points, rng)
+        return Cloud(without_units(_stacked([own.values for own in self.variables]))[0], rng)
 
 
 def find_modes(
-    points: Array, chain: Array, rng: np.random.Generator, n_modes: int | None = None
-) -> tuple[Array, Array]:
-    """Each draw's mode, by falling share, and two coordinates per draw that show the modes.
+    variables: Array | Sequence[Array | Coarse],
+    chain: Array,
+    rng: np.random.Generator,
+    n_modes: int | None = None,
+    kind: Array | None = None,
+) -> Modes:
+    """The modes, by falling share, of (draw, entry) values in sampling order.
 
-    ``points`` are standardized draws in sampling order. With ``n_modes``, the nearest modes are
-    joined, or the widest halved, until there are that many.
+    With ``n_modes``, the nearest modes are joined, or the widest halved, until there are that many.
+    Draws of different ``kind``, such as their number of components, are searched separately.
     """
-    if points.shape[1] == 0:
-        return np.zeros(len(points), np.intp), np.zeros((len(points), 2))
-    distinct, copy_of = distinct_rows(points)
-    if len(distinct) < len(points):
-        points, chain = points[distinct], chain[distinct]
+    draws = _Draws(_as_coarse(variables), chain, rng)
+    if not len(draws.values):
+        return described(variables, np.zeros(len(chain), np.intp), rng)
+    has_kinds = kind is not None and np.ptp(kind)
+    found = _search_each_kind(draws, kind, rng) if has_kinds else _search(draws, rng)
+    rows, cloud = np.flatnonzero(found.label != UNSETTLED), draws.cloud(rng)
+    label, shift = found.label, len(rows) < len(chain)  # unsettled draws are shown as a group
+    label[rows] = by_falling_share(label[rows])
+    view = layout.coordinates(cloud, label + shift)
+    if label.max() and not has_kinds and not are_runs(chain):
+        label[rows] = by_falling_share(layout.rehome_strays(view[rows], label[rows]))
+    if n_modes not in (None, label.max() + 1):
+        distinct, place = np.unique(found.copy_of[rows], return_inverse=True)
+        forced = layout.with_count(view[distinct], by_falling_share(label[distinct]), n_modes or 1)
+        label[rows] = by_falling_share(forced[place])
+    mixes_poorly = found.all_frozen or _lie_apart(cloud.scores[:2, rows], label[rows], chain[rows])
+    embedding = layout.embed(view, label + shift)
+    return Modes(label, embedding, found.drifting, found.frozen, mixes_poorly)
 
-    parts, axes = _cut_repeatedly(points, chain, rng)
-    principal = principal_axes(_tamed(points), 4, rng)
-    view = (points @ np.column_stack([*axes, principal])).astype(np.float64)
-    view /= view.std(axis=0)
-    parts = _rejoin(parts, view, chain)
-    parts = [rows[island] for rows in parts for island in _islands(points[rows], chain[rows], rng)]
-    if n_modes is not None:
-        parts = _force_count(parts, view, n_modes)
 
-    label = np.empty(len(points), np.intp)
-    for mode, rows in enumerate(parts):
-        label[rows] = mode
-    return by_falling_share(label[copy_of]), embed(view, label)[copy_of]
+def described(
+    variables: Array | Sequence[Array | Coarse], label: Array, rng: np.random.Generator
+) -> Modes:
+    """Groups of draws that were made otherwise, with their embedding."""
+    points = without_units(_stacked([own.values for own in _as_coarse(variables)]))[0]
+    embedding, nowhere = np.zeros((len(label), 2)), np.zeros(len(label), bool)
+    if len(points):
+        embedding = layout.embed(layout.coordinates(Cloud(points, rng), label), label)
+    return Modes(label, embedding, nowhere, nowhere, False)
+
+
+def _as_coarse(variables: Array | Sequence[Array | Coarse]) -> list[Coarse]:
+    listed = [variables] if isinstance(variables, np.ndarray) else variables
+    return [own if isinstance(own, Coarse) else Coarse(own) for own in listed]
+
+
+def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
+    values, points, chain = draws.values, draws.points, draws.chain
+    nowhere = np.zeros(len(chain), bool)
+    if not len(values):
+        return _Found(*np.zeros((2, len(chain)), np.intp), nowhere, nowhere)
+    if are_runs(chain):
+        return _Found(*_modes_of_runs(draws, rng), nowhere, nowhere)
+    probes = values[finest(draws.n_levels)]
+    continuous = probes[[is_continuous(entry) for entry in probes]]
+    frozen = frozen_draws(continuous, chain)
+    if all_frozen := bool(frozen.all()):
+        frozen = nowhere
+    drifting, moving = nowhere.copy(), points[:, ~frozen] if frozen.any() else points
+    drifting[~frozen] = drifting_draws(moving, chain[~frozen])
+    rows, copy_of = np.flatnonzero(~frozen & ~drifting), np.arange(len(chain))
+    if len(continuous):
+        copy_of[rows] = rows[_first_copies(values, rows, continuous)]
+    label, distinct = np.full(len(chain), UNSETTLED), np.unique(copy_of[rows])
+    label[distinct] = _modes_of_draws(values, points, distinct, chain, rng)
+    label = label[copy_of]
+    for mode in range(label.max() + 1) if label.max() else ():
+        if is_drift(points, label == mode, chain):
+            drifting |= label == mode
+    return _Found(np.where(drifting, UNSETTLED, label), copy_of, drifting, frozen, all_frozen)
+
+
+def _search_each_kind(draws: _Draws, kind: Array, rng: np.random.Generator) -> _Found:
+    label, copy_of = np.full((2, len(kind)), UNSETTLED)
+    drifting, frozen = np.zeros((2, len(kind)), bool)
+    for rows in (np.flatnonzero(kind == member) for member in np.unique(kind)):
+        own = [replace(variable, values=variable.values[rows]) for variable in draws.variables]
+        found = _search(_Draws(own, draws.chain[rows], rng), rng)
+        label[rows] = np.where(found.label == UNSETTLED, UNSETTLED, found.label + label.max() + 1)
+        copy_of[rows] = rows[found.copy_of]
+        drifting[rows], frozen[rows] = found.drifting, found.frozen
+    return _Found(label, copy_of, drifting, frozen)
 
 
 def by_falling_share(label: Array) -> Array:
@@ -88,149 +171,77 @@ def distinct_rows(points: Array) -> tuple[Array, Array]:
     return np.sort(first), np.argsort(np.argsort(first))[inverse]
 
 
-def _tamed(points: Array) -> Array:
-    """Centred draws with far outliers pulled in."""
-    tamed = points - np.median(points[:: len(points) // 64 + 1], axis=0)
-    tamed.clip(-CLIP, CLIP, out=tamed)
-    tamed -= tamed.mean(axis=0)
-    return tamed
+def _stacked(variables: list[Array]) -> Array:
+    """As (entry, draw), without constants: only its own precision shows a variable's round-off."""
+    parts = [variable.T[varies(variable.T)] for variable in variables]
+    stacked = np.concatenate(parts, dtype=np.result_type(np.float32, *parts))
+    return np.ascontiguousarray(stacked[varies(stacked)] if len(parts) > 1 else stacked)
+
+
+def _first_copies(values: Array, rows: Array, continuous: Array) -> Array:
+    """Where, among the rows, each first occurs. A point mass at zero is no repeat of a draw."""
+    if len(np.unique(continuous[0, rows])) == len(rows):
+        return np.arange(len(rows))
+    first, place = distinct_rows(values.T[rows])
+    return np.where(continuous[:, rows].any(axis=0), first[place], np.arange(len(rows)))
+
+
+def _modes_of_runs(draws: _Draws, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Each run's mode, and the first run that is the same as it."""
+    values, chain = draws.values, draws.chain
+    groups, same = np.array([*map(group_runs, draws.variables)]).transpose(1, 2, 0)
+    group, (first, place) = distinct_rows(groups)[1], distinct_rows(same)
+    parts = [first[group[first] == member] for member in range(group.max() + 1)]
+    label = np.zeros(len(chain), np.intp)
+    for mode, rows in enumerate(_cut_repeatedly(values, [p for p in parts if len(p)], chain, rng)):
+        label[rows] = mode
+    return label[first[place]], first[place]
+
+
+def _modes_of_draws(
+    values: Array, points: Array, rows: Array, chain: Array, rng: np.random.Generator
+) -> Array:
+    if len(rows) < len(chain):
+        values, points, chain = values[:, rows], points[:, rows], chain[rows]
+    parts = _cut_repeatedly(values, [np.arange(len(chain))], chain, rng)
+    label = layout.label_of(parts)
+    if len(parts) < 3:
+        return label
+    view = layout.coordinates(Cloud(points, rng), label)
+    joined = np.arange(len(parts))
+    for pair in layout.near_pairs(view, label, PLAINLY_APART):
+        first, second = joined[[*pair]]
+        both = np.isin(joined[label], (first, second))
+        if first != second and not best_cut(values[:, both], chain[both], rng):
+            joined[joined == second] = first
+    return by_falling_share(joined[label])
 
 
 def _cut_repeatedly(
-    points: Array, chain: Array, rng: np.random.Generator
-) -> tuple[list[Array], list[Array]]:
-    """The rows of each part that has no valley left, and the directions of the cuts."""
-    pending, axes = [np.arange(len(points))], []
+    values: Array, pending: list[Array], chain: Array, rng: np.random.Generator
+) -> list[Array]:
+    """The rows of each part that has no valley left."""
     parts: list[Array] = []
     while pending:
         rows = pending.pop(0)
-        room = len(parts) + len(pending) + 1 < MAX_MODES
-        cut = _best_cut(points[rows], chain[rows], rng) if room else None
-        if cut is None:
-            parts.append(rows)
-        else:
-            axes.append(cut.axis)
+        own = values if len(rows) == len(chain) else values.take(rows, axis=1)
+        room = len(parts) + len(pending) + 1 < 2 * MAX_MODES
+        if room and (cut := best_cut(own, chain[rows], rng)):
             pending += [rows[~cut.beyond], rows[cut.beyond]]
-    return parts, axes
-
-
-def _best_cut(points: Array, chain: Array, rng: np.random.Generator) -> Cut | None:
-    """The best-supported valley along a coordinate or a combination of them."""
-    if len(points) <= 2 * MIN_PEAK + 1:
-        return None
-    axes, scores = _combinations(points, chain, rng)
-    least = EVIDENCE + np.log(points.shape[1] + axes.shape[1])
-    candidates = [
-        (points[:, column], np.eye(1, points.shape[1], column, dtype=points.dtype)[0])
-        for column in _most_promising(points)
-    ] + [(scores[:, column], axes[:, column]) for column in _most_promising(scores)]
-    valleys = [
-        (valley, values, axis)
-        for values, axis in candidates
-        if (valley := deepest_valley(values, chain, least))
-    ]
-    # The emptiest valley goes first: a cut through a shallow one may slice a third mode.
-    valleys.sort(key=lambda found: -found[0].evidence / (len(found[0].floor) + MIN_PEAK))
-    for valley, values, axis in valleys:
-        if not (is_bend(valley, values, points) or is_bend(valley, values, scores)):
-            return Cut(axis, values > valley.cut)
-    return None
-
-
-def _combinations(points: Array, chain: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Directions other than the coordinates, as columns, and the draws' scores along them."""
-    tamed = _tamed(points)
-    spread = np.sqrt(np.einsum("ij,ij->j", tamed, tamed) / len(tamed))
-    weight = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12)[:, None]
-    tamed *= weight.T
-    principal = principal_axes(tamed, N_PRINCIPAL, rng)
-    independent = principal @ independent_axes(tamed @ principal, chain)
-    axes = weight * np.column_stack([principal, independent, chain_contrasts(tamed, chain)])
-    return axes, points @ axes
-
-
-def _most_promising(columns: Array) -> Array:
-    scores = promise(columns)
-    best = np.argsort(-scores, kind="stable")[:N_TESTED]
-    return best[scores[best] > -0.1]
-
-
-def _rejoin(parts: list[Array], view: Array, chain: Array) -> list[Array]:
-    """Join the pieces of a mode that lay across a cut between two others."""
-    if len(parts) < 3:
-        return parts
-    joined = np.zeros((len(parts), len(parts)), bool)
-    for first, second in combinations(range(len(parts)), 2):
-        rows = np.union1d(parts[first], parts[second])
-        side = np.isin(rows, parts[second]).astype(np.intp)
-        values = view[rows] @ discriminant_axes(view[rows], side)[:, 0]  # unit spread within
-        if abs(values[side == 0].mean() - values[side == 1].mean()) < 8:
-            joined[first, second] = not any(
-                deepest_valley(along, chain[rows], EVIDENCE / 2)
-                for along in (values, *view[rows].T[: len(parts) - 1])
-            )
-    n_groups, group = connected_components(joined, directed=False)
-    return [
-        np.sort(np.concatenate([parts[part] for part in np.flatnonzero(group == member)]))
-        for member in range(n_groups)
-    ]
-
-
-def _islands(points: Array, chain: Array, rng: np.random.Generator) -> list[Array]:
-    """Groups of rows that share no near neighbours along the leading principal directions."""
-    whole = [np.arange(len(points))]
-    if len(points) < 4 * N_NEIGHBOURS:
-        return whole
-    axes = principal_axes(_tamed(points), 4, rng)
-    scores = points @ (axes / np.linalg.norm(axes, axis=0))
-    # A slow chain's nearest neighbours are its own next draws.
-    step = max(int(2 * lag_one_time(scores, chain).max()) - 1, len(points) // 2000 + 1)
-    sample = scores[::step]
-    if len(sample) < 4 * N_NEIGHBOURS:
-        return whole
-    tree = KDTree(sample)
-    neighbours = tree.query(sample, N_NEIGHBOURS + 1)[1]
-    starts = np.arange(0, neighbours.size + 1, N_NEIGHBOURS + 1)
-    graph = csr_array((np.ones(neighbours.size), neighbours.ravel(), starts))
-    n_islands, island = connected_components(graph, directed=False)
-    if n_islands == 1:
-        return whole
-    island = island[tree.query(scores)[1]]
-    return [np.flatnonzero(island == member) for member in range(n_islands)]
-
-
-def _force_count(parts: list[Array], view: Array, n_modes: int) -> list[Array]:
-    """Join by Ward's criterion, or halve the part of largest scatter, to reach ``n_modes``."""
-
-    def joining_cost(pair: tuple[int, int]) -> float:
-        first, second = (view[parts[member]] for member in pair)
-        gap = ((first.mean(axis=0) - second.mean(axis=0)) ** 2).sum()
-        return float(gap / (1 / len(first) + 1 / len(second)))
-
-    parts = list(parts)
-    while len(parts) > n_modes:
-        first, second = min(combinations(range(len(parts)), 2), key=joining_cost)
-        parts[first] = np.union1d(parts[first], parts.pop(second))
-    while len(parts) < min(n_modes, len(view)):
-        scatter = [view[rows].var(axis=0).sum() * len(rows) + (len(rows) > 1) for rows in parts]
-        rows = parts.pop(int(np.argmax(scatter)))
-        centred = view[rows] - view[rows].mean(axis=0)
-        values = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-        order = np.argsort(values)
-        size = np.arange(1, len(rows))
-        between = np.cumsum(values[order])[:-1] ** 2 / (size * (len(rows) - size))
-        parts += [np.sort(half) for half in np.split(rows[order], [between.argmax() + 1])]
+        else:
+            parts.append(rows)
     return parts
 
 
-def embed(view: Array, label: Array) -> Array:
-    """Fisher's two best directions, completed by principal ones where there are few modes."""
-    if view.shape[1] == 0:
-        return np.zeros((len(view), 2))
-    view = view - view.mean(axis=0)
-    n_between = min(label.max(), 2)
-    between = view @ discriminant_axes(view, label)[:, :n_between]
-    rest = view - between @ np.linalg.lstsq(between, view)[0] if n_between else view
-    if n_between:
-        rest = rest @ np.linalg.eigh(rest.T @ rest)[1][:, ::-1]
-    return np.column_stack([between, rest, np.zeros(len(view))])[:, :2]
+def _lie_apart(scores: Array, label: Array, chain: Array) -> bool:
+    """Whether some mode holds chains that would be modes of their own, had they settled."""
+    if len(chain) < SHORTEST_CHAIN * len(np.unique(chain)):
+        return False
+    for rows in (label == mode for mode in range(label.max() + 1)):
+        for view in scores[:, rows] if rows.sum() >= 2 * MIN_SIDE else ():
+            valley = deepest_valley(view, EVIDENCE)
+            if valley and len(np.unique(chain[rows])) > 1:
+                sides = [np.unique(chain[rows][(view > valley.cut) == s]) for s in (False, True)]
+                if not len(np.intersect1d(*sides)) and not has_settled(view[None], chain[rows]):
+                    return True
+    return False

@@ -1,187 +1,215 @@
-"""Evidence of a valley in the density of draws along one direction.
+"""The one test for modes: is there a valley in the density of draws along a view?
 
-Windows are cut at order statistics, so there is no bandwidth, and a narrow mode is seen beside a
-wide one.
+A valley is a stretch of the sorted draws, its floor, that is much sparser than a peak on each
+side. A peak is the shortest stretch that holds most of its side. All are cut at order statistics,
+so there is no bandwidth, and a narrow mode is seen beside a wide one.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import rel_entr
+from scipy.special import xlogy
 
 from arviz_multimodal._runtime import Array, blocks
-from arviz_multimodal.multimodality._mixing import (
-    autocorrelation_time,
-    centre_by_group,
-    lag_one_time,
-)
+from arviz_multimodal.multimodality._mixing import autocorrelation_time, centre_by_group
 
-DEPTH = 0.7  # a valley's density is shown to be below this share of both peaks'
-CHASM = 2.0  # an empty gap this many times both peaks' extent counts, however slow the chains
-MIN_PEAK = 6  # draws
-SPANS = (1, 2, 3, 5, 8, 12, 18)  # window lengths, in knots
+# benchmarks/mode_calibration.py measures the error rates that these give.
+DEPTH = 0.4  # the floor's density over each peak's: normals 4 sd apart reach it, a ring does not
+EVIDENCE = 6.0  # the log likelihood ratio against a floor as dense as either peak
+PEAK = 0.75  # the share of a side's draws in its peak
+MIN_SIDE = 8  # draws
+SETTLED = 10  # effective draws, with which a chain shows where it is
+TRUSTED = 30  # effective draws a chain; a smaller estimate may be a slow chain's luck
+
+FLOOR = 0.05  # the draws about a cut that measure its depth, as a share of the smaller side
+CHASM = 2.0  # an empty gap between whole chains, in their ranges, that needs one peak only
+ROUGH_DEPTH, ROUGH_EVIDENCE = 0.75, 2.0  # a quick look's limits for a view to be tested
 TINY = 1e-12
 
 
 @dataclass(frozen=True)
 class Valley:
-    """Where to cut, the log likelihood ratio for it, and the draws that show it."""
+    """Where to cut, the floor's ends, and how low it lies."""
 
     cut: float
-    evidence: float
-    floor: Array
-    peaks: tuple[Array, Array]
+    floor: tuple[float, float]
+    depth: float
 
 
-def promise(columns: Array) -> Array:
-    """A quick score for each column, to choose those worth `deepest_valley`."""
-    n_draws = len(columns)
-    scores = np.zeros(columns.shape[1])
-    for block in blocks(columns.shape[1], 2**22 // n_draws):
-        ordered = columns[:, block].T.copy()
-        ordered.sort(axis=1)
-        for n_cells in (8, 24):
-            knots = _knots(n_draws, n_cells)
-            count = np.diff(knots)
-            height = np.log(count / (np.diff(ordered[:, knots], axis=1) + TINY))
-            noise = 1 / np.sqrt(count)
-            left = np.maximum.accumulate(height - 2 * noise, axis=1)
-            right = np.maximum.accumulate((height - 2 * noise)[:, ::-1], axis=1)[:, ::-1]
-            depth = (np.minimum(left, right) - height - noise).max(axis=1)
-            scores[block] = depth if n_cells == 8 else np.maximum(scores[block], depth)
-    return scores
+@dataclass(frozen=True)
+class Pace:
+    """The usual entry's autocorrelation time, and whether the view was fitted to the draws.
 
-
-def deepest_valley(values: Array, chain: Array, least: float) -> Valley | None:
-    """The best-supported valley, if its evidence reaches ``least`` after autocorrelation."""
-    moved = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-    if len(moved) <= 2 * MIN_PEAK + 1:
-        return None
-    order = moved[np.argsort(values[moved])]
-    ordered = values[order].astype(np.float64)
-    knots = np.union1d(_knots(len(order), 24), _gap_knots(ordered))
-    start = np.concatenate([knots[:-span] for span in SPANS])
-    stop = np.concatenate([knots[span:] for span in SPANS])
-    count, width = stop - start, ordered[stop] - ordered[start] + TINY
-
-    evidence = _evidence(count, width)
-    left = np.where(stop <= start[:, None], evidence, 0)
-    right = np.where(start >= stop[:, None], evidence, 0)
-    support = np.minimum(left.max(axis=1), right.max(axis=1))
-    floor = int(support.argmax())
-    if support[floor] < least:
-        return None
-
-    cut = _emptiest_rank(ordered, start[floor], stop[floor])
-    peaks, discounted, extents = [], [], []
-    for side, limits in ((left[floor], (0, cut)), (right[floor], (cut + 1, len(order) - 1))):
-        peak = int(side.argmax())
-        basin = np.sort(order[_basin(ordered, start[peak], stop[peak], limits)])
-        discounted.append(side[peak] / _redundancy(values[basin], chain[basin]))
-        extents.append(np.ptp(values[basin]) if len(basin) >= 5 * MIN_PEAK else np.inf)
-        peaks.append(order[start[peak] : stop[peak] + 1])
-    is_chasm = ordered[cut + 1] - ordered[cut] > CHASM * max(extents)
-    if min(discounted) < least and not is_chasm:
-        return None
-    middle = (ordered[cut] + ordered[cut + 1]) / 2
-    inside = order[start[floor] + 1 : stop[floor]]
-    return Valley(float(middle), min(discounted), inside, (peaks[0], peaks[1]))
-
-
-def is_bend(valley: Valley, values: Array, others: Array) -> bool:
-    """Whether the valley is only the shadow of a curved ridge.
-
-    A ring or a banana piles up where it turns away from the direction of view. Seen in a plane
-    with the coordinate that it turns into, the valley's draws are as crowded as the peaks'.
+    Among slow chains some view looks quick by luck, and a fitted one by design.
     """
-    n_neighbours = min(len(valley.floor), *map(len, valley.peaks), 24) // 3
-    if n_neighbours < 3:
-        return False
-    values = (values - values.mean()) / values.std()
-    for other in _bending_columns(values, others).T:
-        plane = np.column_stack([values, other])
-        tree = KDTree(plane)
-        floor, *peaks = (
-            np.median(tree.query(plane[rows[:: len(rows) // 200 + 1]], [n_neighbours + 1])[0]) ** 2
-            for rows in (valley.floor, *valley.peaks)
-        )
-        if max(peaks) > DEPTH * floor:
+
+    time: float
+    fitted: bool
+
+    def worth(self, side: Array, chain: Array) -> float:
+        """A side's effective draws. Chains that differ and have not settled are worth one each."""
+        ranks, n_chains = side.argsort().argsort(), len(np.unique(chain))
+        centred = centre_by_group(ranks, chain)
+        within = len(side) / autocorrelation_time(centred)
+        if self.fitted or within < TRUSTED * n_chains:
+            within = min(within, len(side) / self.time)
+        if within >= SETTLED * n_chains:
+            return within
+        if n_chains == 1:
+            return 1.0
+        shared = centred.var() / ranks.var()
+        return float(1 / ((1 - shared) / n_chains + shared / max(within, n_chains)))
+
+
+def rough_evidence(views: Array) -> Array:
+    """Each view's best evidence of any dip, on a coarse grid and as if draws were independent."""
+    knots, found = _knots(views.shape[1]), np.zeros(len(views))
+    first = np.concatenate([np.arange(len(knots) - span) for span in (1, 2, 4)])
+    last = np.concatenate([np.arange(span, len(knots)) for span in (1, 2, 4)])
+    for block in blocks(len(views), 2**20 // views.shape[1]):
+        (view, _), evidence = _dips(np.sort(views[block]), knots, first, last, ROUGH_DEPTH)
+        np.maximum.at(found[block], view, evidence)
+    return found
+
+
+def deepest_valley(view: Array, least: float, depth: float = DEPTH) -> Valley | None:
+    """The best-supported valley, were the draws independent, if its evidence reaches ``least``."""
+    ordered = np.sort(view).astype(np.float64)
+    knots = np.union1d(_knots(len(view)), _knots_at_gaps(ordered))
+    first, last = _pairs(len(knots))
+    (_, floor), evidence = _dips(ordered[None], knots, first, last, DEPTH)
+    start, stop = knots[first[floor]], knots[last[floor]]
+    while (evidence >= least).any():
+        best = evidence.argmax()
+        cut = _emptiest_rank(ordered, start[best], stop[best])
+        if (found := max(_depths(ordered, cut + 1))) < depth:
+            ends = ordered[start[best]], ordered[stop[best]]
+            return Valley(float(ordered[cut : cut + 2].mean()), ends, found)
+        evidence[(start <= cut) & (cut < stop)] = 0
+    return None
+
+
+def depth_at(view: Array, n_below: int, floor: float) -> float:
+    """How low the density is just above so many draws, on whichever scale shows it lower."""
+    return min(_depths(np.sort(view).astype(np.float64), n_below, floor))
+
+
+def survives_autocorrelation(
+    valley: Valley, view: Array, chain: Array, least: float, pace: Pace
+) -> bool:
+    """Whether the evidence still reaches ``least`` once only effective draws are counted.
+
+    Where whole chains lie beyond a chasm, it is enough that one side is shown to be a peak.
+    """
+    low, high = valley.floor
+    sides = view <= low, view >= high
+    outside = sides[0] | sides[1]
+    beyond, runs = sides[1][outside], chain[outside]
+    n_crossings = np.count_nonzero((beyond[1:] != beyond[:-1]) & (runs[1:] == runs[:-1]))
+    n_floor, width = len(view) - len(beyond) + 1, high - low
+
+    def is_peak(side: Array, chain: Array, n_visits: float) -> bool:
+        ordered = np.sort(side).astype(np.float64)
+        count, starts = _peak_ranks(np.array([len(side) - 1]))
+        peak = (ordered[starts + count] - ordered[starts]).min()
+        needed = least * len(side) / max(float(_evidence(n_floor, width, count[0], peak)), TINY)
+        # Each visit from the other side is a fresh draw, which no estimate's noise can take away.
+        if needed <= n_visits or (needed <= len(side) and needed <= pace.worth(side, chain) - 1):
             return True
-    return False
+        # Rare jumps between further modes look like slow mixing. The nearest mode has none.
+        if len(side) < 2 * MIN_SIDE or not (inner := deepest_valley(side, least)):
+            return False
+        nearest = (side > inner.cut) == (valley.cut > inner.cut)
+        return is_peak(side[nearest], chain[nearest], 0)
+
+    shown = (is_peak(view[side], chain[side], n_crossings / 2) for side in sides)
+    below, above = view[view < valley.cut], view[view > valley.cut]
+    is_chasm = above.min() - below.max() > CHASM * max(np.ptp(below), np.ptp(above))
+    return any(shown) if is_chasm and not n_crossings else all(shown)
 
 
-def _knots(n_draws: int, n_cells: int) -> Array:
+def _dips(
+    ordered: Array, knots: Array, first: Array, last: Array, limit: float
+) -> tuple[tuple[Array, ...], Array]:
+    """The (view, floor) pairs whose depth is under the limit, and their evidence."""
+    peaks = []
+    for outwards, ranks, end in ((ordered, knots, first), (ordered[:, ::-1], -1 - knots, last)):
+        count, starts = _peak_ranks(ranks % ordered.shape[1])
+        width = np.abs(outwards[:, starts + count] - outwards[:, starts]).min(axis=1)
+        peaks.append((count[end], width[:, end]))
+    count, at_knots = knots[last] - knots[first], ordered[:, knots]
+    width = at_knots[:, last] - at_knots[:, first]
+    sparsest = np.maximum(*(peak_width / peak_count for peak_count, peak_width in peaks))
+    view, floor = found = np.nonzero(count * sparsest < limit * width)
+    evidence = [_evidence(count[floor], width[found], c[floor], w[found]) for c, w in peaks]
+    return (view, floor), np.minimum(*evidence)
+
+
+def _evidence(n_floor: Array | int, floor: Array | float, n_peak: Array, peak: Array) -> Array:
+    """The binomial log likelihood ratio against equal density, from counts and widths."""
+    floor, peak = np.float64(floor) + TINY, np.float64(peak) + TINY
+    density = (n_floor + n_peak) / (floor + peak)
+    ratio = xlogy(n_floor, n_floor / floor / density) + xlogy(n_peak, n_peak / peak / density)
+    return np.where(n_floor * peak < n_peak * floor, ratio, 0)
+
+
+def _depths(ordered: Array, n_below: int, floor: float = FLOOR) -> tuple[float, float]:
+    """The density about a cut over that of the sparser side's peak: as it is, and stretched.
+
+    A probability near 0 and 1 only piles up at the ends of its range. So each end is stretched, as
+    a logit stretches it, as far as draws crowd it.
+    """
+    top, reach = len(ordered) - 1, max(int(floor / 2 * min(n_below, len(ordered) - n_below)), 2)
+    n_below = int(np.clip(n_below, 2 * reach, top - 2 * reach))
+    start, stop = n_below - reach, n_below + reach - 1
+    (n_low, low), (n_high, high) = (
+        _peak_ranks(np.array([start])),
+        _peak_ranks(np.array([top - stop])),
+    )
+    starts = np.r_[start, low[:, 0], top - high[:, 0] - n_high]
+    counts = np.r_[stop - start, n_low.repeat(3), n_high.repeat(3)]
+    ends = ordered[[starts, starts + counts]]
+    lowest = 2 * ordered[0] - ordered[start // 4] - TINY
+    highest = 2 * ordered[-1] - ordered[top - (top - stop) // 4] + TINY
+    stretched = np.log((ends - lowest + TINY) / (highest - ends + TINY))
+    spacings = (np.diff(scale, axis=0)[0] / counts for scale in (ends, stretched))
+    plain, other = (float(max(s[1:4].min(), s[4:].min()) / (s[0] + TINY)) for s in spacings)
+    return plain, other
+
+
+def _peak_ranks(rank: Array) -> tuple[Array, Array]:
+    """For the side that ends at each rank: the gaps in its peak, and three places to start."""
+    count = np.ceil(PEAK * rank).astype(int)
+    return count, np.arange(3)[:, None] * (rank - count) // 2
+
+
+@lru_cache(maxsize=64)
+def _knots(n_draws: int) -> Array:
     """Ranks at even steps, and at finer ones in the tails, where a small mode would be."""
-    n_cells = max(min(n_cells, n_draws // MIN_PEAK), 1)
-    even = np.linspace(0, n_draws - 1, n_cells + 1).astype(int)
-    tail = MIN_PEAK * 2 ** np.arange(30)
-    tail = tail[tail < 0.7 * even[1]]
-    return np.unique(np.concatenate([even, tail, n_draws - 1 - tail]))
+    tail = np.geomspace(MIN_SIDE - 1, n_draws / 4, int(5 * np.log(n_draws / MIN_SIDE)))
+    even = np.linspace(n_draws / 4, n_draws / 2, 8)
+    half = np.r_[tail, even].astype(int).clip(MIN_SIDE - 1, (n_draws - 2) // 2)
+    return np.union1d(half, n_draws - 1 - half)
 
 
-def _gap_knots(ordered: Array) -> Array:
-    """The ranks on both sides of the widest gaps, the outermost draws aside."""
-    gaps = np.diff(ordered)[MIN_PEAK:-MIN_PEAK]
-    widest = np.argsort(gaps)[-4:] + MIN_PEAK
-    return np.concatenate([widest, widest + 1])
+@lru_cache(maxsize=64)
+def _pairs(n_knots: int) -> tuple[Array, ...]:
+    return np.triu_indices(n_knots, 1)
 
 
-def _evidence(count: Array, width: Array) -> Array:
-    """Binomial log likelihood ratios that window i's density is below DEPTH times window j's."""
-    share = DEPTH * width[:, None] / (DEPTH * width[:, None] + width)
-    # Among many draws, some gap is wide by chance: the floor is credited with a few more.
-    padded = count[:, None] + count / 100
-    floor, peak = np.nonzero((padded < share * (padded + count)) & (count >= MIN_PEAK))
-    total = padded[floor, peak] + count[peak]
-    rest = width[peak] / (DEPTH * width[floor] + width[peak])
-    evidence = np.zeros(share.shape)
-    evidence[floor, peak] = rel_entr(padded[floor, peak], total * share[floor, peak])
-    evidence[floor, peak] += rel_entr(count[peak], total * rest)
-    return evidence
+def _knots_at_gaps(ordered: Array) -> Array:
+    """The ranks beside the gaps that are widest for their distance from the ends."""
+    ranks = np.arange(MIN_SIDE - 1, len(ordered) - MIN_SIDE)
+    gaps = (ordered[ranks + 1] - ordered[ranks]) * np.minimum(ranks, ranks[::-1])
+    widest = ranks[np.argpartition(-gaps, min(8, len(gaps) - 1))[:8]]
+    return np.r_[widest, widest + 1]
 
 
 def _emptiest_rank(ordered: Array, start: int, stop: int) -> int:
-    """The rank, within a window, after which the draws are sparsest."""
+    """The rank, within a floor, after which the draws are sparsest."""
     span = max((stop - start) // 4, 1)
     first = start + int(
         (ordered[start + span : stop + 1] - ordered[start : stop + 1 - span]).argmax()
     )
     return first + int(np.diff(ordered[first : first + span + 1]).argmax())
-
-
-def _basin(ordered: Array, start: int, stop: int, limits: tuple[int, int]) -> slice:
-    """The ranks around a window's densest part, out to where the density has fallen tenfold."""
-    span = min(max((stop - start) // 8, MIN_PEAK), stop - start)
-    low, high = limits
-    width = ordered[low + span : high + 1] - ordered[low : high + 1 - span]
-    window = width[start - low : stop - low - span + 1]
-    centre = start - low + int(window.argmin())
-    sparse = np.flatnonzero(width > 10 * np.median(window))
-    first = sparse[sparse < centre].max(initial=-1) + 1
-    last = sparse[sparse > centre].min(initial=len(width)) - 1
-    return slice(low + first, low + last + span + 1)
-
-
-def _redundancy(values: Array, chain: Array) -> float:
-    """Draws per independent draw within one peak.
-
-    Rare jumps between modes that overlap in this direction make a long, faint autocorrelation
-    that cannot dig a valley, so the lag-one autocorrelation caps the estimate.
-    """
-    quick = float(lag_one_time(values, chain))
-    return max(quick, min(autocorrelation_time(centre_by_group(values, chain)), quick**2))
-
-
-def _bending_columns(values: Array, others: Array) -> Array:
-    """The few columns that depend most on ``values`` once the linear part is removed."""
-    residual = others - others.mean(axis=0)
-    residual -= np.outer(values, values @ residual / len(values))
-    spread = residual.std(axis=0)
-    residual = residual[:, spread > 1e-4] / spread[spread > 1e-4]
-    bins = np.array_split(np.argsort(values), 12)
-    dependence = sum(
-        np.var([moment[rows].mean(axis=0) for rows in bins], axis=0)
-        for moment in (residual, np.abs(residual))
-    )
-    return residual[:, np.argsort(-dependence)[:3]]

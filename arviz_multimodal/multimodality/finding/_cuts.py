@@ -1,0 +1,100 @@
+"""Cut a cloud of draws in two, at the deepest valley that any view shows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.multimodality._mixing import usual_time
+from arviz_multimodal.multimodality.finding._entries import Entries
+from arviz_multimodal.multimodality.finding._functions import is_function
+from arviz_multimodal.multimodality.finding._valleys import (
+    DEPTH,
+    EVIDENCE,
+    MIN_SIDE,
+    ROUGH_EVIDENCE,
+    Pace,
+    deepest_valley,
+    rough_evidence,
+    survives_autocorrelation,
+)
+from arviz_multimodal.multimodality.finding._views import Views, combinations_of
+
+# A sum or a distance can fold a curved ridge into two peaks, so more is asked of it.
+FITTED_DEPTH, FITTED_EVIDENCE = 0.25, 2.0
+CLEAN = 0.15  # a depth at which no other view could cut better
+MOST_TESTED = 24  # valleys among one kind of view, the most promising first
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The draws beyond a valley, and its depth."""
+
+    beyond: Array
+    depth: float
+
+
+def best_cut(values: Array, chain: Array, rng: np.random.Generator) -> Cut | None:
+    """Of (entry, draw) values. A cut through a shallow valley could slice a third mode."""
+    if len(chain) < 2 * MIN_SIDE:
+        return None
+    best, entries = None, Entries.of(values, rng)
+    if not len(entries.raw):
+        return None
+    for cut in _Search(entries, chain, rng).cuts():
+        best = cut if best is None or cut.depth < best.depth else best
+        if best.depth < CLEAN:
+            break
+    return best
+
+
+class _Search:
+    def __init__(self, entries: Entries, chain: Array, rng: np.random.Generator) -> None:
+        self.entries, self.chain, self.rng = entries, chain, rng
+        self.roughness = rough_evidence(entries.blurred)
+
+    @cached_property
+    def time(self) -> float:
+        return usual_time(self.entries.probes(), self.chain)
+
+    def cuts(self) -> Iterator[Cut]:
+        functions: list[int] = []
+        yield from self._along(Views(self.entries.blurred, fitted=False), self.roughness, functions)
+        # What is no valley in one entry must not become one in a sum of several.
+        lattices = np.flatnonzero(self.entries.is_tied & (self.roughness > EVIDENCE))
+        points, kept, rescaled = self.entries.for_sums(np.r_[functions, lattices].astype(int))
+        if len(rescaled):
+            yield from self._along(Views(rescaled), rough_evidence(rescaled), [])
+        if len(points) < 2:
+            return
+        lumpy = np.argsort(-self.roughness[kept], kind="stable")
+        for views in combinations_of(points, lumpy, self.chain, self.time, self.rng):
+            if len(self.chain[views.tested]) >= 2 * MIN_SIDE:
+                yield from self._along(views, rough_evidence(views.values[:, views.tested]), [])
+
+    def _along(self, views: Views, roughness: Array, functions: list[int]) -> Iterator[Cut]:
+        """The cuts that these views support. Views whose valley is a function's are noted."""
+        promising = np.argsort(-roughness, kind="stable")[: np.sum(roughness > ROUGH_EVIDENCE)]
+        # The more views are rough, the likelier that one has a valley by chance.
+        least, n_tested = EVIDENCE + np.log(max(len(promising), 1)), 0
+        least, depth = (least + FITTED_EVIDENCE, FITTED_DEPTH) if views.fitted else (least, DEPTH)
+        for index in promising:
+            view, chain = views.values[index], self.chain[views.tested]
+            valley = deepest_valley(view[views.tested], least, depth)
+            if valley and survives_autocorrelation(
+                valley, view[views.tested], chain, least, Pace(self.time, views.fitted)
+            ):
+                # Equal values go together, however they were blurred.
+                beyond = (view if views.fitted else self.entries.exact[index]) > valley.cut
+                smooth = self.roughness < EVIDENCE * self.time
+                if min(beyond.sum(), (~beyond).sum()) < MIN_SIDE:
+                    continue
+                if is_function(view, beyond, self.entries, smooth, self.chain, self.rng):
+                    functions.append(index)
+                    continue
+                yield Cut(beyond, valley.depth)
+                n_tested += 7
+            if (n_tested := n_tested + 1) >= MOST_TESTED:
+                return

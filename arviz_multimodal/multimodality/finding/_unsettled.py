@@ -1,0 +1,104 @@
+"""Draws that belong to no mode: drift at the start of a chain, and chains that froze.
+
+Values are (entry, draw), with the chains one after the other.
+"""
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.multimodality._mixing import autocorrelation_time, centre_by_group, usual_time
+from arviz_multimodal.multimodality.finding._entries import PROBES
+from arviz_multimodal.multimodality.finding._valleys import MIN_SIDE, SETTLED
+
+SHORTEST_CHAIN = 40  # draws; a shorter one shows neither
+LONGEST_HOLD = 0.25  # of a chain; no working sampler repeats one draw for longer
+FROZEN_SPREAD = 0.02  # of the widest chain's
+DRIFT_DISTANCE = 2.0  # times the farthest that any chain strays later
+
+
+def rows_by_chain(chain: Array) -> list[Array]:
+    return np.split(np.arange(len(chain)), np.flatnonzero(chain[1:] != chain[:-1]) + 1)
+
+
+def frozen_draws(values: Array, chain: Array) -> Array:
+    """Where a chain stood still, or all but, while another moved in these continuous entries."""
+    chains, frozen = rows_by_chain(chain), np.zeros(len(chain), bool)
+    if not len(values) or min(map(len, chains)) < SHORTEST_CHAIN:
+        return frozen
+    moved = np.r_[True, (values[:, 1:] != values[:, :-1]).any(axis=0) | (np.diff(chain) != 0)]
+    hold = np.cumsum(moved)
+    spread = np.array([np.ptp(values[:, rows], axis=1) for rows in chains])
+    spread = np.median(spread / np.maximum(spread.max(axis=0), 1e-300), axis=1)
+    for rows, own in zip(chains, spread, strict=True):
+        frozen[rows] = np.bincount(hold[rows])[hold[rows]] > LONGEST_HOLD * len(rows)
+        if frozen[rows].mean() > 0.5 or (own < FROZEN_SPREAD and not has_settled(values[:, rows])):
+            frozen[rows] = True
+    return frozen
+
+
+def has_settled(values: Array, chain: Array | None = None) -> bool:
+    """Whether, in most entries, each chain has gone back and forth enough to show where it is."""
+    chain = np.zeros(values.shape[1]) if chain is None else chain
+    ranks = values[:: len(values) // PROBES + 1].argsort(kind="stable").argsort()
+    time = np.median([*map(autocorrelation_time, centre_by_group(ranks.T, chain).T)])
+    return bool(len(chain) / time >= SETTLED * len(np.unique(chain)))
+
+
+def drifting_draws(points: Array, chain: Array) -> Array:
+    """The first draws of each chain, where they lie far outside the range of later ones.
+
+    A chain's last quarter gives each entry a range. How far its third quarter strays from that
+    shows what heavy tails and slow mixing can do.
+    """
+    chains, opening = rows_by_chain(chain), np.zeros(len(chain), bool)
+    if not len(points) or min(map(len, chains)) < SHORTEST_CHAIN:
+        return opening
+    ends = [points[:, rows[-len(rows) // 4] : rows[-1] + 1] for rows in chains]
+    own = np.array([(end.min(axis=1), end.max(axis=1)) for end in ends])
+    pooled = np.broadcast_to([own[:, 0].min(axis=0), own[:, 1].max(axis=0)], own.shape)
+    # A chain's own range means little unless it has gone back and forth in it.
+    time = usual_time(
+        np.hstack([end[:: len(end) // PROBES + 1] for end in ends]),
+        chain[np.concatenate([rows[-len(rows) // 4 :] for rows in chains])],
+    )
+    for ranges in (pooled, own)[: len(chains) if SETTLED * time < len(chains[0]) / 4 else 1]:
+        away = [
+            _remoteness(points[:, r[0] : r[-1] + 1], *at)
+            for r, at in zip(chains, ranges, strict=True)
+        ]
+        usual = np.concatenate([np.array_split(series, 4)[2] for series in away]).clip(1)
+        for rows, series in zip(chains, away, strict=True):
+            if series[: MIN_SIDE // 2].min() > DRIFT_DISTANCE * usual.max():
+                start = rows[: np.argmax(series <= np.quantile(usual, 0.99))]
+                middle = np.median(points[:, start], axis=1, keepdims=True) if len(start) else None
+                # A chain may begin in a mode that another ends in.
+                opening[start] |= middle is not None and all(
+                    _remoteness(middle, *at) > 1.5 for at in own
+                )
+    return opening if is_drift(points, opening, chain) else np.zeros(len(chain), bool)
+
+
+def is_drift(points: Array, chosen: Array, chain: Array) -> bool:
+    """Whether chains only pass through these draws at their start.
+
+    It is a mode, not drift, if few of the chains began there and they settled before they left.
+    """
+    chains = rows_by_chain(chain)
+    begun = [chosen[rows] for rows in chains if chosen[rows].any()]
+    if not begun or min(map(len, chains)) < SHORTEST_CHAIN:
+        return False
+    for inside in begun:
+        if np.flatnonzero(inside)[-1] >= min(len(inside) / 2, 1.2 * inside.sum() + 2):
+            return False
+    if len(begun) > max(len(chains) / 2, 1):
+        return True
+    shift = np.abs(points[:, chosen].mean(axis=1) - points[:, ~chosen].mean(axis=1))
+    return not has_settled(points[[shift.argmax()]][:, chosen], chain[chosen])
+
+
+def _remoteness(points: Array, low: Array, high: Array) -> Array:
+    """Each draw's largest distance from the middle of an entry's range, in half ranges."""
+    scale = np.divide(2, high - low, out=np.zeros_like(low), where=high > low)
+    offset = np.abs(points - (low + high)[:, None] / 2)
+    offset *= scale[:, None]
+    return offset.max(axis=0)
