@@ -105,7 +105,7 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         A role that is aligned earlier, along ``dims``, is matched on this.
         """
         action = self.action(draws)
-        return action and invariants(action, draws, name, dims)
+        return invariants(action, draws, name, dims) if action else None
 
     def partitions(self, draws: xr.Dataset) -> list[str]:
         """The variables that hold cluster labels, which are compared as partitions."""

@@ -95,7 +95,8 @@ def _largest_symmetry(
     names: list[str],
     symmetries: tuple[Symmetry, ...],
 ) -> list[Tested]:
-    doubts, others = [], [name for name in names if name != lead]
+    doubts: list[str] = []
+    others = [name for name in names if name != lead]
     taken = {dim for each in found for dim in each.action.dims}
     for symmetry in symmetries:
         start = Action(symmetry, dims, {lead: "along"})
@@ -128,7 +129,8 @@ def _has_copies(probe: Probe, action: Action) -> bool:
 
 def _by_group(probe: Probe, action: Action, is_exact: bool) -> Action:
     """With a transform for each group or cluster, unless the model ties them together."""
-    draws, within = probe.draws, []
+    draws = probe.draws
+    within: list[str] = []
     own = [dim for dim in event_dims(draws[action.lead]) if dim not in action.dims]
     terms = (*probe.compared, *(probe.prior if is_exact else ()))
     for dim in sorted(own, key=draws.sizes.__getitem__)[: len(own) - (not action.dims)]:

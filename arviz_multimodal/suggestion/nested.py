@@ -25,10 +25,11 @@ def nested(draws: xr.Dataset, chosen: Sequence[Candidate], workers: Workers) -> 
         dims = event_dims(draws[name])
         if name in done or draws[name].dtype.kind != "f" or not 1 < len({*dims}) == len(dims):
             continue
-        tried = (_in_each(draws, name, dim, workers) for dim in sorted(dims, key=draws.sizes.get))
-        if found := next(filter(None, tried), None):
-            done |= {*found.role.variables(draws)}
-            yield found
+        for dim in sorted(dims, key=draws.sizes.__getitem__):
+            if inner := _in_each(draws, name, dim, workers):
+                done |= {*inner.role.variables(draws)}
+                yield inner
+                break
 
 
 def _aligned(draws: xr.Dataset, chosen: Sequence[Candidate]) -> xr.Dataset:
