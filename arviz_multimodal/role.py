@@ -108,9 +108,12 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         return invariants(action, draws, name, dims) if action else None
 
     def partitions(self, draws: xr.Dataset) -> list[str]:
-        """The variables that hold cluster labels, which are compared as partitions."""
+        """The variables that hold cluster labels, which are compared as partitions.
+
+        Labels that switch apart in each entry of ``within`` make no one partition of all items.
+        """
         action = self.action(draws)
-        return action.following("labels") if action else []
+        return action.following("labels") if action and not action.within else []
 
     def axis(self, draws: xr.Dataset) -> list[str]:
         """What the symmetry acts on. Two alignments that share some of it are rivals."""

@@ -22,13 +22,13 @@ from scipy.stats import gmean
 import arviz_multimodal as azm
 
 
-def timed(function, repeats=5):
+def timed(function, repeats=5, clock=time.perf_counter):
     """The median of several warm runs, with the result."""
     result, seconds = function(), []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         function()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return float(np.median(seconds)), result
 
 

@@ -1,4 +1,4 @@
-"""Time rotations beside R's GPArotation, and count the optima that our starts miss.
+"""Time rotations beside R's GPArotation and promax, and count the optima that our starts miss.
 
 Usage: ``python benchmarks/rotations.py [--rscript PATH] [--starts]``. For the R package:
 ``micromamba create -p DIR -c conda-forge r-gparotation``, then ``--rscript DIR/bin/Rscript``.
@@ -7,6 +7,7 @@ Usage: ``python benchmarks/rotations.py [--rscript PATH] [--starts]``. For the R
 import argparse
 import subprocess
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,8 @@ import arviz_multimodal as azm
 from arviz_multimodal.factors._gradient_projection import GEOMIN, QUARTIMIN, Search, minimise
 from arviz_multimodal.factors._rotations import ROTATIONS
 
-PEERS = {"oblimin": "oblimin", "quartimax": "quartimax", "geomin": "geominQ"}
+SEARCHED = ("oblimin", "quartimax", "geomin")
+PEERS = {"oblimin": "oblimin", "quartimax": "quartimax", "geomin": "geominQ", "promax": "promax"}
 PEER_STRIDE = 10  # R rotates every tenth draw, and its time is multiplied by ten
 THOROUGH_STARTS = 200
 
@@ -46,10 +48,10 @@ def print_times(rscript):
     loadings = CASES["fa_p50_q5"]()["loadings"]
     draws = xr.Dataset({"W": (("draw", "item", "factor"), loadings)})
     align = partial(azm.align_loadings, draws, "W", "factor", symmetry="rotation", n_jobs=1)
-    print("| Rotation | Ours, s | GPArotation, s | Ratio | Draws within 0.01 | Median difference |")
+    print("| Rotation | Ours, s | R, s | Ratio | Draws within 0.01 | Median difference |")
     print("|---|---|---|---|---|---|")
     for name, method in PEERS.items():
-        ours, out = timed(partial(align, rotation=name, progressbar=False), repeats=3)
+        ours, out = timed(partial(align, rotation=name, progressbar=False), 3, time.process_time)
         row = f"| {name} | {ours:.2f} |"
         if rscript:
             seconds, rotated = peer(rscript, method, loadings[::PEER_STRIDE])
@@ -73,11 +75,13 @@ def print_missed_optima():
         "Large cross-loadings, 24 × 4": factor(12, 200, 200, 24, 4, 4, cross=0.35)["loadings"],
         "Two surplus factors, 18 × 5": factor(13, 200, 200, 18, 3, 5)["loadings"],
     }
-    print(f"| Draws with a better optimum among {THOROUGH_STARTS} starts | {' | '.join(PEERS)} |")
+    print(
+        f"| Draws with a better optimum among {THOROUGH_STARTS} starts | {' | '.join(SEARCHED)} |"
+    )
     print("|---|---|---|---|")
     for title, loadings in cases.items():
         shares = []
-        for name in PEERS:
+        for name in SEARCHED:
             rotation, code = ROTATIONS[name], GEOMIN if name == "geomin" else QUARTIMIN
             thorough = minimise(loadings, Search(code, rotation.oblique, 0, THOROUGH_STARTS))
             ours, best = (criterion(name, loadings @ m) for m in (rotation(loadings), thorough))

@@ -96,10 +96,7 @@ class Symmetry:
 
     def best_match(self, scores: Array) -> Match:
         """`match`, with its score and margins. Kernels may rely on what this returns."""
-        if not -LARGEST_SCORE < scores.min() <= scores.max() < LARGEST_SCORE:
-            raise ValueError(
-                "The draws are too large to compare: their squares overflow. Rescale them."
-            )
+        check_scores(scores)
         best, size = self.match(scores), scores.shape[1]
         order = best.permutation
         if not order.shape == best.sign.shape == scores.shape[:2] or not (
@@ -130,6 +127,13 @@ class Symmetry:
     def _gains(self, scores: Array) -> Array:
         matrices = self.elements(scores.shape[1]).matrix()
         return scores.reshape(len(scores), -1) @ matrices.mT.reshape(len(matrices), -1).T
+
+
+def check_scores(scores: Array) -> None:
+    if not -LARGEST_SCORE < scores.min() <= scores.max() < LARGEST_SCORE:
+        raise ValueError(
+            "The draws are too large to compare: their squares overflow. Rescale them."
+        )
 
 
 def matched_scores(scores: Array, permutation: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.symmetry._assignment import assign, lower_to_swaps
-from arviz_multimodal.symmetry._group import Reach, Symmetry, matched_scores
+from arviz_multimodal.symmetry._group import Match, Reach, Symmetry, check_scores, matched_scores
 from arviz_multimodal.symmetry._transform import Transform
 
 
@@ -53,21 +53,29 @@ class SignedPermutation(Symmetry):
         return found
 
     def match(self, scores: Array) -> Transform:
-        """One assignment serves all signs: each pair takes the sign of its score."""
-        found = Transform.identity(*scores.shape[:2])
-        if self.permutes:
-            assign(self._unsigned(scores), found.permutation)
-        if self.flips:
-            found.sign[matched_scores(scores, found.permutation) < 0] = -1
-        return found
+        return self.best_match(scores).transform
 
     def margins(self, scores: Array, best: Transform) -> Array:
-        """The least loss from flipping the column, or swapping it with another."""
-        margins = np.full(scores.shape[:2], np.inf)
-        if self.flips:
-            margins = 2 * np.abs(matched_scores(scores, best.permutation))
+        gains = self._unsigned(scores)
+        return self._margins(gains, best.permutation, matched_scores(gains, best.permutation))
+
+    def best_match(self, scores: Array) -> Match:
+        """One assignment serves all signs: each pair takes the sign of its score."""
+        check_scores(scores)
+        gains, found = self._unsigned(scores), Transform.identity(*scores.shape[:2])
         if self.permutes:
-            lower_to_swaps(self._unsigned(scores), best.permutation, margins)
+            assign(gains, found.permutation)
+        matched = matched_scores(scores, found.permutation)
+        if self.flips:
+            found = Transform(found.permutation, 1 - 2 * (matched < 0).view(np.int8))
+        margins = self._margins(gains, found.permutation, matched)
+        return Match(found, np.vecdot(found.sign, matched), margins)
+
+    def _margins(self, gains: Array, permutation: Array, matched: Array) -> Array:
+        """The least loss from flipping the column, or swapping it with another."""
+        margins = 2 * np.abs(matched) if self.flips else np.full(matched.shape, np.inf)
+        if self.permutes:
+            lower_to_swaps(gains, permutation, margins)
         return margins
 
     def _unsigned(self, scores: Array) -> Array:

@@ -38,7 +38,7 @@ class Transform(NamedTuple):
 
     @classmethod
     def identity(cls, n_rows: int, size: int) -> "Transform":
-        return cls.permuting(np.tile(np.arange(size), (n_rows, 1)))
+        return cls.permuting(np.arange(size)[None].repeat(n_rows, axis=0))
 
     @classmethod
     def join(cls, pieces: Sequence["Transform"]) -> "Transform":

@@ -106,6 +106,17 @@ def test_mixtures_within_groups():
     np.testing.assert_array_equal(syn.aligned(one).mu, truths[1].mu)
 
 
+def test_labels_within_groups_are_not_pooled_into_one_partition():
+    rng = np.random.default_rng(0)
+    order = planted.orders(rng, 2, 3)
+    mu = planted.take(planted.around(rng, [[0, 3], [1, 5], [-4, -1]], 0.1), order)
+    z = np.argsort(order)[..., np.arange(12) % 2]
+    raw = planted.dataset(mu=(("site", "k"), mu), z=(("site", "obs"), z))
+    out = azm.summarize(raw, azm.Components("k", allocation="z", within="site"))
+    assert "partition" not in syn.groups(out) and out["modes"].sizes["mode"] == 1
+    assert (syn.aligned(out).z == np.arange(12) % 2).all()
+
+
 def test_two_sets_of_components_share_a_variable():
     rng = np.random.default_rng(0)
     truth = planted.around(rng, np.add.outer([0, 4, 8], [0, 1]), 0.05)
