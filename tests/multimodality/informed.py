@@ -77,9 +77,9 @@ class Informed:
         flipped = (transform.sign < 0).astype(int)
         return self.place_masses()[flipped, np.arange(self.size), transform.permutation].sum(1)
 
-    def log_total(self, permutes):
+    def log_total(self, permutes, place_masses=None):
         """Over all choices of signs or, by a sum over subsets, all signed permutations."""
-        terms = np.logaddexp(*self.place_masses())
+        terms = np.logaddexp(*(self.place_masses() if place_masses is None else place_masses))
         if not permutes:
             return np.trace(terms)
         total = np.full(2**self.size, -np.inf)

@@ -92,30 +92,30 @@ def _by_model(subjects: Subjects, joint: Joint) -> Standing:
     found.record["approximate_symmetry"] = not copies.is_exact
     if copies.is_exact:
         return found
-    listed = groups["orientations"]
-    chosen = heaviest_visited(listed, 0, len(found.rows) / found.record["mode_share"])
-    found.rows = found.rows[in_orientation(copies, listed, chosen)[found.rows]]
-    found.record |= {
-        "orientation": chosen,
-        "mode_share": listed["share"].values[chosen],
-    }
+    listed, label = groups["orientations"], np.asarray(flatten(groups["modes"]["label"]))
+    # A lighter mode may hold a heavier copy. Without masses, modes cannot be compared.
+    rivals = [0] if listed["mass"].isnull().any() else groups["modes"]["mode"].values.tolist()
+    chosen = min(heaviest_visited(listed, mode, np.sum(label != UNSETTLED)) for mode in rivals)
+    is_inside = (label == listed["mode"].values[chosen]) & in_orientation(copies, listed, chosen)
+    found.rows = np.flatnonzero(is_inside)
+    found.record |= {"orientation": chosen, "mode_share": listed["share"].values[chosen]}
     if not found.record["reason"]:
         found.record["mode_mass"] = listed["mass"].values[chosen]
         found.record["reason"] = listed["mass"].attrs["reason"]
-    if (heaviest := int(np.argmax(listed["mode"].values == 0))) != chosen:
-        found.record["heavier_orientation"] = heaviest
-        warn(_heavier_message(listed, chosen, heaviest))
+    if chosen > 0:
+        found.record["heavier_orientation"] = 0
+        warn(_heavier_message(listed, chosen))
     return found
 
 
-def _heavier_message(listed: xr.Dataset, chosen: int, heaviest: int) -> str:
-    own, more = listed["mass"].values[[chosen, heaviest]]
+def _heavier_message(listed: xr.Dataset, chosen: int) -> str:
+    own, more = listed["mass"].values[[chosen, 0]]
     masses = "" if np.isnan(own) else f" (mass {more:.2g}, against {own:.2g})"
-    unseen = "was hardly visited" if listed["share"].values[heaviest] else "was never visited"
+    unseen = "was hardly visited" if listed["share"].values[0] else "was never visited"
     return (
         f"The representative draw comes from orientation {chosen}, the heaviest that a chain "
-        f"stayed in. The heavier orientation {heaviest}{masses} {unseen}; its transform is "
-        f"{transform_text(listed, heaviest)}. Use reweight for draws from every orientation."
+        f"stayed in. The heavier orientation 0{masses} {unseen}; its transform is "
+        f"{transform_text(listed, 0)}. Use reweight for draws from every orientation."
     )
 
 
