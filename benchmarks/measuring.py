@@ -1,8 +1,10 @@
 """Time and peak memory of one job, in a process of its own."""
 
+import argparse
 import resource
 import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -23,3 +25,15 @@ def measured(job):
     start = time.perf_counter()
     result = job()
     return time.perf_counter() - start, peak_gib(), result
+
+
+def run_study(study, cases, columns):
+    """Print a Markdown table: ``study(case, first_seed)`` prints the row of each case asked for."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
+    parser.add_argument("--first-seed", type=int, default=1000)
+    flags = parser.parse_args()
+    warnings.filterwarnings("ignore", module="benchmarks|__main__")
+    print(f"| {columns} |\n|---|" + "--:|" * columns.count("|"))
+    for case in flags.cases:
+        study(case, flags.first_seed)

@@ -4,10 +4,8 @@ Usage, from the repository's root: ``python -m benchmarks.orientations [--first-
 Prints a Markdown table. The case ``h`` needs NumPyro and ``ARVIZ_MULTIMODAL_REFERENCE``.
 """
 
-import argparse
 import os
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,6 +18,7 @@ from scipy.special import softmax
 
 import arviz_multimodal as azm
 from arviz_multimodal.symmetry import PERMUTATION, SIGN, SIGNED_PERMUTATION
+from benchmarks.measuring import run_study
 from benchmarks.sparse_factors import SparseFactors
 from tests.multimodality.informed import Informed
 
@@ -151,6 +150,8 @@ def errors(case):
 
 
 def study(name, first_seed):
+    if name == "h":
+        return fit_h()
     (n_runs, make), runs, seconds = CASES[name], [], []
     for seed in range(first_seed, first_seed + n_runs):
         case, start = make(np.random.default_rng(seed)), time.process_time()
@@ -195,12 +196,5 @@ def fit_h():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--first-seed", type=int, default=1000)
-    flags = parser.parse_args()
-    warnings.simplefilter("ignore", azm.MultimodalWarning)
-    print("| Case | Runs | Answered | Top mass | Events | Unlisted | Covered | CPU seconds |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    for name in flags.cases:
-        fit_h() if name == "h" else study(name, flags.first_seed)
+    columns = "Case | Runs | Answered | Top mass | Events | Unlisted | Covered | CPU seconds"
+    run_study(study, CASES, columns)

@@ -36,8 +36,8 @@ def sparse(rng):
 
 
 CASES = {  # with the number of runs
-    "12x3": (20, lambda rng: blocks(rng, 12, 3, 100)),
-    "28x4-sparse": (10, sparse),
+    "12x3": (10, lambda rng: blocks(rng, 12, 3, 100)),
+    "28x4-sparse": (5, sparse),
     "8x2-probit": (10, lambda rng: blocks(rng, 8, 2, 100, probit=True)),
 }
 

@@ -1,0 +1,67 @@
+"""Copies of one mode that a strong prior has pulled so far apart that they look like several.
+
+Weighed apart, each would see the others' mass at the very edge of its draws, and be declined.
+"""
+
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.multimodality._mixing import UNSETTLED
+from arviz_multimodal.multimodality.orientations._masses import STAYED
+from arviz_multimodal.multimodality.orientations.copies import Copies
+
+SHALLOW = 1.0  # a dip in log density; between two equal normals 6 sd apart it is 3.8
+STEPS = np.linspace(0, 1, 17)
+MOST_PLACES = 4  # of a mode
+
+
+class _Place(NamedTuple):
+    """The draws of one mode in one orientation."""
+
+    code: Array
+    rows: Array
+
+
+def merge_shifted(copies: Copies | None, label: Array) -> Array:
+    """The labels, with one mode for those that differ only by the prior of their orientations."""
+    if label.max() < 1 or copies is None or copies.obstacle or copies.is_exact:
+        return label
+    if not copies.density.is_complete:
+        return label
+    codes = copies.prior.exact.canonical(copies.own)
+    places = [_places(codes, np.flatnonzero(label == mode)) for mode in range(label.max() + 1)]
+    target = np.arange(len(places))
+    for first, second in combinations(range(len(places)), 2):
+        if (first, second) != (target[first], target[second]):
+            continue
+        pairs = list(product(places[first], places[second]))
+        if pairs and all(_is_one_hill(copies, *pair) for pair in pairs):
+            target[second] = first
+            places[first] += places[second]
+    return np.where(label == UNSETTLED, UNSETTLED, np.unique(target, return_inverse=True)[1][label])
+
+
+def _places(codes: Array, rows: Array) -> list[_Place]:
+    kinds, kind, counts = np.unique(codes[rows], axis=0, return_inverse=True, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_PLACES]
+    return [_Place(kinds[[k]], rows[kind.ravel() == k]) for k in commonest if counts[k] >= STAYED]
+
+
+def _is_one_hill(copies: Copies, first: _Place, second: _Place) -> bool:
+    """Whether no valley lies between the two means: in the likelihood, or in either's copy."""
+    if (first.code == second.code).all():
+        return False
+    sizes = [len(first.rows), len(second.rows)]
+    weights = np.repeat(np.column_stack([1 - STEPS, STEPS]) / sizes, sizes, axis=1)
+    path = copies.blend(weights, np.r_[first.rows, second.rows])
+    likelihood = copies.density.log_likelihood(path)
+    priors = [copies.log_prior(copies.place(path, place.code)) for place in (first, second)]
+    heights = likelihood + np.array([0 * STEPS, *priors])
+    if not np.isfinite(heights).all():
+        return False
+    left = np.maximum.accumulate(heights, axis=1)
+    right = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
+    return bool((np.minimum(left, right) - heights).max() < SHALLOW)
