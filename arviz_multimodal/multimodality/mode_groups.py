@@ -18,6 +18,7 @@ from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
 from arviz_multimodal.multimodality.differences import differences
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
+from arviz_multimodal.multimodality.orientations.merging import merge_shifted
 from arviz_multimodal.multimodality.reusing import model_mark, with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
@@ -118,6 +119,8 @@ def summarize_modes(
         warn(note)
     if n_modes and label.max() + 1 < n_modes:
         warn(f"The draws are too alike for {n_modes} modes, so there are {label.max() + 1}.")
+    if not n_modes:
+        label = merge_shifted(context, role, label)
     weights = scales.weigh(subjects, label)
     order = heaviest_first(label, weights, scales)
     label = renumber(label, order)

@@ -39,6 +39,15 @@ def test_the_draw_comes_from_the_heaviest_copy_however_few_chains_are_there(rng,
     np.testing.assert_allclose(table["mean"], fit["Lambda"][2].mean("draw"))
 
 
+def test_copies_that_a_tight_prior_pulls_apart_are_still_one_mode(rng):
+    case = Informed.markers(rng, 8, 2, pull=0.7, width=0.1)
+    fit = case.fit(rng, signs([-1, 1], [-1, 1], [1, 1]), 300)
+    assert azm.modes(fit, SIGNS)["modes"].sizes["mode"] == 2
+    result = azm.representative(fit, SIGNS, model=case.whole_model)
+    assert source(result)[0] == 2 and result["modes"].sizes["mode"] == 1
+    assert result["representative"].attrs["mode_mass"] == pytest.approx(case.positive().prod())
+
+
 def test_a_heavier_copy_that_no_chain_stayed_in_is_named(rng):
     case = Informed.markers(rng, 8, 2)
     fit = case.fit(rng, signs([-1, -1], [1, -1]), 150)
@@ -81,7 +90,7 @@ def test_the_marginal_rule_agrees_with_the_closed_form_or_quadrature(rng, probit
 
 def test_the_marginal_is_on_the_stored_scale_and_repeats_get_no_extra_place(rng):
     rate = rng.gamma(3, size=(2, 300))
-    rate[0, :100] = 2.9  # near the mode on the log scale, which is 3; the stored scale's is 2
+    rate[0, ::3] = 2.9  # near the mode on the log scale, which is 3; the stored scale's is 2
     fit = {"rate": rate, "wait": rng.gamma([4, 5, 6], size=(2, 300, 3)) / rate[..., None]}
 
     def log_density(x):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -93,6 +93,44 @@ def test_the_model_supplies_the_role(stuck, subjects):
     found = reweighted(azm.reweight(fit, *subjects, model=case.whole_model))
     positive = (found["Lambda"].values * case.centre).sum(axis=2) > 0
     np.testing.assert_allclose(positive.mean(axis=(0, 1)), case.positive(), atol=0.01)
+
+
+def test_modes_and_their_copies_are_weighed_together(rng):
+    centres, weights = np.array([[1, 1, 0.5], [0.1, 1, 2]]), np.array([0.35, 0.65])
+    every = np.r_[centres, -centres]
+
+    def log_likelihood(x):
+        squares = ((x["a"][:, None] - every) ** 2).sum(axis=2) / (2 * 0.05**2)
+        return special.logsumexp(-squares, b=np.tile(weights, 2), axis=1)
+
+    model = azm.Model(log_prior=lambda x: 0.6 * x["a"][:, 0], log_likelihood=log_likelihood)
+    fit = {"a": rng.normal(every[[0, 3, 3], None] + [0.6 * 0.05**2, 0, 0], 0.05, (3, 300, 3))}
+    exact = special.softmax(np.log(np.tile(weights, 2)) + 0.6 * every[:, 0])
+    result = azm.reweight(fit, azm.Loadings("a", None, symmetry="sign"), model=model)
+    np.testing.assert_allclose(result["orientations"]["mass"], np.sort(exact)[::-1], atol=0.01)
+    distances = ((reweighted(result)["a"].values.reshape(-1, 1, 3) - every) ** 2).sum(axis=2)
+    np.testing.assert_allclose(np.bincount(distances.argmin(axis=1)) / 900, exact, atol=0.01)
+    # The heaviest visited copy lies in the lighter mode.
+    with pytest.warns(azm.MultimodalWarning, match="never visited"):
+        chosen = azm.representative(result, model=model)["representative"]
+    assert exact[0] > exact[3] and exact[0] + exact[2] < 0.5
+    assert chosen["source_chain"] == 0
+    assert chosen.attrs["mode_mass"] == pytest.approx(exact[0], abs=0.01)
+
+
+def test_drift_and_a_frozen_chain_are_neither_weighed_nor_drawn(rng):
+    case = Informed.markers(rng, 9, 3)
+    fit = case.fit(rng, signs([-1, 1, 1], [1, -1, 1], [1, -1, -1], [1, 1, 1]), 400)
+    values = fit["Lambda"].values
+    values[3] = values[3, 0]
+    values[0, :60] *= np.linspace(4, 1.3, 60)[:, None, None]
+    with pytest.warns(azm.MultimodalWarning):
+        result = azm.reweight(azm.representative(fit, SIGNS, model=case.model), model=case.model)
+    assert result["representative"]["source_chain"] < 3 and result["orientations"]["share"][0] == 0
+    found = reweighted(result)["Lambda"].values
+    assert np.abs(found).max() < 1.6 and not np.isin(np.abs(found), np.abs(values[3])).any()
+    positive = (found * case.centre).sum(axis=2) > 0
+    np.testing.assert_allclose(positive.mean(axis=(0, 1)), case.positive(), atol=0.015)
 
 
 def test_copies_need_a_model(stuck):

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.orientations._masses import STAYED
-from arviz_multimodal.multimodality.orientations.copies import Copies
+from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
+from arviz_multimodal.roles import Joint
 
 SHALLOW = 1.0  # a dip in log density; between two equal normals 6 sd apart it is 3.8
 STEPS = np.linspace(0, 1, 17)
@@ -25,11 +27,10 @@ class _Place(NamedTuple):
     rows: Array
 
 
-def merge_shifted(copies: Copies | None, label: Array) -> Array:
+def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
     """The labels, with one mode for those that differ only by the prior of their orientations."""
-    if label.max() < 1 or copies is None or copies.obstacle or copies.is_exact:
-        return label
-    if not copies.density.is_complete:
+    copies = copies_of(context, joint.members()) if label.max() > 0 else None
+    if copies is None or copies.obstacle or copies.is_exact or not copies.density.is_complete:
         return label
     codes = copies.prior.exact.canonical(copies.own)
     places = [_places(codes, np.flatnonzero(label == mode)) for mode in range(label.max() + 1)]
