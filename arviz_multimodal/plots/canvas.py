@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LONGEST_LABEL = 30
 LONGEST_UPRIGHT_LABEL = 4
 LONGEST_LEGEND = 6
+MOST_NAMED_ROWS = 110
 LETTER_WIDTH, LINE_HEIGHT = 0.65, 1.15  # in font sizes
 MOST_VECTOR_POINTS = 20_000  # more make a PDF slow to open, so they are rasterised
 
@@ -108,7 +109,7 @@ def label_ticks(
 ) -> None:
     """Name the rows or columns at ``places`` (0, 1, ...), as many as fit. Long x labels turn.
 
-    If some must be left out anyway, the rest get ``gap`` times the room that they need.
+    With ``gap`` above 1, labels that cannot all fit come at round steps, that much further apart.
     """
     from matplotlib.ticker import FuncFormatter, NullLocator
 
@@ -174,6 +175,11 @@ def draw_intervals(
     ax.scatter(
         estimate, places, area, faces, edgecolors=colors, linewidths=crowding, zorder=3, **look
     )
+
+
+def ranking_height(n_rows: int) -> float:
+    """Inches: enough to name every row, or else a page."""
+    return 1.2 + (max(0.17 * n_rows, 1.6) if n_rows <= MOST_NAMED_ROWS else 8)
 
 
 def label_rows(ax: Axes, labels: Sequence[str]) -> None:

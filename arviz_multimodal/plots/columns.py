@@ -27,7 +27,7 @@ def aligned_columns(shown: Shown, stored: StoredAlignment | None) -> tuple[Array
     """For each column of an unrotated draw, the name and the position of the aligned one it is."""
     if stored is None or (names := aligned_names(shown, stored)) is None:
         return None
-    labels = labels_along(shown.dataset, stored.action.name)
+    labels = labels_along(stored.group, stored.action.name)
     places = {f"-{label}": at for at, label in enumerate(labels)}
     places |= {label: at for at, label in enumerate(labels)}
     return names.values, np.vectorize(places.__getitem__)(names.values)

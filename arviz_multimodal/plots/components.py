@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 PANELS_IN_ROW = 4  # a variable with more entries for each component shares one panel among them
 MOST_PANELS = 16
+USUALLY = 0.95  # a cluster that is intact less often says so
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def plot_components(
 
     The numbers are those of `table` with the same ``source``, ``mode`` and ``prob``. A component
     that is absent from some draws is summarised over the others, and named with their share.
+    So is a cluster that is often split or merged, with the share of draws in which it is intact.
 
     Parameters
     ----------
@@ -218,6 +220,9 @@ def _rows(
         found, dim = estimated_clusters(result.ledger, step), f"{labels}_cluster"
         kept, sizes = chosen_positions(shown.dataset, dim, coords), np.bincount(found.labels)
         names = [f"{found.names[k]}: {canvas.counted(sizes[k], 'item')}" for k in kept]
+        if (intact := result.written("partition").get(f"{labels}_intact")) is not None:
+            shares = zip(names, intact.values[kept], strict=True)
+            names = [n + f", {canvas.percent(s)} intact" * bool(s < USUALLY) for n, s in shares]
         return Rows([dim], found.title, kept, names, found.slots[kept])
     grid = ItemGrid(shown.dataset, [*action.within, action.name])
     names, slots = grid.labels(np.arange(grid.size)), np.arange(grid.size) % grid.shape[-1]
@@ -254,7 +259,8 @@ def _panels(
     ends, labels = ends_of(shown, values[:, :, kept][:, rows.kept], name), entries.labels(kept)
     if len(chosen) > PANELS_IN_ROW:
         return [Panel(name, ends, labels, title)]
-    labels = [f"{entries.title} {label}" if label.isdigit() else label for label in labels]
+    if "_dim_" not in entries.title:  # a number alone would not say which of two dims it is
+        labels = [f"{entries.title} {label}" if label.isdigit() else label for label in labels]
     heads = [f"{name}[{label}]" if entries.dims else name for label in labels]
     return [Panel(head, ends[..., [at]], [""]) for at, head in enumerate(heads)]
 

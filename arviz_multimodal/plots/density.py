@@ -204,18 +204,19 @@ def draw_density(ax: Axes, fitted: Fitted, slots: dict[int, int]) -> None:
         return _draw_plane(ax, fitted)
     (grid,), values, (mean, lower, upper) = fitted.axes, fitted.data[:, 0], fitted.density
     bins = _bins(values, fitted.is_discrete)
-    bars = ax.stairs(np.histogram(values, bins, density=True)[0], bins, fill=True, color="0.82")
+    heights = np.histogram(values, bins, density=True)[0]
+    bars = ax.stairs(heights, bins, color=canvas.ink(), alpha=0.55, linewidth=0.7)
     step = "mid" if fitted.is_discrete else None
     look: dict[str, Any] = {"drawstyle": "steps-mid" if step else "default"}
-    band = ax.fill_between(grid, lower, upper, step=step, color=canvas.ink(), alpha=0.2, lw=0)
+    band = ax.fill_between(grid, lower, upper, step=step, color=canvas.ink(), alpha=0.17, lw=0)
     (line,) = ax.plot(grid, mean, color=canvas.ink(), linewidth=1.8, **look)
     key = {"data": bars, "mean density": line, f"{100 * fitted.prob:g}% band": band}
     for place, slot in slots.items() if fitted.parts.size else ():
         color = colors_of([slot])[0]
         (part,) = ax.plot(grid, fitted.parts[:, place], "--", color=color, linewidth=1.4, **look)
-        key.setdefault("its parts", part)
+        key.setdefault("weighted parts", part)
     ax.set(xlabel=fitted.titles[0], ylabel="probability" if step else "density")
-    ax.set_ylim(0, 1.1 * max(bars.get_data().values.max(), np.nanquantile(upper, 0.99)))
+    ax.set_ylim(0, 1.1 * max(heights.max(), np.nanquantile(upper, 0.99)))
     ax.margins(x=0)
     canvas.add_legend(ax, list(key.values()), list(key), "", loc="best", bbox_to_anchor=None)
 
@@ -237,7 +238,7 @@ def _draw_plane(ax: Axes, fitted: Fitted) -> None:
     held = np.cumsum(falling) * (x[1] - x[0]) * (y[1] - y[0])
     levels = {falling[held.searchsorted(share)]: share for share in CONTOURS if share < held[-1]}
     if levels:
-        lines = ax.contour(x, y, mean.reshape(len(y), -1), list(levels), colors=[canvas.ink()])
+        lines = ax.contour(x, y, mean.reshape(len(y), -1), list(levels), colors=[canvas.ink()], linewidths=0.9)
         ax.clabel(
             lines, fmt={level: f"{share:.0%}" for level, share in levels.items()}, fontsize="small"
         )

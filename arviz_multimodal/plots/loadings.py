@@ -290,8 +290,7 @@ def _draw_ranking(found: Loadings, max_items: int, sort: bool, given: Any) -> Ax
     table = found.table
     everything = np.arange(len(table.rows))
     kept = evenly(_falling(table, everything, 0) if sort else everything, max_items)
-    height = float(np.clip(0.17 * len(kept), 1.6, 9))
-    size = (5 + canvas.label_width(table.labels(kept)), height + 1.2)
+    size = (5 + canvas.label_width(table.labels(kept)), canvas.ranking_height(len(kept)))
     ax = canvas.get_axes(given, (1, 1), size)[0]
     _draw_factor(ax, found, kept, 0)
     ax.set_ylabel(found.item_title(len(kept), "{:,} at even steps out"))

@@ -158,7 +158,7 @@ def _draw_stack(ax: Axes, mean: Array, shares: Shares, groups: Array) -> None:
 
 def _label_items(ax: Axes, groups: Array, names: list[str], labels: list[str]) -> None:
     if not names:
-        canvas.label_ticks(ax.xaxis, labels, gap=2)
+        canvas.label_ticks(ax.xaxis, labels, gap=1.5)
         return
     present, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
     shown, centres = [names[group] for group in present], starts + (sizes - 1) / 2

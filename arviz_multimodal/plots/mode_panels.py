@@ -149,7 +149,7 @@ def _draw_partitions(name: str, items: ItemGrid, partitions: list[Clusters], axe
                 ax.text(start + (size - 1) / 2, row, text, **look)
     counts = [canvas.counted(len(partition.names), "cluster") for partition in partitions]
     canvas.label_rows(ax, [f"mode {mode}: {count}" for mode, count in enumerate(counts)])
-    canvas.label_ticks(ax.xaxis, items.labels(kept), gap=2)
+    canvas.label_ticks(ax.xaxis, items.labels(kept), gap=1.5)
     ax.set(xlim=(-0.5, len(kept) - 0.5), xlabel=canvas.plain(items.title))
     ax.grid(False)
     part = share_shown(len(kept), items.size)

@@ -96,7 +96,7 @@ def plot_positions(
     if is_line and pairs is not None:
         raise ValueError(f"{name!r} lies on a line, where edges cannot be drawn. Leave them out.")
     width = 6.5 + (0.6 + canvas.label_width(list(names.values())) if names else 0)
-    height = float(np.clip(0.17 * len(kept), 1.6, 9)) + 1.2 if is_line else 6.3
+    height = canvas.ranking_height(len(kept)) if is_line else 6.3
     ax = canvas.get_axes(ax, (1, 1), (width, height))[0]
     own = slots[table.rows[kept]]
     if is_line:

@@ -1,6 +1,7 @@
 """Ticks on rows or columns. This module loads Matplotlib, so import it late."""
 
 import math
+from itertools import count
 from typing import Any
 
 from matplotlib.ticker import Locator
@@ -11,7 +12,7 @@ class FittingLocator(Locator):
 
     def __init__(self, places: list[float], room: float, spread: float = 1) -> None:
         self.places, self.room = places, room  # room: points that each label needs
-        self.spread = spread  # how much more it gets, if not all labels fit
+        self.spread = spread  # how much more it gets if not all fit, for places one apart
 
     def __call__(self) -> list[float]:
         axis: Any = self.axis
@@ -21,7 +22,10 @@ class FittingLocator(Locator):
         gap = self.room * axis.figure.dpi / 72 * (high - low) / max(pixels, 1)
         inside = [place for place in self.places if low <= place <= high]
         kept = _apart(inside, gap)
-        return kept if len(kept) == len(inside) else _apart(inside, gap * self.spread)
+        if len(kept) == len(inside) or self.spread == 1:
+            return kept
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        return inside[:: next(step for step in steps if step >= gap * self.spread)]
 
 
 def _apart(places: list[float], gap: float) -> list[float]:
