@@ -16,6 +16,11 @@ SAFE_COLORS = (
     *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
     *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
 )
+# Each in turn the furthest from all before it, for normal vision and each kind of colour blindness.
+FURTHER_COLORS = (
+    *("#1e3c69", "#780f2d", "#b4e169", "#4b6996", "#870000"),
+    *("#ffc3b4", "#d2b4ff", "#4b4b5a", "#c387c3", "#d2693c"),
+)
 SHADES = (0.0, -0.45, 0.45, -0.22, 0.25, -0.65)  # towards black or white, on each further round
 GREY_SLOT = -1  # for what belongs to no component
 MARKERS = "os^DvP<X>*h"
@@ -29,11 +34,12 @@ def colors_of(slots: Array | list[int]) -> Array:
     cycle = rcParams["axes.prop_cycle"]
     # Matplotlib's own default has a red and a green that many readers cannot tell apart.
     styled = cycle != rcParamsDefault["axes.prop_cycle"] and "color" in cycle.keys
-    palette = to_rgba_array(cycle.by_key()["color"] if styled else list(SAFE_COLORS))[:, :3]
+    names = cycle.by_key()["color"] if styled else [*SAFE_COLORS, *FURTHER_COLORS]
+    palette = to_rgba_array(names)[:, :3]
     rounds, places = np.divmod(np.asarray(slots, int), len(palette))
     shade = np.take(SHADES, rounds, mode="wrap")[:, None]
     colors = palette[places] * (1 - abs(shade)) + np.maximum(shade, 0)
-    return np.where(np.asarray(slots)[:, None] == GREY_SLOT, 0.85, colors)
+    return np.where(np.asarray(slots)[:, None] == GREY_SLOT, 0.95, colors)
 
 
 def marker_of(slot: int) -> str:
@@ -103,6 +109,6 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
     slots = np.where(repeated, permutation.sizes[dim] + np.cumsum(repeated) - 1, positions)
     n_reserved = permutation.sizes[dim]
     if len(slots) <= len(SAFE_COLORS) <= slots.max() and n_reserved > len(SAFE_COLORS):
-        slots, n_reserved = plain.slots, 0  # a few clusters need not take shades that look alike
+        slots, n_reserved = plain.slots, 0  # a few clusters get the most distinct colours
     names = [f"{own} ({name})" for own, name in zip(plain.names, names, strict=True)]
     return Clusters(plain.labels, slots, names, f"cluster ({dim})", n_reserved)

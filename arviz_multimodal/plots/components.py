@@ -146,7 +146,7 @@ def plot_components(
     fitted = family and fitted_density(shown, action, family, rows.dims[-1])
 
     is_own, (layout, width) = axes is None, _layout(panels, rows)
-    axes = canvas.get_rows(axes, [(1, 3.4)] * bool(fitted) + layout, width + 0.8 * bool(fitted))
+    axes = canvas.get_rows(axes, [(1, 3.4)] * bool(fitted) + layout, max(width, 8.5 * bool(fitted)))
     if fitted:
         draw_density(axes[0], fitted, dict(zip(rows.kept, rows.slots, strict=True)))
     firsts = np.cumsum([0, *(count for count, _ in layout)])

@@ -218,7 +218,7 @@ def draw_density(ax: Axes, fitted: Fitted, slots: dict[int, int]) -> None:
     ax.set(xlabel=fitted.titles[0], ylabel="probability" if step else "density")
     ax.set_ylim(0, 1.1 * max(heights.max(), np.nanquantile(upper, 0.99)))
     ax.margins(x=0)
-    canvas.add_legend(ax, list(key.values()), list(key), "", loc="best", bbox_to_anchor=None)
+    canvas.add_legend(ax, list(key.values()), list(key), "")
 
 
 def _bins(values: Array, is_discrete: bool) -> Array:
@@ -238,7 +238,9 @@ def _draw_plane(ax: Axes, fitted: Fitted) -> None:
     held = np.cumsum(falling) * (x[1] - x[0]) * (y[1] - y[0])
     levels = {falling[held.searchsorted(share)]: share for share in CONTOURS if share < held[-1]}
     if levels:
-        lines = ax.contour(x, y, mean.reshape(len(y), -1), list(levels), colors=[canvas.ink()], linewidths=0.9)
+        lines = ax.contour(
+            x, y, mean.reshape(len(y), -1), list(levels), colors=[canvas.ink()], linewidths=0.9
+        )
         ax.clabel(
             lines, fmt={level: f"{share:.0%}" for level, share in levels.items()}, fontsize="small"
         )

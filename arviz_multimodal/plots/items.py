@@ -91,7 +91,7 @@ def evenly(order: Array, limit: int) -> Array:
 
 
 def groups_of(by: Observed, items: ItemGrid, groups: Groups) -> tuple[Array, list[str], str]:
-    """Each item's group number, the groups' names in order of appearance, and their title."""
+    """Each item's group number, the groups' names, and their title. Text keeps its order."""
     if isinstance(by, str) and by in items.variable.coords:
         values = items.variable[by].broadcast_like(items.frame)
     else:
@@ -100,7 +100,7 @@ def groups_of(by: Observed, items: ItemGrid, groups: Groups) -> tuple[Array, lis
     if values.ndim != len(items.dims):
         raise ValueError(f"by must have one label for each item, along {listing(items.dims)}.")
     flat = values.transpose(*items.dims).values.ravel()
-    codes, names = pd.factorize(flat, use_na_sentinel=False)
+    codes, names = pd.factorize(flat, sort=flat.dtype.kind in "biuf", use_na_sentinel=False)
     return codes, [as_text(name) for name in names], "" if values.name == "by" else str(values.name)
 
 

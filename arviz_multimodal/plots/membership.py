@@ -13,7 +13,7 @@ from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.items import ItemGrid, evenly, groups_of
+from arviz_multimodal.plots.items import ItemGrid, evenly, groups_of, share_shown, spread_sample
 from arviz_multimodal.plots.reading import Coords, check_item_coords, result_for
 from arviz_multimodal.plots.shares import Shares, draw_sets, find_shares
 
@@ -59,7 +59,7 @@ def plot_membership(
     coords : dict, optional
         Labels of the items to keep, by dim.
     max_items : int, default 2000
-        Of more items, this many are drawn, at even steps. The axis then says so.
+        Of more items, a sample of this many is drawn, or even steps in time. The axis says so.
     axes : array of Axes, optional
         One for each row.
 
@@ -86,7 +86,7 @@ def plot_membership(
     check_item_coords(coords, items.frame)
     chosen = items.chosen(coords)
     groups, names, title = _groups(items, by, opened.ledger.groups)
-    kept = _some_of_each(chosen, groups, max_items)
+    kept = _some_of_each(chosen, groups, max_items, shares.is_over_time)
     sets, left_out = draw_sets(opened, shares, mode)
     means = shares.means(kept, [rows for _, rows in sets])
     if not shares.is_over_time if sort is None else sort:
@@ -107,9 +107,7 @@ def plot_membership(
         else:
             ax.set_ylabel(shares.quantity)
     _label_items(axes[-1], groups[kept], names, labels)
-    part = (
-        f": {len(kept):,} at even steps out of {len(chosen):,}" if len(kept) < len(chosen) else ""
-    )
+    part = share_shown(len(kept), len(chosen))
     axes[-1].set_xlabel(
         canvas.plain(items.title) + part + (title and f", by {canvas.plain(title)}")
     )
@@ -131,9 +129,12 @@ def _groups(items: ItemGrid, by: Observed, data: Any) -> tuple[Array, list[str],
     return np.zeros(items.size, int), [], ""
 
 
-def _some_of_each(chosen: Array, groups: Array, limit: int) -> Array:
+def _some_of_each(chosen: Array, groups: Array, limit: int, is_over_time: bool) -> Array:
     """Group after group."""
-    return evenly(chosen[np.argsort(groups[chosen], kind="stable")], limit)
+    ordered = chosen[np.argsort(groups[chosen], kind="stable")]
+    if is_over_time:
+        return evenly(ordered, limit)
+    return ordered[spread_sample(groups[None, ordered], limit)]
 
 
 def _by_largest_share(means: Array, groups: Array) -> Array:
@@ -143,11 +144,14 @@ def _by_largest_share(means: Array, groups: Array) -> Array:
 
 
 def _draw_stack(ax: Axes, mean: Array, shares: Shares, groups: Array) -> None:
+    from matplotlib.patches import StepPatch
+
     edges, tops = np.arange(len(mean) + 1) - 0.5, mean.cumsum(axis=1)
     for column in np.flatnonzero(mean.any(axis=0)):
         top, (color,) = tops[:, column], colors_of([shares.slots[column]])
         look: dict[str, Any] = {"fill": True, "color": color, "linewidth": 0}
-        ax.stairs(top, edges, baseline=top - mean[:, column], **look)
+        # Unlike Axes.stairs, this does not walk along every step to find the limits.
+        ax.add_artist(StepPatch(top, edges, baseline=top - mean[:, column], **look))
     if len(mean) <= MOST_PARTED_ITEMS and not shares.is_over_time:
         ax.vlines(edges[1:-1], 0, 1, [ax.get_facecolor()], linewidth=0.4)
     if len(borders := np.flatnonzero(np.diff(groups)) + 0.5) <= MOST_PARTED_ITEMS:

@@ -147,9 +147,9 @@ def _edges(result: Result, items: ItemGrid, edges: Any) -> Array:
             raise ValueError(f"edges has shape {edges.shape}, but there are {items.size} points.")
         return np.transpose(edges.nonzero())
     if not isinstance(edges, str | xr.DataArray | pd.DataFrame | np.ndarray):
-        edges = np.array([tuple(row) for row in edges] or np.empty((0, 2)), object)
+        edges = np.array(list(edges), object)
         if not len(edges):
-            return edges.astype(int)
+            return np.empty((0, 2), int)
     given = read_observed(result.ledger.groups, edges, argument="edges")
     if given.shape == (items.size, items.size) and (items.size > 2 or given.dtype != object):
         if len(items.dims) == 1 and len({*given.dims}) == 2:

@@ -14,9 +14,11 @@ import xarray as xr
 from matplotlib.cbook import is_math_text
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
+from scipy.spatial.distance import pdist
 
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import LEGACY_ARVIZ
+from arviz_multimodal.plots.colors import GREY_SLOT, colors_of
 
 PLOTS = {
     "trace": partial(azm.plot_aligned_trace, max_rows=1),
@@ -25,20 +27,42 @@ PLOTS = {
     "modes": azm.plot_modes,
     "heatmap": azm.plot_loadings,
     "forest": partial(azm.plot_loadings, kind="forest"),
+    "components": azm.plot_components,
+    "membership": azm.plot_membership,
+    "n_clusters": azm.plot_n_clusters,
+    "positions": azm.plot_positions,
 }
-AWKWARD = r"$\no{such}/formula$"
+AWKWARD = r"$\no{such}/<b>&λ_$"
+# Machado, Oliveira and Fernandes (2009), as the package colorspacious tabulates them.
+VISIONS = np.array(
+    [
+        np.eye(3),
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.28, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+    ]
+)
+TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 
 
 def figure_of(axes):
     return np.ravel(axes)[0].figure
 
 
-def pixels(axes):
-    figure = figure_of(axes)
-    figure.set_layout_engine("none")
-    figure.set_dpi(30)
-    figure.canvas.draw()
-    return np.array(figure.canvas.buffer_rgba())
+def scene(axes):
+    """Every mark and text of a figure, without the cost of drawing it."""
+    found = []
+    for ax in figure_of(axes).axes:
+        found += [ax.get_title(), ax.get_xlabel(), ax.get_ylabel(), ax.get_xlim(), ax.get_ylim()]
+        found += [axis.major.formatter.format_ticks([0, 1]) for axis in (ax.xaxis, ax.yaxis)]
+        found += [text.get_text() for text in ax.texts]
+        found += [(line.get_xydata(), line.get_color()) for line in ax.lines]
+        found += [image.get_array().data for image in ax.images]
+        found += [(patch.get_verts(), patch.get_facecolor()) for patch in ax.patches]
+        for marks in ax.collections:
+            found += [np.asarray(marks.get_offsets()), marks.get_facecolor()]
+            found += [path.vertices for path in marks.get_paths()]
+    return found
 
 
 def summarized(n_components, n_items, name=""):
@@ -87,10 +111,10 @@ def reopened(small, tmp_path_factory):
 @pytest.mark.parametrize("plot", PLOTS)
 def test_reloaded_and_lazy_results_give_the_same_picture(small, reopened, plot, monkeypatch):
     monkeypatch.setattr(plt, "show", lambda: pytest.fail("show was called"))
-    expected = pixels(PLOTS[plot](small))
-    assert expected.std() > 0
+    axes = PLOTS[plot](small)
+    assert all(ax.has_data() for ax in np.ravel(axes))
     for result in reopened:
-        np.testing.assert_array_equal(pixels(PLOTS[plot](result)), expected)
+        np.testing.assert_equal(scene(PLOTS[plot](result)), scene(axes))
 
 
 @pytest.mark.parametrize("plot", PLOTS)
@@ -108,10 +132,10 @@ def test_many_long_awkward_labels_stay_plain_apart_and_inside(crowded, plot):
     assert page.contains(*drawn.min) and page.contains(*drawn.max)
 
 
-@pytest.mark.parametrize("plot", ["trace", "modes", "heatmap"])
+@pytest.mark.parametrize("plot", ["trace", "modes", "heatmap", "membership", "n_clusters"])
 def test_one_chain_may_be_selected_by_its_label(small, as_tree, plot):
     single, listed = (PLOTS[plot](as_tree(small).sel(chain=label)) for label in (1, [1]))
-    np.testing.assert_array_equal(pixels(single), pixels(listed))
+    np.testing.assert_equal(scene(single), scene(listed))
 
 
 def test_shortened_labels_stay_distinct(ticks):
@@ -149,6 +173,21 @@ def test_forty_components_have_forty_colours(crowded):
     assert len({to_hex(line.get_color()) for line in lines}) == 40
 
 
+def closest_colours(colors):
+    """The least CIELAB distance, for normal vision and without each kind of cone in turn."""
+    linear = np.where(colors <= 0.04045, colors / 12.92, ((colors + 0.055) / 1.055) ** 2.4)
+    xyz = np.clip(linear @ VISIONS.swapaxes(1, 2), 0, 1) @ TO_XYZ.T / TO_XYZ.sum(axis=1)
+    x, y, z = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * 841 / 108 + 4 / 29).T
+    return min(pdist(lab).min() for lab in np.array([116 * y, 500 * (x - y), 200 * (y - z)]).T)
+
+
+def test_twenty_colours_stay_apart_for_colour_blind_readers():
+    assert closest_colours(colors_of(range(10))) > 17
+    assert closest_colours(colors_of(range(20))) > 14
+    assert closest_colours(colors_of([*range(20), GREY_SLOT])) > 10
+    assert 4 < closest_colours(np.array(plt.colormaps["tab10"].colors)) < 5
+
+
 def test_colours_follow_the_style_but_not_matplotlibs_unsafe_default(galaxies):
     def colors():
         lines = azm.plot_aligned_trace(galaxies, var_names="w")[0, 1].lines
@@ -167,6 +206,10 @@ def test_colours_follow_the_style_but_not_matplotlibs_unsafe_default(galaxies):
         ("ball", "credible_ball"),
         ("modes", "modes"),
         ("heatmap", "align_loadings"),
+        ("components", "relabel, clusters"),
+        ("membership", "relabel, partition"),
+        ("n_clusters", "partition, relabel"),
+        ("positions", "summarize"),
     ],
 )
 def test_a_missing_result_names_the_call_to_make(plot, call):

@@ -1,3 +1,5 @@
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -108,3 +110,52 @@ def test_a_single_factor_without_an_axis(ticks):
 def test_mistakes_are_named(wine, options, message):
     with pytest.raises(ValueError, match=message):
         azm.plot_loadings(wine, **options)
+
+
+@pytest.fixture(scope="module")
+def stuck():
+    """Three chains hold the columns (D, -A) and one (A, D). A fifth has other loadings."""
+    truth = np.array([[2, 0], [0, 1], [1.5, 0], [0, 0.7]])
+    values = np.random.default_rng(0).normal(truth, 0.05, (5, 60, 4, 2))
+    values[:3] = values[:3, ..., ::-1] * [1, -1]
+    values[4, :, 2, 0] = -1
+    return xr.Dataset({"W": (("chain", "draw", "item", "f"), values)}, {"f": ["A", "D"]})
+
+
+def agrees_with_table(ax, ticks, result, **options):
+    table = azm.table(result, "W", prob=0.95, **options)
+    rows = [int(name) for name in ticks(ax.yaxis)]
+    for column, name in enumerate(ticks(ax.xaxis)):
+        cells = table[name].loc[rows].to_numpy(float)
+        np.testing.assert_allclose(ax.images[0].get_array()[:, column], cells[:, 0])
+        np.testing.assert_array_equal(dots(ax)[:, column], away_from_zero(cells[:, 1:]))
+
+
+@pytest.mark.parametrize("subject", ["W", azm.Loadings("W", "f", symmetry="signed_permutation")])
+def test_the_unrotated_draw_agrees_with_its_table(stuck, ticks, subject):
+    out = azm.representative(stuck.isel(chain=[0, 1, 2]), subject)
+    ax = azm.plot_loadings(out, source="representative", sort=True)
+    agrees_with_table(ax, ticks, out, source="representative")
+    raw = out["representative"]["W"].values
+    np.testing.assert_array_equal(ax.images[0].get_array(), raw[[1, 3, 0, 2]])
+    if subject != "W":
+        assert ticks(ax.child_axes[-1].xaxis) == ["D", "-A"]
+
+
+def test_two_modes_are_never_averaged(stuck, ticks):
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        out = azm.modes(stuck, azm.Loadings("W", "f", symmetry="signed_permutation"))
+    with pytest.warns(azm.MultimodalWarning, match="2 modes.*Pass mode="):
+        assert "mode 0" in azm.plot_loadings(out).get_title()
+    ax = azm.plot_loadings(out, mode=1)
+    agrees_with_table(ax, ticks, out, mode=1)
+    assert ax.images[0].get_array()[2, 0] == pytest.approx(-1, abs=0.05)
+
+
+def test_a_factor_that_comes_and_goes_says_how_often(stuck, ticks):
+    draws = stuck.isel(chain=[3]).copy(deep=True)
+    draws["W"][:, :15, :, 1] = np.nan
+    out = azm.align_loadings(draws, "W", "f", symmetry="sign")
+    ax = azm.plot_loadings(out)
+    agrees_with_table(ax, ticks, out)
+    assert ticks(ax.child_axes[-1].xaxis) == ["100%", "75%"]

@@ -54,3 +54,28 @@ def test_shares_are_of_the_selected_chains_however_few_draws_are_shown(stuck):
     assert texts(bars)[:4:2] == ["share 0.50", "share 0.50"]
     assert sum(len(points.get_offsets()) for points in ax.collections) == 50
     assert ax.get_title().startswith("50 of 400 draws")
+
+
+def test_each_modes_partition_is_drawn(ticks):
+    first, second = np.repeat([0, 1], 10), np.repeat([0, 1, 2, 3], 5)
+    z = np.where(np.random.default_rng(0).random((2, 100, 1)) < 0.7, first, second)
+    out = azm.modes({"z": z}, azm.Allocation("z"))
+    ax = azm.plot_modes(out)[0].figure.axes[-1]
+    assert ticks(ax.yaxis) == ["mode 0: 2 clusters", "mode 1: 4 clusters"]
+    sizes = [[np.ptp(path.vertices[:, 0]) for path in row.get_paths()] for row in ax.collections]
+    assert sizes == [[10, 10], [5, 5, 5, 5]]
+
+
+def test_an_orientation_that_no_chain_visited_has_its_mass(ticks):
+    """The prior's odds for the sampled sign are 1 to 3."""
+    x = np.random.default_rng(0).normal(1, 0.01, (2, 100, 3))
+    model = azm.Model(
+        log_prior=lambda point: np.log(np.where(point["x"][:, 0] > 0, 1, 3)),
+        log_likelihood=lambda point: -((abs(point["x"]) - 1) ** 2).sum(axis=1) / 2e-4,
+    )
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        out = azm.modes({"x": x}, azm.Loadings("x", None, symmetry="sign"), model=model)
+    ax = azm.plot_modes(out)[0].figure.axes[-1]
+    assert texts(ax) == ["no chain went here", "mass 0.75", "share 1.00", "mass 0.25"]
+    assert ticks(ax.yaxis) == ["0: \N{MINUS SIGN}", "1: +"]
+    assert "75% of the mass" in ax.get_title("left")
