@@ -96,7 +96,9 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
     )
     area = float(np.clip(12000 / len(shown), 6, 25)) * canvas.style_scale() ** 2
     if len(unsettled := shown[label[shown] < 0]):
-        ax.scatter(*points[unsettled].T, area, colors[unsettled], "x", alpha=0.5, linewidths=0.6)
+        ax.scatter(
+            *points[unsettled].T, area, colors[unsettled], marker="x", alpha=0.5, linewidths=0.6
+        )
     for mode in np.unique(label[label >= 0]):
         own = shown[label[shown] == mode]
         look: dict[str, Any] = {"marker": marker_of(mode), "alpha": 0.7, "linewidths": 0}

@@ -272,7 +272,9 @@ def _draw_linked(ax: Axes, table: Columns) -> str:
         if len(linked.rows) <= MOST_NAMED:
             points = linked.estimate[:, table.columns[:2]]
             area = 130 * canvas.style_scale() ** 2
-            ax.scatter(*points.T, area, canvas.ink(), "*", edgecolors=ax.get_facecolor(), zorder=4)
+            ax.scatter(
+                *points.T, area, canvas.ink(), marker="*", edgecolors=ax.get_facecolor(), zorder=4
+            )
             labels = [f"{name}[{label}]" if label else name for label in linked.labels(linked.rows)]
             _name_points(ax, points, labels, weight="bold", zorder=5)
             drawn.append(name)
