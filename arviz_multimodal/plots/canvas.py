@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.plots.colors import colors_of, marker_of
+from arviz_multimodal.plots.colors import GREY_SLOT, colors_of, marker_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -138,11 +138,16 @@ def set_heading(ax: Axes, text: str) -> None:
     ax.figure.suptitle(text, fontsize=tick_font_size())
 
 
-def add_note(ax: Axes, text: str, width: int, lines_below: float = 2.2) -> None:
+def wrapped(text: str, width: int) -> list[str]:
+    """Whole sentences as plain lines. Unlike a name, they would mislead with their middle cut."""
+    return [plain(line, width) for line in textwrap.wrap(text, width, max_lines=8)]
+
+
+def add_note(ax: Axes, text: str, width: int) -> None:
     """Small print under a panel, in lines of ``width`` letters."""
-    wrapped = "\n".join(textwrap.fill(plain(line, 400), width) for line in text.splitlines())
-    below = (0, -lines_below * tick_font_size())
-    ax.annotate(wrapped, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
+    text = "\n".join(wrapped(text, width))
+    below = (0, -2.2 * tick_font_size())
+    ax.annotate(text, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
 
 
 def counted(count: int, noun: str) -> str:
@@ -226,6 +231,8 @@ def add_key(
             Line2D([], [], color=color, marker=marker_of(slot) if markers else "s", linestyle="")
             for slot, color in zip(slots, colors, strict=True)
         ]
+        for handle in (h for slot, h in zip(slots, handles, strict=True) if slot == GREY_SLOT):
+            handle.set_markeredgecolor("0.6")
         add_legend(axes[0], handles, labels, title, whole, handletextpad=0.1, labelspacing=0.25)
         return
     scale = ScalarMappable(Normalize(-0.5, len(labels) - 0.5), ListedColormap(colors))

@@ -85,7 +85,7 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     actions = {action.name: action for action in actions_in(result) if _is_used(result, action)}
     for action in actions.values():
         lead = action.lead
-        if names := _parameters(result, action):
+        if {*(names := _parameters(result, action))} - {*shares}:
             chosen = None if action.name == mixture_action(result).name else names
             yield plan(plot_components, action.name, chosen, **as_its_table(names[0]))
         elif lead in (*shares, *action.following("labels")) or result.period(lead):

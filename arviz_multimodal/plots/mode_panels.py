@@ -16,13 +16,14 @@ from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_cluster
 from arviz_multimodal.plots.items import ItemGrid, evenly, share_shown, spread_sample
 from arviz_multimodal.reporting.component_tables import partition_step
 from arviz_multimodal.reporting.mode_tables import transform_texts
-from arviz_multimodal.reporting.results import Result, labels_along
+from arviz_multimodal.reporting.results import Result, as_text, labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAR_HEIGHT = 0.36
 MOST_ENTRIES = 4
+VISIBLE_SHIFT, VISIBLE_RATIO = 0.5, 1.5  # between the modes' means, in sd, and between their sd
 MOST_DESCRIBED = 6
 MOST_ORIENTATIONS = 10
 MOST_ITEMS = 1000
@@ -38,11 +39,10 @@ class Row(NamedTuple):
 def further_rows(result: Result, step: Step) -> list[Row]:
     modes, rows, size = result.written("modes"), [], min(result.n_modes, 30)
     if size > 1 and "entry_mean" in modes:
-        count = min(modes.sizes["entry"], MOST_ENTRIES)
-        rows.append(Row(count, 1.3 + 0.22 * size, partial(_draw_entries, modes)))
-    if size > 1 and "difference" in modes:
-        height = 0.2 + 0.25 * min(size - 1, MOST_DESCRIBED)
-        rows.append(Row(1, height, partial(_draw_differences, modes)))
+        telling = modes.isel(entry=_telling_entries(modes))
+        rows.append(Row(telling.sizes["entry"], 1.3 + 0.22 * size, partial(_draw_entries, telling)))
+    if size > 1 and (lines := _differences(modes)):
+        rows.append(Row(1, 0.15 + 0.18 * len(lines), partial(_draw_lines, lines)))
     for name in step.partitions:
         if name in result.written("mode_estimates"):
             items, partitions = _partitions(result, name)
@@ -88,6 +88,14 @@ def _note(ax: Axes, text: str, x: float, y: float) -> None:
     ax.annotate(text, (x, y), (4, 0), textcoords="offset points", va="center")
 
 
+def _telling_entries(modes: xr.Dataset) -> Array:
+    """Of the stored entries, the first, and those whose centre or spread visibly differs."""
+    sd = modes["entry_sd"]
+    differs = abs(modes["entry_separation"]).max("mode") >= VISIBLE_SHIFT
+    differs |= sd.max("mode") > VISIBLE_RATIO * sd.min("mode")
+    return np.union1d([0], np.flatnonzero(differs.values))[:MOST_ENTRIES]
+
+
 def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
     from matplotlib.colors import to_rgb
 
@@ -95,7 +103,7 @@ def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
         modes[name].transpose("entry", "mode").values for name in ("entry_mean", "entry_sd")
     )
     places = np.arange(modes.sizes["mode"])
-    for at, (ax, name) in enumerate(zip(axes, labels_along(modes, "entry"), strict=False)):
+    for at, (ax, name) in enumerate(zip(axes, labels_along(modes, "entry"), strict=True)):
         ends = mean[at] + np.outer([0, -2, 2], sd[at])
         canvas.draw_intervals(ax, places, ends, np.array([to_rgb(canvas.ink())]))
         canvas.label_rows(ax, labels_along(modes, "mode"))
@@ -104,15 +112,17 @@ def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
     canvas.set_title(axes[0], "What differs most: mean ± 2 sd", loc="left")
 
 
-def _draw_differences(modes: xr.Dataset, axes: Array) -> None:
-    texts = labels_along(modes.set_index(mode="difference"), "mode")
-    lines = [canvas.plain(f"Mode {mode}: {text}", 120) for mode, text in enumerate(texts) if text]
-    if len(lines) > MOST_DESCRIBED:
-        lines[MOST_DESCRIBED - 1 :] = [
-            f"The table of modes has {len(lines) - MOST_DESCRIBED + 1} more."
-        ]
+def _differences(modes: xr.Dataset) -> list[str]:
+    texts = modes["difference"].values if "difference" in modes else []
+    texts = [f"Mode {mode}: {as_text(text)}" for mode, text in enumerate(texts) if text]
+    if (n_more := len(texts) - MOST_DESCRIBED) > 1:
+        texts[MOST_DESCRIBED:] = [f"The table of modes describes {n_more} more."]
+    return [line for text in texts for line in canvas.wrapped(text, 125)]
+
+
+def _draw_lines(lines: list[str], axes: Array) -> None:
     axes[0].set_axis_off()
-    axes[0].text(0, 1, "\n".join(lines), va="top", size="small", in_layout=False, linespacing=1.5)
+    axes[0].text(0, 1, "\n".join(lines), va="top", size="small", in_layout=False, linespacing=1.4)
 
 
 def _partitions(result: Result, name: str) -> tuple[ItemGrid, list[Clusters]]:

@@ -105,7 +105,7 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
         ax.scatter(points[own, 0], points[own, 1], area, colors[own], **look)
         name = f"mode {mode}" if modes.sizes["mode"] <= 4 else str(mode)
         _mark_mode(ax, points[label == mode], name, np.ptp(points[:, 0]))
-    ax.margins(0.12)
+    ax.margins(0.12, 0.16)
     ax.set(xlabel="embedding axis 1", ylabel="embedding axis 2", xticks=[], yticks=[])
     part = "Draws" if len(shown) == len(label) else f"{len(shown):,} of {len(label):,} draws"
     note = f"\nCrosses: the {canvas.percent((label < 0).mean())} that settled in no mode"
@@ -119,13 +119,11 @@ def _mark_mode(ax: Axes, points: Array, name: str, whole_width: float) -> None:
     core = points[distances <= np.quantile(distances, OUTLINED_SHARE)]
     with suppress(QhullError):  # too few draws, or all on one line
         ax.fill(*core[ConvexHull(core).vertices].T, fill=False, color=canvas.ink(), lw=0.8)
-    box = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
-    if np.ptp(points[:, 0]) > whole_width / 3:
+    if np.ptp(core[:, 0]) > whole_width / 3:
+        box = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.85}
         ax.text(x, y, name, ha="center", va="center", bbox=box)
     else:
-        ax.annotate(
-            name, (x, core[:, 1].max()), (0, 12), textcoords="offset points", ha="center", bbox=box
-        )
+        ax.annotate(name, (x, core[:, 1].max()), (0, 8), textcoords="offset points", ha="center")
 
 
 def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array, has_copies: bool) -> None:

@@ -79,3 +79,19 @@ def test_an_orientation_that_no_chain_visited_has_its_mass(ticks):
     assert texts(ax) == ["no chain went here", "mass 0.75", "share 1.00", "mass 0.25"]
     assert ticks(ax.yaxis) == ["0: \N{MINUS SIGN}", "1: +"]
     assert "75% of the mass" in ax.get_title("left")
+
+
+def test_drift_is_left_out_of_the_shares_and_what_differs_is_named():
+    x = np.random.default_rng(0).normal(size=(4, 300, 3))
+    x[3, :, 1] += 12
+    x[:, :40] += np.linspace(30, 0, 40)[:, None]
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        out = azm.modes({"$b_$": x})
+    embedding, bars = azm.plot_modes(out)
+    entry, sentence = embedding.figure.axes[2:]
+    assert len(embedding.collections[0].get_offsets()) == (out["modes"]["label"] < 0).sum() > 0
+    assert texts(embedding) == ["mode 0", "mode 1"]
+    assert sum(bar.get_width() for bar in bars.patches) == pytest.approx(1)
+    assert entry.get_xlabel() == r"\$b_\$[1]"
+    np.testing.assert_allclose(entry.collections[1].get_offsets()[:, 0], [0, 12], atol=0.3)
+    assert texts(sentence)[0].startswith(r"Mode 1: \$b_\$[1] is 1")
