@@ -1,6 +1,7 @@
 """`reorder`: aligned components, states or factors in the user's order, with the user's names."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,14 +9,20 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.carrying import DENSITY_GROUPS
 from arviz_multimodal.alignment.naming import Renaming
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.draws import flatten, with_sample_dims
 from arviz_multimodal.data.ledger import Ledger, steps_of
 from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.errors import listing
+from arviz_multimodal.multimodality.differences import differences
+from arviz_multimodal.multimodality.subjects import Subjects
+from arviz_multimodal.role import Results, Role
+from arviz_multimodal.roles import Allocation, Joint
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 RAW_GROUPS = ("representative", "_reweighted")  # results that hold draws as they were sampled
@@ -106,8 +113,40 @@ def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names
                 moved = {n: _followed(dataset[n], group, step, stored, renaming) for n in present}
                 dataset = renaming.named(dataset.assign({n: v.variable for n, v in moved.items()}))
                 ledger.groups[group] = dataset
+    for step in _dependents(ledger, own):
+        if step.summarizer == "modes":
+            _describe_modes_again(context, step)
     for group in {group for step in _dependents(ledger, own) for group in step.writes}:
         ledger.groups[group] = stamped(ledger.groups[group], ledger.writers(group))
+
+
+@dataclass(frozen=True)
+class _AlreadyAligned(Role):
+    """Stands in for any role of a stored result, which may be the user's own."""
+
+    stored: Action
+
+    def action(self, draws: xr.Dataset) -> Action:
+        return self.stored
+
+    def comparable(self, context: Results) -> xr.Dataset:
+        return context.draws[list(self.stored.follows)]
+
+
+def _describe_modes_again(context: Context, step: Step) -> None:
+    """What sets the modes apart is text, which names the components."""
+    groups, name = context.ledger.groups, step.scoped("modes")
+    if "entry" not in groups[name].dims or (outputs := context.ledger.outputs(step)) is None:
+        return
+    draws = with_sample_dims(groups[context.aligned_group])
+    roles: list[Role] = [_AlreadyAligned(Action.restore(action)) for action in step.actions]
+    roles += map(Allocation, step.partitions)
+    moved = Joint(tuple(roles)).variables(draws)
+    others = [name for name in step.subjects if name in draws and name not in moved]
+    subjects = Subjects(context.on(draws), Joint((*roles, *others)))
+    found = differences(subjects, flatten(outputs["modes"]["label"]), outputs["mode_estimates"])
+    kept = {n: v.assign_attrs(groups[name][n].attrs) for n, v in found.items()}
+    groups[name] = groups[name].drop_dims("entry").assign(kept)
 
 
 def _dependents(ledger: Ledger, step: Step) -> list[Step]:

@@ -50,9 +50,9 @@ def samplers(first_seed):
 
 def runs(first_seed):
     """Are 17 major and 3 minor runs told apart at each K from 2 to 8, and do colours carry on?"""
-    role, seeds = azm.Components("k"), range(first_seed, first_seed + 10)
+    role, seeds = azm.Components("k"), range(first_seed, first_seed + 5)
     for noise in (1e-4, 0.01, 0.03):
-        alone = together = carried = 0
+        alone = together = carried = error = 0
         for seed in seeds:
             tables, minor = planted_runs(np.random.default_rng(seed), noise=noise)
             out = azm.modes(azm.concat_runs([q for own in tables.values() for q in own], "k"), role)
@@ -66,12 +66,21 @@ def runs(first_seed):
                 together += (
                     len({*label}) == 2 and not shared and ((label != major) == minor[size]).all()
                 )
-                majors.append(out["mode_estimates"]["x"].values[major])
+                majors.append(mean_of_mode(out, major))
+                for rows in (minor[size], ~minor[size]):
+                    found, own = mean_of_mode(out, label[rows][0]), np.array(tables[size])[rows]
+                    # The mean of each individual's largest share needs no matching.
+                    error = max(error, np.abs(np.nanmax(found, 1) - own.max(2).mean(0)).max())
             carried += sum(map(colours_carry_on, majors, majors[1:]))
         print(
             f"noise {noise}: exact modes in {alone} of {7 * len(seeds)} with one K at a time, and "
-            f"{together} with all at once; colours carry on in {carried} of {6 * len(seeds)} steps"
+            f"{together} with all at once; colours carry on in {carried} of {6 * len(seeds)}; "
+            f"a mode's mean is off by at most {error:.0e}"
         )
+
+
+def mean_of_mode(result, mode):
+    return azm.select_mode(result, mode)["posterior_aligned"]["x"].mean(SAMPLE).values
 
 
 def nested(first_seed):

@@ -37,7 +37,7 @@ def held(present: Array, axes: Sequence[int], ndim: int) -> Array:
     """Which entries of a (sample, ...) array belong only to components that are present."""
     mask = np.ones((len(present), *[1] * (ndim - 1)), bool)
     for axis in axes:
-        mask = mask & np.expand_dims(present, [a for a in range(1, ndim) if a != axis])
+        mask = mask & np.expand_dims(present, tuple(a for a in range(1, ndim) if a != axis))
     return mask
 
 

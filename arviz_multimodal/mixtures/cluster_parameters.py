@@ -15,6 +15,7 @@ from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims, flatten, n_samples, per_draw
+from arviz_multimodal.data.label_spelling import read_spelling
 from arviz_multimodal.errors import check_count, listing, warn
 from arviz_multimodal.mixtures._pieces import (
     count_items,
@@ -135,7 +136,9 @@ def _counter(
     """A function from a partition to its (sample, cluster, component) counts of items."""
     for stored in stored_alignments(context.ledger, context.group):
         base = stored.base if base is None and name in stored.step.partitions else base
-    spelling = action.spelling(name, context.draws, context.workers, base)
+    spelling = read_spelling(
+        context.draws[name], context.draws[action.dims[0]], base, context.workers
+    )
 
     def count(estimate: Array) -> Array:
         task, labels = partial(count_items, spelling, estimate), flatten(context.draws[name])

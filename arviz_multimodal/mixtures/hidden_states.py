@@ -101,7 +101,7 @@ def _unstacked(observed: xr.DataArray) -> xr.DataArray:
     for dim in observed.dims:
         if isinstance(index := observed.indexes.get(dim), pd.MultiIndex):
             levels = [name for name in observed.coords if observed[name].dims == (dim,)]
-            observed = observed.unstack(dim)
+            observed = observed.unstack([dim])
             leading = [name for name in (*index.names, *levels) if name in observed.dims]
             observed = observed.transpose(*dict.fromkeys(leading), ...)
     return observed

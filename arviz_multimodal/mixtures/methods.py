@@ -18,7 +18,8 @@ from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import event_dims, flatten, sample_position
 from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.errors import listing
-from arviz_multimodal.mixtures._absent_cost import relabel_with_absences
+from arviz_multimodal.mixtures._absent_cost import Coordinates, relabel_with_absences
+from arviz_multimodal.mixtures._alike_runs import MOST_RUNS, match_alike
 from arviz_multimodal.mixtures._membership_costs import (
     DataDistance,
     Mismatch,
@@ -149,9 +150,16 @@ Solution = tuple[Alignment, int | None]  # with the pivot's position, if there i
 
 
 def _parameters(mixture: Mixture) -> Solution:
-    if mixture.present is not None:
-        return relabel_with_absences(mixture.parameters(), mixture.axes(), mixture.present), None
-    return relabel_by_parameters(mixture.parameters(), mixture.axes(), mixture.context.rng()), None
+    problem, axes, present = mixture.parameters(), mixture.axes(), mixture.present
+    if present is None:
+        found = relabel_by_parameters(problem, axes, mixture.context.rng())
+    else:
+        found = relabel_with_absences(problem, axes, present)
+    if mixture.context.draws.sizes["draw"] == 1 and len(problem) <= MOST_RUNS:
+        present = np.ones((len(problem), mixture.size), bool) if present is None else present
+        block = [present, *map(np.asarray, problem.arrays)]
+        found = match_alike(found, Coordinates(axes, *block)(*block), present)
+    return found, None
 
 
 def _stephens(mixture: Mixture) -> Solution:

@@ -1,6 +1,6 @@
 """`relabel`: undo label switching."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -179,7 +179,8 @@ def _standard_order(found: Alignment, mixture: Mixture, action: Action, raw: xr.
     """By rising first entry or, if there are no parameters, by falling size."""
     if not mixture.by:
         return np.argsort(-found.mean.sum(axis=0), kind="stable")
-    name, entry, average = mixture.by[0], mixture.first_entry, np.ma.mean
+    name, entry = mixture.by[0], mixture.first_entry
+    average: Any = np.ma.mean
     if (
         raw[name].ndim == 3
         and mixture.context.draws[name].ndim > 3

@@ -154,9 +154,7 @@ def _check_run(number: int, run: xr.Dataset, first: xr.Dataset, dims: tuple[str,
     differing = [
         name
         for name in {**first, **run}
-        if name not in run
-        or name not in first
-        or sorted(run[name].dims) != sorted(first[name].dims)
+        if name not in run or name not in first or {*run[name].dims} != {*first[name].dims}
     ]
     if differing:
         raise ValueError(

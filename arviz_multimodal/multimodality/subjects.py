@@ -137,7 +137,10 @@ class Subjects:
             for values in self.entries.values()
         )
         rng, workers = self.context.rng(), self.context.workers
-        return int(rows[densest_draw(points, self.chain[rows], rng, workers, discrete=discrete)])
+        source = self.context.resampled_from()
+        source = source if source is None else source[rows]
+        at = densest_draw(points, self.chain[rows], rng, workers, discrete=discrete, source=source)
+        return int(rows[at])
 
     def only(self, names: list[str]) -> "Subjects":
         """Some of the variables, still without their symmetries."""

@@ -1,5 +1,6 @@
 """Components and factors that come and go, and runs at several K."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,9 @@ import scipy.stats
 import xarray as xr
 
 import arviz_multimodal as azm
+from arviz_multimodal.alignment._loop import Alignment
+from arviz_multimodal.mixtures._alike_runs import match_alike
+from arviz_multimodal.symmetry import Transform
 from tests import synthetic as syn
 from tests.mixtures.ragged import colours_carry_on, planted_runs, thinned_out
 
@@ -103,6 +107,35 @@ def test_runs_at_several_k_are_matched_within_and_across():
         assert max(np.nanmax(np.ptp(own[rows], axis=0)) for rows in (is_minor, ~is_minor)) < 0.2
     majors = [own[~is_minor][0] for own, is_minor in zip(tables, minor.values(), strict=True)]
     assert all(map(colours_carry_on, majors, majors[1:]))
+
+
+def test_a_minor_solution_that_fits_two_ways_is_matched_in_one():
+    """It splits the individuals by another trait, so either colouring is as near to the rest."""
+    rng, number = np.random.default_rng(0), np.arange(40)
+    tables = [np.eye(2)[groups] for groups in 12 * [number // 20] + 4 * [number % 2]]
+    values = np.array([q + rng.normal(0, 0.01, q.shape) for q in tables])
+    start = Alignment(
+        Transform.permuting(np.array([[0, 1]] * 14 + [[1, 0]] * 2)), *[number[:16]] * 5
+    )
+    found = match_alike(start, values, np.ones((16, 2), bool))
+    assert (found.transform.permutation == [0, 1]).all()
+
+
+def test_runs_that_agree_stand_out_from_strays_at_every_distance():
+    rng, q = np.random.default_rng(0), np.eye(3)[np.arange(60) % 3]
+    noise = [0.015] * 12 + [0.025, 0.04, 0.06, 0.09, 0.13, 0.18]
+    runs = [q + rng.normal(0, sd, q.shape) for sd in noise]
+    label = azm.modes(azm.concat_runs(runs, "k"), azm.Components("k"))["modes"]["label"].values
+    assert (label[:14] == 0).all()
+    assert (label[16:] > 0).all()
+
+
+def test_absent_components_in_modes_diagnose_and_a_file(tmp_path):
+    out = azm.summarize(syn.switched(ragged_mixture()[0][["mu", "sigma"]]), azm.Components("k"))
+    out.to_netcdf(tmp_path / "ragged.nc")
+    assert out["modes"]["share"].size == 1
+    verdicts = azm.diagnose(az.from_netcdf(tmp_path / "ragged.nc"))["verdict"]
+    assert {*verdicts} <= {"symmetry", "converged"}
 
 
 def test_runs_in_any_form():

@@ -88,6 +88,15 @@ def test_orientations_still_name_the_same_raw_copies():
     assert "f a here is strong there" in azm.table(named, source="representative").attrs["caption"]
 
 
+def test_descriptions_of_modes_use_the_new_names():
+    mu = np.random.default_rng(0).normal([[[0, 5, 20]], [[0, 9, 20]]], 0.1, (2, 100, 3))
+    out = azm.modes({"mu": mu}, azm.Components("mu_dim_0"))
+    named = azm.reorder(out, "mu_dim_0", by=[1, 2, 0], names=["middle", "top", "bottom"])
+    before, after = (syn.group(each, "modes") for each in (out, named))
+    assert after.difference[1].item() == before.difference[1].item().replace("[1]", "[middle]")
+    np.testing.assert_allclose(after.entry_mean.sel(entry="mu[top]"), 20, atol=0.1)
+
+
 def test_clusters_can_be_ordered_too():
     draws = syn.mixture(size=3, items=12)[0].isel(obs=[0, 1, 2, 4, 5, 8])
     out = azm.credible_ball(azm.clusters(draws, syn.components()), "z")

@@ -53,6 +53,7 @@ def test_a_mass_is_the_weighted_share_with_the_weights_error():
     size = 1000**2 / (WEIGHTS**2).sum()
     np.testing.assert_allclose(out["modes"]["mass"], [0.9, 0.1], atol=0.002)
     np.testing.assert_allclose(out["modes"]["mass_error"], np.sqrt(0.09 / size), rtol=0.1)
+    assert azm.diagnose(out).loc["x", "ess_bulk"] <= size
 
 
 def test_other_calls_warn_of_unequal_weights_only():
@@ -67,6 +68,7 @@ def test_one_heavy_draw_is_no_mode_and_does_not_choose_itself():
     x[0, 7], weights[0, 7] = [2.5, 0], 200
     with pytest.warns(azm.MultimodalWarning, match="effective size is only 35"):
         plain = azm.resample({"x": x}, weights=weights)
+    assert azm.modes(plain, "x")["modes"]["share"].size == 1
     assert np.abs(azm.representative(plain, "x")["representative"]["x"]).max() < 1
 
 

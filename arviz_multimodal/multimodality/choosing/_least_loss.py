@@ -99,6 +99,8 @@ def densest_draw(
     stay = np.searchsorted(clock, clock + echo, "right") - np.searchsorted(clock, clock - echo)
     # Where a sampler stuck for far longer than it usually does, that spot counts as usual.
     weights = np.ones(len(points)) if discrete else np.minimum(1, 3 / (stay * np.mean(1 / stay)))
+    if source is not None:  # nor may one heavy draw elect its neighbour
+        weights *= np.minimum(1, np.sqrt(len(source)) / np.bincount(source)[source])
     variance = _bandwidth(independent, weights, rng) ** 2
     if not discrete:
         # In few dimensions, neighbours are so near that the estimate would chase noise.

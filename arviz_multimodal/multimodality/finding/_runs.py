@@ -16,6 +16,7 @@ FEW_DRAWS, MOST_RUNS = 64, 256  # the latter if each is a chain of its own
 APART = 2.0  # the least gap between groups, in widths of the widest
 ODDS = 1e4  # against groups so tight arising in one cloud
 RESOLUTION = 0.01  # of a run's spread over its entries; runs this close are the same
+DISTINCT = 0.2  # of that spread; where some runs agree, those this far away are other solutions
 LONE_SPREAD = 0.05  # of a lone entry's size; it stands for the spread
 
 
@@ -34,8 +35,9 @@ def group_runs(variable: Coarse) -> tuple[Array, Array]:
         return np.zeros(n_runs, np.intp), np.zeros(n_runs, np.intp)
     unit = np.abs(points).max()
     points = (points - points[0]) / unit
-    tolerance = RESOLUTION * np.sqrt((values / unit).var(axis=1).mean() * values.shape[1])
-    tolerance = max(tolerance, variable.resolution / unit / APART)
+    filled = values[:, values.any(axis=0)] / unit  # absent components are zeros
+    spread = np.sqrt(filled.var(axis=1).mean() * filled.shape[1])
+    tolerance = max(RESOLUTION * spread, variable.resolution / unit / APART)
     distances = pdist(points)
     # Whole numbers that are neighbours are one mode.
     narrowest = max(tolerance, 1e-9 * distances.max(), 0 if (values % 1).any() else 1 / unit)
@@ -51,7 +53,22 @@ def group_runs(variable: Coarse) -> tuple[Array, Array]:
             ODDS
         ):
             return group, same
+    # Runs that ended all over the place leave no one gap, though others may agree with each other.
+    group = groupings[np.searchsorted(gaps, max(DISTINCT * spread, APART * narrowest), "right")]
+    inside = (group == member for member in range(group.max() + 1))
+    if spread and group.max() and any(_stands_out(points, distances, rows) for rows in inside):
+        return group, same
     return np.zeros(n_runs, np.intp), same
+
+
+def _stands_out(points: Array, distances: Array, rows: Array) -> bool:
+    """Whether these runs are usually far nearer to each other than any of them is to the rest."""
+    own = squareform(distances[np.ix_(rows, rows)])
+    if not own.all() or not own.size:  # exact repeats are a stuck sampler's
+        return False
+    ratio = distances[np.ix_(rows, ~rows)].min() / np.median(own)
+    freedom = _freedom(points[rows] - points[rows].mean(axis=0), rows.sum() - 1, points.shape[1])
+    return bool(ratio > APART and freedom * np.log(ratio) > np.log(ODDS))
 
 
 def disagreement(values: Array, group: Array) -> float:
