@@ -47,6 +47,7 @@ from arviz_multimodal.plots.psm import plot_psm
 from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.reordering import reorder
+from arviz_multimodal.report_page.page import report
 from arviz_multimodal.reporting.tables import table
 from arviz_multimodal.resampling import resample
 from arviz_multimodal.roles import (
@@ -106,6 +107,7 @@ __all__ = [
     "register",
     "relabel",
     "reorder",
+    "report",
     "representative",
     "resample",
     "reweight",

@@ -12,7 +12,7 @@ import xarray as xr
 
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import read
-from arviz_multimodal.data.files import load_tree, save_tree
+from arviz_multimodal.data.files import check_writable, load_tree, save_tree
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.plots.choosing import figures_for
@@ -34,6 +34,7 @@ def make_parser() -> Parser:
     source.add_argument("--example", choices=EXAMPLES, help="a fit that ships with the package")
     parser.add_argument("-o", "--output", type=Path, help="netCDF file for the fit and its results")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="folder for PNG plots")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="HTML file for the report")
     parser.add_argument("--seed", type=int, help="for the searches; fixed by default")
     for kind in BUILT_IN:
         kind.add_flags(parser)
@@ -76,8 +77,10 @@ def save_plots(result: xr.DataTree, folder: Path) -> None:
 
 def run(args: argparse.Namespace) -> None:
     roles = [role for kind in BUILT_IN for role in kind.from_flags(args)]
-    if args.output and (args.output.is_dir() or not args.output.resolve().parent.is_dir()):
-        raise ValueError(f"Cannot write {args.output}: name a file in a folder that exists.")
+    for path in filter(None, [args.output, args.report]):
+        check_writable(path)
+    if args.report and args.report.resolve() in [p.resolve() for p in (args.fit, args.output) if p]:
+        raise ValueError(f"--report would replace the draws in {args.report}. Name an HTML file.")
     options = {} if args.base is None else {"relabel": {"base": args.base}}
     fit = load(args.fit or EXAMPLES[args.example])
     if not fit.children:  # a bare Dataset
@@ -88,8 +91,10 @@ def run(args: argparse.Namespace) -> None:
     print_summary(result)
     if args.plots:
         save_plots(result, args.plots)
-    if args.output:
-        print(f"Wrote {args.output}")
+    if args.report:
+        print(azm.report(result, args.report).verdict.splitlines()[0])
+    for path in filter(None, [args.output, args.report]):
+        print(f"Wrote {path}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -55,6 +55,14 @@ def test_a_factor_model(tmp_path):
     assert (tmp_path / "loadings.png").exists()
 
 
+def test_a_report_is_written(saved, capsys, monkeypatch):
+    monkeypatch.setattr("arviz_multimodal.report_page.page.figures_for", lambda *arguments: [])
+    page = saved.with_name("page.html")
+    main([str(saved), *MIXTURE, "--report", str(page)])
+    assert "4 clusters, of 12, 12, 12 and 12 items" in page.read_text(encoding="utf-8")
+    assert f"Wrote {page}" in capsys.readouterr().out
+
+
 def test_writing_over_the_input_keeps_it(saved):
     main([str(saved), *MIXTURE, "-o", str(saved)])
     out = az.from_netcdf(saved)
@@ -84,6 +92,8 @@ def test_a_failed_write_leaves_the_old_file_alone(saved, monkeypatch):
         ("FIT --loadings mu --symmetry rotation", "needs --factor-dims"),
         ("FIT --linked mu", "need --loadings"),
         ("FIT --allocation z -o FIT/x/out.nc", "folder that exists"),
+        ("FIT --allocation z --report FIT/x/page.html", "folder that exists"),
+        ("FIT --allocation z --report FIT", "would replace the draws"),
         ("FIT.missing --allocation z", "no file"),
         (f"{__file__} --allocation z", "as netCDF"),
         ("--example iris", "invalid choice"),

@@ -1,6 +1,8 @@
 """Reading fits, and writing results whole or not at all."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
 
@@ -22,8 +24,20 @@ def as_native(tree: xr.DataTree) -> Data:
     return inference_data_class().from_datatree(tree) if LEGACY_ARVIZ else tree
 
 
-def save_tree(tree: xr.DataTree, path: Path) -> None:
+def check_writable(path: Path) -> None:
+    if (path.exists() and not path.is_file()) or not path.resolve().parent.is_dir():
+        raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
+
+
+@contextmanager
+def whole_or_nothing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of ``path`` once it is finished."""
     with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
-        finished = Path(folder, "result.nc")
-        tree.to_netcdf(finished, engine=ENGINE)
-        finished.replace(path.resolve())
+        unfinished = Path(folder, "unfinished")
+        yield unfinished
+        unfinished.replace(path.resolve())
+
+
+def save_tree(tree: xr.DataTree, path: Path) -> None:
+    with whole_or_nothing(path) as unfinished:
+        tree.to_netcdf(unfinished, engine=ENGINE)

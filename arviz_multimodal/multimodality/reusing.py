@@ -28,7 +28,7 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
     if joint.members() or (density := density_of(context)) is None:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
-        return Joint(tuple(map(_restored, step.role["subjects"])))
+        return Joint(tuple(map(restored_subject, step.role["subjects"])))
     roles = []
     for role in suggestions(context):
         action = role.action(context.draws)
@@ -68,7 +68,7 @@ def stored_modes_step(context: Context) -> Step | None:
     return next((step for step in steps if ledger.is_current(step) and ledger.outputs(step)), None)
 
 
-def _restored(record: str | dict[str, Any]) -> Role | str:
+def restored_subject(record: str | dict[str, Any]) -> Role | str:
     """A subject from its record, which holds a built-in role's arguments."""
     if isinstance(record, str):
         return record

@@ -30,41 +30,55 @@ VARIANCES = "Communalities and variance explained are variances in the items' un
 Cut = Mapping[str, slice]
 
 
-def entry_list(shown: Shown, names: Sequence[str], most_rows: int | None) -> pd.DataFrame:
-    """A row for each entry of these variables."""
-    labels, values = [], []
+def entry_list(
+    shown: Shown, names: Sequence[str], most_rows: int | None
+) -> tuple[pd.DataFrame, str]:
+    """A row for each entry of these variables, and a sentence for the caption."""
+    labels, values, notes = [], [], []
     for name in names:
         dims = event_dims(shown.dataset[name])
-        summary = shown.summary(name, _first(shown.dataset, dims, most_rows))
+        cut = _first(shown.dataset, dims, most_rows)
+        summary = shown.summary(name, cut)
+        notes += _cut_notes(shown.dataset, cut)
         labels += entry_names(name, summary, dims)
         values.append(cells(summary, [])[0])
     index = pd.Index(labels, name="parameter")
-    return pd.DataFrame(np.concatenate(values), index, statistic_names(shown))
+    frame = pd.DataFrame(np.concatenate(values), index, statistic_names(shown))
+    return frame, " ".join(dict.fromkeys(notes))
 
 
 def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.DataFrame, str]:
     """The variable by item and column, and a sentence for the caption."""
     dims = event_dims(shown.dataset[name])
     if not dims:
-        return entry_list(shown, [name], most_rows), ""
+        return entry_list(shown, [name], most_rows)
     stored = next((s for s in shown.result.alignments_of(name)[::-1] if s.action.dims), None)
     own = [dim for dim in dims if stored and dim in stored.action.dims]
     across = (own or dims)[-1:] if len(dims) > 1 else []
     within = [dim for dim in (stored.action.within if stored else ()) if dim not in across]
     row_dims = [*within, *others(dims, [*within, *across])]
     cut = _first(shown.dataset, [dim for dim in row_dims if dim not in across], most_rows)
-    summary = shown.summary(name, cut)
+    if not own:  # any dim may be the last, so it may be long
+        cut = {**cut, **_first(shown.dataset, across, most_rows)}
+    summary, notes = shown.summary(name, cut), _cut_notes(shown.dataset, cut)
     index, values = index_along(summary, row_dims), cells(summary, row_dims)
     if not across:
-        return pd.DataFrame(values[:, 0], index, statistic_names(shown)), ""
+        return pd.DataFrame(values[:, 0], index, statistic_names(shown)), " ".join(notes)
     frame = with_intervals(shown, values, index, index_along(summary, across))
-    note = ""
     if stored and stored.step.summarizer == "align_loadings" and name == stored.action.lead:
         try:
-            frame, note = _with_variances(frame, shown, stored, row_dims, cut), VARIANCES
+            frame = _with_variances(frame, shown, stored, row_dims, cut)
+            notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
         except UnclearCovarianceError as error:
             warn(f"The table has no communalities or variance explained. {error}")
-    return frame.rename_axis(columns=[across[0], None]), note
+    return frame.rename_axis(columns=[across[0], None]), " ".join(notes)
+
+
+def _cut_notes(dataset: xr.Dataset, cut: Cut) -> list[str]:
+    return [
+        f"Only the first {part.stop} of the {dataset.sizes[dim]:,} along {dim!r} are shown."
+        for dim, part in cut.items()
+    ]
 
 
 def _first(dataset: xr.Dataset, dims: Sequence[str], most_rows: int | None) -> Cut:
@@ -140,11 +154,8 @@ def _factor_covariance(shown: Shown, stored: StoredAlignment) -> Array | None:
     return np.nan_to_num(np.asarray(flatten(found, action.within)[shown.rows], float))
 
 
-def correlation_table(shown: Shown, stored: StoredAlignment) -> pd.DataFrame | None:
-    """The factors' correlations after an oblique rotation."""
-    found = stored.group.get(f"{stored.action.name}_correlation")
-    if found is None or shown.source != "aligned":
-        return None
+def correlation_table(shown: Shown, found: xr.DataArray) -> pd.DataFrame:
+    """Of the factors' correlations, as an oblique rotation stores them for each draw."""
     *row_dims, across = event_dims(found)
     draws = xr.DataArray(np.asarray(flatten(found)[shown.rows]), dims=["draw", *row_dims, across])
     values = cells(shown.summary_of(draws), row_dims)

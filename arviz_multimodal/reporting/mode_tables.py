@@ -35,7 +35,7 @@ def mode_table(result: Result, name: str | None, prob: float | None) -> Table:
     if (reweighted := result.made("reweighted")).attrs.get("method") == "stacking":
         columns["stacking weight"] = np.array(json.loads(reweighted.attrs["mode_weights"]))
         notes.append("Stacking weights are chosen for prediction, and are not masses.")
-    columns["chains"] = [_chains(modes, mode) for mode in range(result.n_modes)]
+    columns["chains"] = [chains_of(modes, mode) for mode in range(result.n_modes)]
     for labels in step.partitions:
         estimates = result.written("mode_estimates")[labels].values
         columns[f"clusters of {labels}"] = [len(np.unique(each)) for each in estimates]
@@ -63,7 +63,7 @@ def _why_missing(group: xr.Dataset) -> str:
     return f"Masses are missing: {group['mass'].attrs.get('reason', '')}"
 
 
-def _chains(modes: xr.Dataset, mode: int) -> str:
+def chains_of(modes: xr.Dataset, mode: int) -> str:
     shares = modes["chain_share"].isel(mode=mode).values
     found = np.flatnonzero(shares >= min(VISITED, shares.max()))
     if len(found) == len(shares):

@@ -9,6 +9,7 @@ from arviz_multimodal.data.containers import Data, read
 from arviz_multimodal.data.draws import SAMPLE_DIMS, with_sample_dims
 from arviz_multimodal.data.ledger import Ledger, steps_of
 from arviz_multimodal.data.steps import Step
+from arviz_multimodal.data.weights import SOURCE, statistics_group
 from arviz_multimodal.errors import warn
 
 
@@ -31,15 +32,19 @@ def _is_whole(ledger: Ledger, step: Step) -> bool:
     return all({*step.writes[group]} <= {*ledger.groups.get(group, ())} for group in groups)
 
 
-def warn_if_of_other_draws(ledger: Ledger, step: Step) -> None:
+def is_of_other_draws(ledger: Ledger, step: Step) -> bool:
     """Selecting chains or draws of a result leaves its summaries as they were."""
-    if step.source["group"] in ledger.groups:
-        shape = [ledger.raw_draws(step).sizes[dim] for dim in SAMPLE_DIMS]
-        if shape != step.source["shape"]:
-            warn(
-                f"This shows {step.summarizer} of all the draws, as computed before they were "
-                f"selected. Run {step.summarizer} again for the selection."
-            )
+    if step.source["group"] not in ledger.groups:
+        return False
+    return [ledger.raw_draws(step).sizes[dim] for dim in SAMPLE_DIMS] != step.source["shape"]
+
+
+def warn_if_of_other_draws(ledger: Ledger, step: Step) -> None:
+    if is_of_other_draws(ledger, step):
+        warn(
+            f"This shows {step.summarizer} of all the draws, as computed before they were "
+            f"selected. Run {step.summarizer} again for the selection."
+        )
 
 
 def labels_along(whole: xr.Dataset | xr.DataArray, dim: str, positions: object = None) -> list[str]:
@@ -95,6 +100,28 @@ class Result:
     def alignments_of(self, name: str) -> list[StoredAlignment]:
         """Those that moved a variable, in the order in which they did."""
         return [stored for stored in self.alignments if name in stored.action.follows]
+
+    @property
+    def statistics(self) -> xr.Dataset:
+        """The sampler's own, for the draws that were summarised."""
+        found = self.ledger.groups.get(statistics_group(self.group), xr.Dataset())
+        shared = {
+            d: self.raw[d] for d in SAMPLE_DIMS if d in found.indexes and d in self.raw.indexes
+        }
+        return found.sel({d: found[d].isin(labels.values) for d, labels in shared.items()})
+
+    @property
+    def is_resampled(self) -> bool:
+        return SOURCE in self.statistics
+
+    @property
+    def is_runs(self) -> bool:
+        """Whether each chain is one point estimate, as from `concat_runs`."""
+        return self.raw.sizes["draw"] == 1 < self.raw.sizes["chain"]
+
+    @property
+    def chain_word(self) -> str:
+        return "run" if self.is_runs else "chain"
 
     @property
     def n_modes(self) -> int:

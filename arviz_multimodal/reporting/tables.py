@@ -4,9 +4,10 @@ import pandas as pd
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import get_variable, is_sampled
+from arviz_multimodal.data.draws import get_variable
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice
+from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.component_tables import (
     cluster_table,
     component_table,
@@ -78,8 +79,9 @@ def table_of(
     mode: int | None,
     prob: float,
     most_rows: int | None = None,
+    lead: str | None = None,
 ) -> Table:
-    """``most_rows`` leaves the items after the first ones unread."""
+    """``most_rows`` leaves later items unread. With no name, it is the table of ``lead``'s role."""
     if source is not None:
         check_choice("source", source, SOURCES)
     is_unnamed = var_name is None and not any(step.subjects for step in result.steps)
@@ -87,18 +89,15 @@ def table_of(
         source = "reweighted" if result.made("reweighted") else "modes"
     if source in ("modes", "orientations"):
         return _masses(result, var_name, source, mode, prob)
-    name = result.lead if var_name is None else var_name
+    name = (lead or result.lead) if var_name is None else var_name
     if _is_of_partition(result, name, source, is_named=var_name is not None):
         return _partition(result, name, source, mode, prob)
     mixture = mixture_of(result, name)
     if mixture and mixture.action.follows[name] == "labels":  # which the clusters' draws lack
         name = mixture.action.lead
-    shown, note = show(result, name, source, mode, prob), ""
+    shown = show(result, name, source, mode, prob)
     if is_unnamed:
-        names = [
-            str(n) for n, v in shown.dataset.items() if is_sampled(v) and v.dtype.kind in "biuf"
-        ]
-        frame = entry_list(shown, names, most_rows)
+        frame, note = entry_list(shown, numeric_variables(shown.dataset), most_rows)
     elif mixture and shown.source == "clusters":
         frame, note = cluster_table(shown, mixture, var_name)
     elif mixture and _is_by_component(result, mixture.action, var_name):

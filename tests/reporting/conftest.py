@@ -49,6 +49,33 @@ def odd_names():
     return azm.summarize(draws, azm.Components("k&_", allocation="z"))
 
 
+class Reversal(azm.Symmetry):
+    def elements(self, size):
+        return azm.Transform.permuting(np.array([np.arange(size), np.arange(size)[::-1]]))
+
+
+class Profile(azm.Role):
+    def action(self, draws):
+        return azm.Action(Reversal(), "place", {"level": "along"})
+
+
+class Centred:
+    def variables(self, draws):
+        return ["height"]
+
+    def comparable(self, context):
+        return context.draws[["height"]] - context.draws[["height"]].mean("node")
+
+
+def switched_profile():
+    rng = np.random.default_rng(0)
+    level, height = np.arange(4) + 0.1 * rng.normal(size=(2, 2, 200, 4))
+    level[1], height[1] = level[1, :, ::-1].copy(), height[1] + 9
+    return xr.Dataset(
+        {"level": ((*syn.SAMPLE, "place"), level), "height": ((*syn.SAMPLE, "node"), height)}
+    )
+
+
 MAKERS = {
     "mixture": mixture,
     "clusters": lambda: azm.clusters(made("mixture"), syn.components()),
@@ -74,6 +101,7 @@ MAKERS = {
         azm.Loadings(**FACTORS, symmetry="rotation", within="k"),
     ),
     "odd": odd_names,
+    "own": lambda: azm.summarize(switched_profile(), Profile(), Centred()),
 }
 
 

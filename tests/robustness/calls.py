@@ -1,6 +1,7 @@
 """One call of every public function, on one posterior that suits them all."""
 
 import warnings
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -159,10 +160,18 @@ def marks(plot, **options):
     return call
 
 
+def methods_paragraph(result):
+    with mock.patch("arviz_multimodal.report_page.page.figures_for", return_value=[]):
+        page = azm.report(result)
+    assert "could not be made" not in page
+    return [page.methods]
+
+
 # Each of these takes what `summarize` returns.
 READERS = {
     "diagnose": lambda result: azm.diagnose(result)[["r_hat_raw", "r_hat", "ess_bulk"]],
     "reorder": lambda result: azm.reorder(result, "k", by=-result["posterior_aligned"]["mu"]),
+    "report": methods_paragraph,
     "table": lambda result: azm.table(result)[["size", "mu", "sigma", "w"]],
     "plot_aligned_trace": marks(azm.plot_aligned_trace, var_names=["mu", "W"], max_rows=2),
     "plot_credible_ball": marks(azm.plot_credible_ball),

@@ -1,0 +1,183 @@
+"""The verdict's advice: what to report, and what to do next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.multimodality.reusing import restored_subject
+from arviz_multimodal.report_page.exhibits import MOST_MODES
+from arviz_multimodal.report_page.findings import Findings, Point, is_finite
+from arviz_multimodal.report_page.methods import rotation_name
+from arviz_multimodal.report_page.wording import counted, joined, named, percent
+
+FEW_EFFECTIVE_DRAWS = 100  # which leave a mean uncertain by a tenth of its standard deviation
+CONVENTIONS = {"permutes": "order", "flips": "signs", "mixes": "axes", "shifts": "origin"}
+
+
+def to_report(found: Findings) -> Iterator[Point]:
+    result = found.result
+    if len(found.unconverged):
+        yield Point(
+            f"Nothing yet for {named(found.unconverged.index)}. All the tables are provisional, as "
+            "other variables may be affected too."
+        )
+    if result.n_modes > 1:
+        weights = "and say that their masses are unknown" if found.is_unweighed else "with its mass"
+        more = f" Only the first {MOST_MODES} have tables here; pass mode= to table for the others."
+        yield Point(
+            f"Each mode on its own, {weights} ({found.tables('modes')}). A mean over all the draws "
+            f"would describe none of them.{more * (result.n_modes > MOST_MODES)}"
+        )
+    for name, source in dict.fromkeys((e.about, e.source) for e in found.exhibits if e.about):
+        steps = [step for step in found.aligning if name in step.subjects]
+        yield Point(f"{found.tables(source, name)}: {_meaning(found, source, name, steps)}")
+        is_doubtful = any(step in found.untested for step in steps)
+        has_draw = result.step("representative") and all(map(is_finite, found.aligning))
+        if source == "aligned" and is_doubtful and has_draw and not result.is_runs:
+            yield Point(
+                "But if your prior tells those labels or signs apart, as with a marker loading, "
+                "aligned means pool copies of unequal probability. Then pass the model, and report "
+                "one draw as sampled.",
+                f"azm.table(result, {name!r}, source='representative')",
+            )
+    if found.aligning:
+        yield Point(
+            f"No means of the group {named([result.group])} itself, which az.summary gives by "
+            "default: they mix the copies."
+        )
+
+
+def _meaning(found: Findings, source: str, name: str, steps: list[Step]) -> str:
+    if source == "partition":
+        return f"the clusters of {named([name])}. {_partition(found, name)}"
+    if source == "clusters":
+        labels = [_partition(found, label) for step in steps for label in step.partitions]
+        return " ".join(["the clusters and their own parameters, not the components.", *labels])
+    if source == "reweighted":
+        meaning = found.result.made(source).attrs["meaning"]
+        return f"means and intervals over all modes and orientations. {meaning}"
+    if source == "representative":
+        return f"one draw exactly as sampled, with nothing rotated or relabelled.{_standing(found)}"
+    if not steps:
+        return "ordinary means and intervals."
+    pooled = any(map(found.differs, steps)) * " They pool orientations of unequal probability."
+    return f"means and intervals of the aligned draws.{_conventions(steps)}{pooled}"
+
+
+def _standing(found: Findings) -> str:
+    """How much of the posterior the one draw stands for."""
+    chosen = found.result.written("representative").attrs
+    if not found.copies_differ or found.result.n_modes > 1:
+        return ""
+    if np.isnan(mass := chosen.get("mode_mass", np.nan)) or not found.orientations:
+        return " Say that the probability of its orientation is unknown."
+    heavier = ("heavier_orientation" in chosen) * ", and that no chain stayed in a heavier one"
+    return f" Say that its orientation has a mass of {mass:.2g}{heavier}."
+
+
+def _conventions(steps: list[Step]) -> str:
+    """What in aligned values is a choice, and no finding."""
+    reaches = [step.actions[0]["symmetry"] for step in steps if step.actions]
+    free = [word for part, word in CONVENTIONS.items() if any(each.get(part) for each in reaches)]
+    rotations = joined(filter(None, map(rotation_name, steps)))
+    return (f" Only convention fixes their {joined(free)}." if free else "") + (
+        f" State the rotation, which is {rotations}." if rotations else ""
+    )
+
+
+def _partition(found: Findings, name: str) -> str:
+    estimate, ball = found.result.written("partition"), found.result.written("credible_ball")
+    if name not in estimate or found.result.n_modes > 1:
+        return "Each mode has a best partition of its own."
+    sizes, shares = estimate[f"{name}_size"].values, estimate[f"{name}_n_clusters_probability"]
+    text = (
+        f"The estimated partition has {counted(len(sizes), 'cluster')}, of "
+        f"{joined(f'{size:,}' for size in sizes)} items. The commonest number of clusters in a "
+        f"draw is {int(shares.idxmax())} ({percent(float(shares.max()))} of draws)."
+    )
+    if name in ball:
+        text += (
+            f" The {percent(ball[name].attrs['prob'])} credible ball around the estimate has a "
+            f"radius of {float(ball[f'{name}_radius']):.2g}, in the loss "
+            f"{named([ball[name].attrs['loss']])}."
+        )
+    return text
+
+
+def to_do(found: Findings) -> list[Point]:
+    if found.is_stale:
+        return [Point("Summarise the draws again, as they now are.")]
+    points = [*map(Point, _sampling(found)), *_weighing(found)]
+    return points or [Point("Nothing: the tables and the methods paragraph are ready to use.")]
+
+
+def _sampling(found: Findings) -> Iterator[str]:
+    result, rows = found.result, found.relevant
+    for note, alike in found.unconverged.groupby("note", sort=False):
+        if "switches" in note:
+            yield f"Mend the role. {named(alike.index)} {note}."
+            continue
+        worst = alike["r_hat"].max()
+        facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.2f}", note]))
+        yield f"Sample for longer, or reparameterise, to mend {named(alike.index)} ({facts})."
+    if result.n_unsettled:
+        yield "Drop the warm-up, or replace the frozen chains, and summarise again."
+    few = rows.index[(rows["ess_bulk"] < FEW_EFFECTIVE_DRAWS) & (rows["verdict"] != "unconverged")]
+    if len(few) and not (result.is_resampled or result.n_modes > 1 or found.unlisted_modes):
+        yield (
+            f"Draw more: the effective sample size of {named(few)} is under "
+            f"{FEW_EFFECTIVE_DRAWS}, too few for the ends of an interval."
+        )
+    if count := int(np.sum(result.statistics.get("diverging", 0))):
+        yield f"Look into the sampler's {counted(count, 'divergence')}, which can bias any summary."
+    if result.n_modes > 1 or (result.raw.sizes["chain"] == 1 and not result.is_resampled):
+        yield f"Start more {result.chain_word}s from scattered points, to look for further modes."
+
+
+def _weighing(found: Findings) -> Iterator[Point]:
+    result = found.result
+    roles = [_as_code(step) for step in found.aligning]
+    is_given = any(not step.assumed for step in found.aligning)
+    with_model = _call("summarize", "fit", *roles * is_given, "model=model")
+    if found.search is None or found.unlisted_modes:
+        code = _call("modes", "result", *roles, *map(repr, found.unlisted_modes))
+        yield Point("Look for modes, before any mean is trusted.", code)
+    if not (found.aligning or found.had_model) and (len(found.unconverged) or result.n_modes > 1):
+        yield Point(
+            "Rule out a symmetry first, as it can hide in the draws. Pass the model, in which one "
+            "can be found, or state it as a role: Components for a mixture, Loadings for factors.",
+            with_model,
+        )
+    if found.is_unweighed and not result.is_runs:
+        reason = found.modes["mass"].attrs["reason"]
+        yield Point(f"Weigh the modes. {reason}", "" if found.had_model else with_model)
+    elif found.untested and not (found.had_model or result.is_runs):
+        text = "Pass the model, to weigh the orientations, even those that no chain visited."
+        if not found.copies_differ:
+            text = (
+                "Pass the model to test the symmetry, unless you know that the likelihood and the "
+                "prior both have it."
+            )
+        yield Point(text, with_model)
+    masses = (found.orientations or found.modes).get("mass", np.nan)
+    needs_weights = found.orientations or (
+        result.n_modes > 1 and "share" not in found.modes["mass"].attrs["method"]
+    )
+    if needs_weights and not np.isnan(masses).any() and not result.made("reweighted"):
+        yield Point(
+            "For predictions, or any probability over the whole posterior, resample the draws by "
+            "their masses.",
+            _call("reweight", "result", *["model=model"] * found.had_model),
+        )
+
+
+def _call(function: str, *arguments: str) -> str:
+    return f"result = azm.{function}({', '.join(arguments)})"
+
+
+def _as_code(step: Step) -> str:
+    try:
+        return f"azm.{restored_subject(step.role)!r}"
+    except ValueError:  # a role of the user's own
+        return f"{step.role['type']}(...)"

@@ -1,0 +1,184 @@
+"""The verdict in plain words: what was assumed, what was tested and how many modes remain."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.multimodality.diagnosing.verdicts import R_HAT_LIMIT
+from arviz_multimodal.report_page.advice import to_do, to_report
+from arviz_multimodal.report_page.exhibits import MOST_MODES
+from arviz_multimodal.report_page.findings import Findings, Point, is_finite
+from arviz_multimodal.report_page.wording import counted, named, percent, probability
+from arviz_multimodal.reporting.mode_tables import chains_of
+
+Sections = dict[str, list[Point]]
+
+
+def verdict_of(found: Findings) -> Sections:
+    sections = {
+        "What was assumed": list(map(Point, _assumed(found))),
+        "What was tested": list(map(Point, _tested(found))),
+        "How many modes remain": list(map(Point, _remaining(found))),
+        "What to report": list(to_report(found)),
+        "What to do next": to_do(found),
+        "Warnings when it was computed": list(map(Point, _warned(found))),
+    }
+    return {head: points for head, points in sections.items() if points}
+
+
+def as_plain_text(headline: str, sections: Sections) -> str:
+    lines = [headline]
+    for head, points in sections.items():
+        lines += ["", head]
+        for point in points:
+            lines += [f"  - {point.text}", *([f"      {point.code}"] if point.code else [])]
+    return "\n".join(lines)
+
+
+def _assumed(found: Findings) -> Iterator[str]:
+    for step in found.aligning:
+        yield _claim(step)
+        if step.assumed:
+            evidence = "by the model." if step.tested else f"by the draws. {step.assumed}"
+            yield f"No role was given, so that symmetry was suggested {evidence}"
+    for name in dict.fromkeys(name for step in found.result.steps for name in step.partitions):
+        if not found.result.alignments_of(name):
+            yield f"The labels in {named([name])} only say which items are together."
+    if found.left_out:
+        yield f"The aligned draws leave out {named(found.left_out)}, which the role does not move."
+    if not found.aligning:
+        yield (
+            "No symmetry was removed from the parameters, so their draws were compared as sampled. "
+            "If the model has one, such as exchangeable components, modes may be mere copies."
+        )
+
+
+def _claim(step: Step) -> str:
+    """What a role says of the model."""
+    if not step.actions:
+        return f"The role {step.role['type']} removes a symmetry from {named(step.subjects)}."
+    action = Action.restore(step.actions[0])
+    change = f"{'an' if action.symmetry.name[:1] in 'aeiou' else 'a'} {action.symmetry.name}"
+    along = f" along {named(action.dims)}" if action.dims else ""
+    together = " together" if len(action.follows) > 1 else ""
+    each = f", for each entry of {named(action.within)} on its own" if action.within else ""
+    return (
+        f"The data cannot tell apart values that differ only by {change}{along}, applied to "
+        f"{named(action.follows)}{together}{each}. Such values are copies of one solution."
+    )
+
+
+def _tested(found: Findings) -> Iterator[str]:
+    for step in found.aligning:
+        subject = f"The symmetry of {named(step.subjects)} was"
+        if step.tested:
+            yield f"{subject} tested against the model: the likelihood is unchanged. {_prior(step)}"
+        elif step in found.untested:
+            yield f"{subject} not tested against the model's likelihood. {_evidence(found, step)}"
+    yield _convergence(found)
+    if clustered := list(found.result.made("clusters")):
+        yield (
+            f"That leaves out {named(clustered)} by component. Empty or split components keep "
+            "their R-hat high, so the partition's is the one that counts."
+        )
+
+
+def _prior(step: Step) -> str:
+    if step.tested == "exact":
+        return "So is the prior, so all copies of a solution are equally probable."
+    if is_finite(step):
+        return "The prior is not, so the copies of a solution need not be equally probable."
+    return "The prior is not, and aligning has erased its preference among the copies."
+
+
+def _evidence(found: Findings, step: Step) -> str:
+    """What is known of a symmetry's copies without the likelihood."""
+    source = found.diagnosis.attrs["log_density"]
+    if not is_finite(step):
+        return "If the prior prefers some copies, aligning has erased that preference."
+    if found.orientations:
+        return "The model's prior differs between the copies."
+    if found.differs(step):
+        return "The stored log density differs between the copies that chains visited."
+    if source == "none":
+        return "No usable log density is stored, which might show whether the copies differ."
+    return (
+        f"The stored log density ({source}) shows no difference between the copies that chains "
+        "visited, but could miss a small one."
+    )
+
+
+def _convergence(found: Findings) -> str:
+    rows = found.relevant.dropna(subset="r_hat")
+    if found.result.is_resampled:
+        return "Convergence was not tested: R-hat says nothing about resampled draws."
+    if rows.empty:
+        return "Convergence was not tested: R-hat needs several draws from each chain."
+    before, after = (f"{rows[column].max():.2f}" for column in ("r_hat_raw", "r_hat"))
+    change = after if before == after else f"{before} as sampled and {after} without the symmetry"
+    high = rows[rows["r_hat"] > R_HAT_LIMIT]
+    is_explained = len(high) and (high["verdict"] == "multimodal").all()
+    return (
+        f"The largest R-hat is {change}, against a limit of {R_HAT_LIMIT}. The least effective "
+        f"sample size is {rows['ess_bulk'].min():,.0f}."
+    ) + (" Both are poor because of the modes: within each, chains agree." if is_explained else "")
+
+
+def _remaining(found: Findings) -> Iterator[str]:
+    count, modes, word = found.result.n_modes, found.modes, found.result.chain_word
+    if found.search is None:
+        yield "Modes were not looked for."
+        return
+    among = f" in {named(found.search.subjects)}" if found.search.subjects else ""
+    chosen = ", a number that was set by n_modes and not found" if found.is_forced else ""
+    yield f"{counted(count, 'mode')}{among}{chosen}. A mode that no {word} found cannot be seen."
+    for mode in range(min(count, MOST_MODES) if count > 1 else 0):
+        mass, error = modes["mass"].values[mode], modes["mass_error"].values[mode]
+        weight = "" if np.isnan(mass) else f", and has a mass of {probability(mass, error)}"
+        differs = str(modes["difference"].values[mode]) if "difference" in modes else ""
+        yield (
+            f"Mode {mode} holds {percent(modes['share'].values[mode])} of the draws ({word}s: "
+            f"{chains_of(modes, mode)}){weight}.{differs and f' What sets it apart: {differs}.'}"
+        )
+    if found.is_unweighed:
+        yield f"Those shares say where the {word}s started, not how probable the modes are."
+    elif count > 1:
+        yield "A mass is a posterior probability among the modes found, ± its Monte Carlo error."
+    if assumes := modes["mass"].attrs.get("assumes"):
+        yield f"The masses rest on this: {assumes}"
+    if note := modes["label"].attrs.get("note"):
+        yield note
+    if found.orientations:
+        yield _orientations(found)
+
+
+def _orientations(found: Findings) -> str:
+    listed = found.orientations
+    mass, error, share = (listed[name].values for name in ("mass", "mass_error", "share"))
+    start = "The prior tells apart the copies of a mode, which are called its orientations"
+    if np.isnan(mass).any():
+        return f"{start}. They could not be weighed. {listed['mass'].attrs['reason']}"
+    missed = mass[share == 0].sum() + float(listed["unlisted_mass"])
+    return (
+        f"{start} ({found.tables('orientations')}). The heaviest has a mass, or posterior "
+        f"probability, of {probability(mass[0], error[0])}, and {percent(share[0])} of the draws."
+    ) + (f" In all, {percent(missed)} of the mass lies where no chain went." * bool(missed > 0.005))
+
+
+def _warned(found: Findings) -> Iterator[str]:
+    """All but those that repeat what the verdict has said of the masses."""
+    attrs = [
+        group[name].attrs
+        for group, name in [
+            (found.modes, "mass"),
+            (found.modes, "label"),
+            (found.orientations, "mass"),
+        ]
+        if group
+    ]
+    said = [text for each in attrs for key in ("reason", "note") if (text := each.get(key))]
+    for message in dict.fromkeys(m for step in found.result.steps for m in step.warnings):
+        if not any(text in message for text in said):
+            yield message

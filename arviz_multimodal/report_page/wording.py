@@ -1,0 +1,123 @@
+"""Names and numbers as a reader wants them. All of it is plain text, which the page escapes."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from arviz_multimodal.reporting.results import as_text
+
+MOST_NAMED = 8
+MOST_COLUMNS = 7  # of estimates with intervals, which fit the page; a wider table is turned
+
+
+def joined(parts: Iterable[object]) -> str:
+    """As in "a, b and c"."""
+    texts = list(map(str, parts))
+    if len(texts) > MOST_NAMED:
+        texts[MOST_NAMED - 1 :] = [f"{len(texts) - MOST_NAMED + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def named(names: Iterable[object]) -> str:
+    return joined(f"‘{name}’" for name in names)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for what is not quite so."""
+    if 0 < share < 0.005 or 0.995 <= share < 1 - 1e-12:
+        return "under 1%" if share < 0.5 else "over 99%"
+    return f"{share:.0%}"
+
+
+def probability(mass: float, error: float) -> str:
+    if mass < 0.0005:
+        return "under 0.001"
+    digits = 2 if error >= 0.01 else 3
+    return f"{mass:.{digits}f}" + (f" ± {error:.{digits}f}" if error >= 0.0005 else "")
+
+
+def number(value: object) -> str:
+    if not isinstance(value, float | np.floating):
+        return f"{value:,}" if isinstance(value, int | np.integer) else as_text(value)
+    if math.isnan(value):
+        return "–"
+    return _signed(f"{value:.3f}" if value == 0 or 0.0005 <= abs(value) < 1e7 else f"{value:.0e}")
+
+
+def estimate(middle: float, lower: float, upper: float) -> tuple[str, str]:
+    """With two digits of the interval's width; but two decimals throughout the usual range."""
+    if math.isnan(middle) and math.isnan(lower):
+        return "", ""
+    width = upper - lower
+    width = width if 0 < width < math.inf else abs(middle) if 0 < abs(middle) < math.inf else 1
+    place = math.floor(math.log10(width))
+    size = max(abs(middle), abs(lower), abs(upper), width)
+    if -7 < place < 7 or not math.isfinite(size):
+        forms = [f"z.{2 if -2 < place < 1 else max(1 - place, 0)}f"] * 3
+    else:
+        forms = [f".{min(math.floor(math.log10(size)) - place + 1, 15)}e"] * 3
+    if float(lower).is_integer() and float(upper).is_integer() and 1 <= upper < 1e7:  # a count
+        forms = [".1f", ".0f", ".0f"]
+    texts = [
+        _signed(format(x, form)) for x, form in zip((middle, lower, upper), forms, strict=True)
+    ]
+    return texts[0], f"[{texts[1]}, {texts[2]}]"
+
+
+def _signed(text: str) -> str:
+    return "−" + text[1:] if text.startswith("-") else text
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    is_words: bool = False
+
+
+class Grid(NamedTuple):
+    """A table as text."""
+
+    corner: str
+    heads: list[str]
+    rows: list[tuple[str, list[Cell]]]
+
+
+def grid_of(frame: pd.DataFrame) -> Grid:
+    """An estimate and the ends of its interval share a cell."""
+    if list(frame.columns[1:]) == ["lower", "upper"]:
+        frame = pd.concat({frame.columns[0]: frame}, axis=1)
+    labels, heads, columns = list(frame.columns), [], []
+    values = [frame.iloc[:, position].tolist() for position in range(len(labels))]
+    for position, label in enumerate(labels):
+        head, part = label if frame.columns.nlevels > 1 else (label, "")
+        if part in ("lower", "upper"):
+            continue
+        heads.append(_label(head))
+        if part:
+            triples = zip(*values[position : position + 3], strict=True)
+            columns.append([Cell(*estimate(*triple)) for triple in triples])
+        else:
+            columns.append([Cell(number(x), is_words=isinstance(x, str)) for x in values[position]])
+    names = [_label(label) for label in frame.index]
+    down, across = _label(tuple(frame.index.names)), _label(frame.columns.names[0])
+    if frame.columns.nlevels > 1 and len(heads) > max(MOST_COLUMNS, len(names)):
+        return Grid(_corner(across, down), names, list(zip(heads, columns, strict=True)))
+    rows = map(list, zip(*columns, strict=True))
+    return Grid(_corner(down, across), heads, list(zip(names, rows, strict=True)))
+
+
+def _corner(down: str, across: str) -> str:
+    return f"{down} ↓  {across} →" if down and across else down or (across and f"{across} →")
+
+
+def _label(label: object) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(filter(None, map(_label, label)))
+    return "" if label is None else as_text(label)

@@ -1,0 +1,197 @@
+"""The page says what is so, cites what ran, and keeps to itself."""
+
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+
+import arviz_multimodal as azm
+from arviz_multimodal import registry
+from arviz_multimodal.report_page import exhibits, methods, page
+from arviz_multimodal.report_page.references import REFERENCES
+from arviz_multimodal.report_page.wording import estimate
+from tests import synthetic as syn
+
+figures_for = page.figures_for
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """They take most of the time, so the tests that need them ask."""
+    monkeypatch.setattr(page, "figures_for", lambda *arguments: [])
+
+
+@pytest.fixture
+def figures(monkeypatch, no_figures):
+    monkeypatch.setattr(page, "figures_for", figures_for)
+    monkeypatch.setattr(page, "DPI", 20)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+# What a page must say, and what it must not.
+EXPECTED = {
+    "mixture": (["permutation along ‘k’", "4 clusters", "Iliopoulos 2010"], ["Stephens"]),
+    "clusters": (["their own parameters, not the components"], ["Malsiner"]),
+    "partition": (["only say which items are together", "Dahl et al. 2022"], ["aligned draws"]),
+    "factors": (["which is varimax", "Kaiser 1958", "variance explained"], ["Jennrich"]),
+    "oblique": (["correlations of the factors", "Hendrickson"], ["Kaiser 1958"]),
+    "untested": (["assumed, not tested", "azm.Loadings('Lambda', 'factor'"], ["Pareto"]),
+    "informed": (
+        ["not equally probable", "where no chain went", "prior differs", "azm.reweight(result"],
+        ["means and intervals of the aligned"],
+    ),
+    "reweighted": (["‘Lambda’, reweighted", "in one draw as sampled"], ["azm.reweight("]),
+    "plain": (["one draw exactly as sampled", "Modes were not looked for"], []),
+    "crossing": (["2 modes, with masses 0.75", "share of the draws"], ["unknown", "Metodiev"]),
+    "stuck": (["2 modes, of unknown mass", "where the chains started", "in mode 1"], ["a mass of"]),
+    "positions": (["Gower 1975", "‘centre’", "axes and origin"], []),
+    "angles": (["circular means"], ["erased"]),
+    "shares": (["components of ‘mu’, ‘theta’"], []),
+    "analysers": (["separately for each entry of ‘k’", "variance explained"], []),
+    "own": (["Reversal along ‘place’", "role Centred", "Table 2. ‘height’"], ["Papastamoulis"]),
+}
+
+
+@pytest.mark.parametrize("kind", EXPECTED)
+def test_the_page_says_what_is_so(results, kind):
+    out, (present, absent) = results(kind), EXPECTED[kind]
+    texts = Parsed(azm.report(out)).texts
+    text = " ".join(texts)
+    assert [words for words in present if words not in text] == []
+    assert [words for words in [*absent, "could not be made", " nan"] if words in text] == []
+    for call in (each for each in texts if each.startswith("azm.table(")):
+        assert len(eval(call, {"azm": azm, "result": out}))
+
+
+def test_the_advice_runs_as_written(results):
+    from tests.reporting.conftest import informed
+
+    fit, case = informed()
+    scope = {"azm": azm, "fit": fit, "model": case.model, "result": results("untested")}
+    with pytest.warns(azm.MultimodalWarning, match="never visited"):
+        for _ in range(2):
+            exec(re.search(r"result = .*", azm.report(scope["result"]).verdict)[0], scope)
+    assert azm.table(scope["result"]).attrs["source"] == "reweighted"
+
+
+def test_the_pages_numbers_are_the_tables(results):
+    texts = Parsed(azm.report(results("factors"), prob=0.5)).texts
+    shown = [t for t in texts[texts.index("x0") + 1 : texts.index("x1")] if t]
+    numbers = re.findall(r"-?[\d.]+", " ".join(shown).replace("−", "-"))
+    expected = azm.table(results("factors"), prob=0.5).loc["x0"]
+    np.testing.assert_allclose(np.array(numbers, float), expected, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ((-0.001, -0.2, 0.2), "0.00 [−0.20, 0.20]"),
+        ((1000.0012, 1000.0005, 1000.0021), "1000.0012 [1000.0005, 1000.0021]"),
+        ((2.1e-12, 1e-12, 3e-12), "2.1e-12 [1.0e-12, 3.0e-12]"),
+        ((22.8, 22, 24), "22.8 [22, 24]"),
+        ((1, -np.inf, np.inf), "1.00 [−inf, inf]"),
+    ],
+)
+def test_rounding_never_hides_an_interval(values, text):
+    assert " ".join(estimate(*values)) == text
+
+
+def test_chains_that_disagree_stop_the_reader():
+    x = np.random.default_rng(0).normal(size=(4, 200)) + np.array([[0], [0], [0], [1.5]])
+    stats = xr.Dataset({"diverging": (syn.SAMPLE, np.arange(800).reshape(4, 200) < 3)})
+    fit = syn.container(posterior=xr.Dataset({"x": (syn.SAMPLE, x)}), sample_stats=stats)
+    verdict = azm.report(azm.modes(fit)).verdict
+    assert verdict.startswith("Do not report this yet: the draws of ‘x’")
+    assert "3 divergences" in verdict
+
+
+def test_a_selection_is_not_passed_off_as_summarised(results):
+    verdict = azm.report(results("stuck").sel(chain=[0, 1])).verdict
+    assert verdict.startswith("Do not report this yet: the draws were selected")
+
+
+def test_earlier_warnings_and_assumptions_reach_a_reloaded_page(tmp_path):
+    alike = np.random.default_rng(0).normal(size=(2, 50, 2))
+    with pytest.warns(azm.MultimodalWarning, match="doubtful"):
+        azm.relabel({"mu": alike}, "mu_dim_0").to_netcdf(tmp_path / "out.nc")
+    assert "The match is doubtful" in azm.report(az.from_netcdf(tmp_path / "out.nc")).verdict
+    assumed = azm.summarize(syn.switched(syn.mixture()[0])[["mu"]])
+    assert "No role was given, so that symmetry was suggested" in azm.report(assumed).verdict
+
+
+def test_every_built_in_step_has_its_sentence_and_every_citation_its_reference():
+    ours = {
+        name
+        for table in registry._REGISTRY.values()
+        for name, function in table.items()
+        if function.__module__.startswith("arviz_multimodal")
+    }
+    assert ours <= {*methods.SENTENCES}
+    tables = (methods.RELABELLING, methods.MATCHING, methods.ROTATIONS, methods.LOSSES)
+    texts = [t for table in (*tables, methods.SEARCHES, methods.WEIGHING) for t in table.values()]
+    years = re.compile(r"\b(?:19|20)\d\d\b")
+    for text in texts:
+        assert len(years.findall(text)) == sum(citation in text for citation in REFERENCES), text
+    assert all(f"({citation[-4:]})" in full for citation, full in REFERENCES.items())
+
+
+def test_names_stay_text_and_the_page_keeps_to_itself(results, figures, tmp_path):
+    from tests.reporting.conftest import ODD
+
+    own = plt.figure()
+    found = azm.report(results("odd"), tmp_path / "page.html")
+    assert plt.get_fignums() == [own.number]
+    assert (tmp_path / "page.html").read_text(encoding="utf-8") == found
+    parsed = Parsed(found)
+    assert {*ODD, "<i>σ"} <= {*parsed.texts}
+    assert parsed.tags.isdisjoint({"script", "i", "link", "a", "iframe"})
+    sources = [value for name, value in parsed.attributes if name in ("src", "href")]
+    assert len(sources) > 2
+    assert all(source.startswith("data:image/png;base64,") for source in sources)
+    assert "could not be drawn" not in found
+    fragment = found._repr_html_()
+    assert Parsed(fragment).tags.isdisjoint({"html", "head", "body"})
+    rules = re.findall(r"([^{}]+)\{", re.search("<style>(.*)</style>", fragment, re.S)[1])
+    assert all(part.split()[0] == ".azm-report" for rule in rules for part in rule.split(","))
+    assert repr(found) == found.verdict
+
+
+def test_the_first_releases_file_gives_a_whole_page(figures):
+    found = azm.report(az.from_netcdf(Path(__file__).parent.parent / "saved" / "format_1.nc"))
+    assert "could not be" not in found
+    assert all(words in found.methods for words in ("ECR", "varimax", "credible ball", "CHIPS"))
+
+
+def test_a_large_result_is_cut_and_says_so(results, figures, monkeypatch):
+    monkeypatch.setattr(exhibits, "MOST_ROWS", 5)
+    monkeypatch.setattr(page, "FIGURE_BYTES", 100)
+    monkeypatch.setattr(page, "MOST_FIGURES", 1)
+    found = azm.report(results("factors"))
+    texts = Parsed(found).texts
+    assert "Only the first 5 of the 12" in found
+    assert "img" not in Parsed(found).tags
+    explained = azm.table(results("factors")).loc["variance explained", ("f0", "mean")]
+    assert texts[texts.index("variance explained") + 1] == f"{explained:.2f}"
+
+
+def test_a_bad_path_is_refused_before_the_work(results, tmp_path):
+    with pytest.raises(ValueError, match="folder that exists"):
+        azm.report(results("crossing"), tmp_path)
