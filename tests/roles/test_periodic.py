@@ -73,6 +73,8 @@ def test_an_angle_is_suggested_and_named_where_it_would_pass_for_two_modes(perio
     assert list(azm.suggest_roles(raw)) == [azm.Periodic("omega", period)]
     with pytest.warns(azm.MultimodalWarning, match=r"angle that wraps.*azm.Periodic\('omega'"):
         azm.modes(raw, "omega")
+    verdict, note = azm.diagnose(raw).loc["omega", ["verdict", "note"]]
+    assert verdict == "unconverged" and "azm.Periodic('omega'" in note
 
 
 def test_a_mixture_of_angles_and_chains_whole_turns_apart_are_suggested():

@@ -36,6 +36,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensityLike,
     choose_log_density,
 )
+from arviz_multimodal.roles.periodic import wrapping_notes
 from arviz_multimodal.suggestion.candidates import components_of_labels
 
 R_HAT_LIMIT = 1.05
@@ -150,6 +151,9 @@ class _Diagnosis:
                 return "unconverged", f"still switches: {step.overlooked[name]}"
         if name in self.left_switching:
             return "unconverged", self.left_switching[name]
+        draws = self.aligned if self.aligned and name in self.aligned else self.context.draws
+        if notes := wrapping_notes(draws[[name]]):
+            return "unconverged", notes[name]
         if after > R_HAT_LIMIT:
             return self._why_chains_disagree(values)
         settled = self.label != UNSETTLED
