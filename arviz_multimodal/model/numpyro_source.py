@@ -1,6 +1,8 @@
 """A NumPyro model as batched functions of the stored values. This module imports JAX."""
 
-from collections.abc import Callable, Collection, Mapping
+import gc
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -38,6 +40,27 @@ def in_float64() -> Any:
     return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
 
 
+@contextmanager
+def _running_the_model() -> Iterator[None]:
+    """In float64, without meeting or leaving behind arrays that JAX converted in another precision.
+
+    JAX reuses its conversion of a NumPy array, such as a model's global data, for as long as any
+    cached trace holds that, and then fails on the mismatch.
+    """
+
+    def forget() -> None:
+        if not jax.config.jax_enable_x64:
+            jax.clear_caches()
+            gc.collect()
+
+    forget()
+    try:
+        with in_float64():
+            yield
+    finally:
+        forget()
+
+
 class NumPyroSource(Source):
     def __init__(self, fn: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> None:
         args, kwargs = jax.tree.map(_widened, (args, kwargs))
@@ -48,7 +71,7 @@ class NumPyroSource(Source):
     def _traces(self) -> list[dict[str, Site]]:
         """The sample sites at two random points. A bound that differs depends on other sites."""
         runs = (handlers.seed(self.run, seed) for seed in (0, 1))
-        with in_float64():
+        with _running_the_model():
             traces = [
                 handlers.trace(handlers.substitute(run, substitute_fn=init_to_uniform)).get_trace()
                 for run in runs
@@ -95,12 +118,18 @@ class NumPyroSource(Source):
 
     def batched(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
         key = (name, *sorted(point))
-        compiled = self._compiled.setdefault(key, jax.jit(jax.vmap(function)))
         n_rows, parts = len(next(iter(point.values()))), []
-        with in_float64():
-            for block in blocks(n_rows, COMPILED_ROWS):
-                rows = np.resize(np.arange(block.start, block.stop), COMPILED_ROWS)
-                parts.append(compiled({n: _widened(values[rows]) for n, values in point.items()}))
+        for block in blocks(n_rows, COMPILED_ROWS):
+            rows = np.resize(np.arange(block.start, block.stop), COMPILED_ROWS)
+            batch = {n: x[rows].astype(float if x.dtype.kind == "f" else int) for n, x in point.items()}
+            if key not in self._compiled:
+                with _running_the_model():
+                    # An exported function keeps no trace, and so none of the model's arrays.
+                    exported = jax.export.export(jax.jit(jax.vmap(function)))(batch)
+                with in_float64():
+                    self._compiled[key] = jax.jit(exported.call).lower(batch).compile()
+            with in_float64():
+                parts.append(self._compiled[key](batch))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:n_rows], *parts)
 
     def trace(self, values: Point) -> dict[str, Site]:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
@@ -52,7 +51,7 @@ def _is_idle(context: Context, action: Action) -> bool:
     No valley then lies between a draw and its copies, and aligning would only distort the mode.
     """
     probe, count = probe_of(context), action.symmetry.count(action.size(context.draws))
-    if probe is None or not SMALL_GROUP < count < np.inf or action.following("labels"):
+    if probe is None or count <= SMALL_GROUP or action.following("labels"):
         return False
     moved, rows = probe.moved(action)
     usual = probe.at(rows)
