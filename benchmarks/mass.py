@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 import arviz_multimodal as azm
 from tests.multimodality import integrable as known
@@ -51,6 +51,49 @@ MIXTURES = {
     ),
     "3 components in order": partial(known.mixture, y=POINTS, prior_means=[0] * 3, ordered=True),
     "3 components with unequal priors": partial(known.mixture, y=POINTS, prior_means=[-2, 0, 2]),
+}
+
+
+def with_hidden_jacobian(rng, kind):
+    """A sampler's ``lp``, which includes the Jacobian of a transform that nothing records."""
+    mass, sd = rng.uniform(0.2, 0.8), 10 ** rng.uniform(-2, -0.7)
+    centres = rng.normal(0, 0.7, (2, 3)) + [[0, 0, 0], [15 * sd, 0, 0]]
+    free = centres[known.STUCK, None] + sd * rng.normal(size=(4, 1000, 3))
+    lp = stats.norm.logpdf(free, centres[known.STUCK, None], sd).sum(axis=-1)
+    lp += np.log([mass, 1 - mass])[known.STUCK, None]
+    lower, width = rng.normal(0, 5), rng.uniform(1, 20)
+    rising = np.concatenate([free[..., :1], np.exp(free[..., 1:])], axis=-1).cumsum(axis=-1)
+    scale = np.exp(free[..., 0])
+    draws = {
+        "positive ordered": {"x": np.exp(free).cumsum(axis=-1)},
+        "log, then ordered": {"x": np.exp(rising)},
+        "interval": {"x": lower + width * special.expit(free)},
+        "multiplier": {"tau": scale, "x": scale[..., None] * free[..., 1:]},
+        "none": {"x": free},
+    }[kind]
+    return known.Known(with_lp(known.dataset(**draws), lp), None, mass=mass)
+
+
+def with_lp(draws, lp):
+    statistics = xr.Dataset({"lp": (known.SAMPLE, lp)})
+    return xr.DataTree.from_dict({"posterior": draws, "sample_stats": statistics})
+
+
+def with_order(rng, transformed):
+    """An order that cuts through one mode, as a wall in the density or as a transform."""
+    case = known.against_an_order(rng, rng.integers(2, 5), "real")
+    x = case.draws["x"].values
+    lp = case.model._source.evaluate("other", {"x": x.reshape(4000, -1)}).reshape(4, -1)
+    lp += transformed * np.log(np.diff(x)).sum(axis=-1)
+    return known.Known(with_lp(case.draws, lp), None, mass=case.mass)
+
+
+STORED = {
+    f"Unnamed transform: {kind}": partial(with_hidden_jacobian, kind=kind)
+    for kind in ("none", "positive ordered", "log, then ordered", "interval", "multiplier")
+} | {
+    "Against an order, as a wall": partial(with_order, transformed=False),
+    "Against an order, as a transform": partial(with_order, transformed=True),
 }
 
 
@@ -114,6 +157,13 @@ def main(part="model", n_runs=20):
         table(MODES, mass_miss, n_runs)
     elif part == "evidence":
         table(MODES | MIXTURES, evidence_miss, n_runs)
+    elif part == "stored":
+        table(STORED, mass_miss, n_runs)
+        table(
+            {"No transform, and `transforms={}`": STORED["Unnamed transform: none"]},
+            partial(mass_miss, transforms={}),
+            n_runs,
+        )
     elif part == "reference":
         sizes, galaxies = reference_cases()
         table(sizes, mass_miss, n_runs)

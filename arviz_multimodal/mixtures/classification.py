@@ -1,15 +1,17 @@
 """What a mixture's parameters say about given points: their components, and their density."""
 
-from typing import Any
+from typing import Any, cast
 
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.mixtures._densities import classify, mix
 from arviz_multimodal.mixtures.emissions import Emissions
+from arviz_multimodal.mixtures.from_model import model_membership
 from arviz_multimodal.mixtures.layout import Layout
 
 WEIGHT_TOLERANCE = 0.05  # truncated stick-breaking leaves a little of the stick unused
@@ -17,15 +19,18 @@ WEIGHT_TOLERANCE = 0.05  # truncated stick-breaking leaves a little of the stick
 
 def membership(
     data: Data,
-    distribution: Any,
+    distribution: Any = None,
     *,
-    dims: Names,
-    weights: str | xr.DataArray,
-    observed: Observed,
+    dims: Names | None = None,
+    weights: str | xr.DataArray | None = None,
+    observed: Observed = None,
     item_dims: Names | None = None,
+    model: Any = None,
     **parameters: Any,
 ) -> xr.DataArray:
     """Give the probability, in each draw, that each observation came from each component.
+
+    Pass the fitted ``model``, or else ``distribution``, ``dims``, ``weights`` and ``observed``.
 
     Parameters
     ----------
@@ -47,6 +52,10 @@ def membership(
         The dims of ``observed`` along which each entry has its own label. Its other dims are
         features, independent within a component unless the distribution is multivariate. It is
         needed only where the parameters' dims leave it open.
+    model : Model or PyMC model, optional
+        A PyMC or NumPyro model with an observed mixture, or with a categorical label for each
+        observation. It supplies the components, the weights and the data. If it has several,
+        ``observed`` names the mixture or the labels. ``dims`` may name the result's last dim.
     **parameters
         The distribution's arguments, each a variable's name, a DataArray or a number; and
         ``group``, ``sample_dims``, ``coords``, ``n_jobs`` and ``progressbar``.
@@ -67,6 +76,17 @@ def membership(
     ... ).dims
     ('chain', 'draw', 'galaxy', 'component')
     """
+    if model is not None:
+        described = parameters.keys() - Settings.__annotations__.keys()
+        if described or any(given is not None for given in (distribution, weights, item_dims)):
+            raise ValueError(
+                "The model supplies the components' distribution, weights and parameters. Pass "
+                "model= or those, not both."
+            )
+        context = Context(data, cast(Settings, parameters), model=model)
+        return model_membership(context, observed, dims)
+    if distribution is None or dims is None or weights is None or observed is None:
+        raise TypeError("membership needs model=, or a distribution, dims, weights and observed.")
     emissions = Emissions(data, distribution, dims, parameters)
     layout, mixing = _with_weights(emissions, weights, emissions.read(observed), item_dims)
     values = emissions.evaluate(classify, layout, [mixing], [emissions.size], "Membership")

@@ -71,6 +71,8 @@ class Functions(Source):
 
     def evaluate(self, term: Term, point: Point) -> Array:
         n_rows = len(next(iter(point.values())))
+        if n_rows == 1:  # SciPy's multivariate densities would drop the batch axis
+            return self.evaluate(term, {name: x.repeat(2, axis=0) for name, x in point.items()})[:1]
         # Copies, so that a function which works in place cannot change the user's draws.
         copies = {
             name: values.astype(float if values.dtype.kind == "f" else values.dtype)

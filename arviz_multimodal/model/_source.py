@@ -43,6 +43,18 @@ class Source(ABC):
     def deterministics(self, point: Point) -> Point:
         return {}
 
+    def mixtures(self) -> list[str]:
+        """Its observed mixtures or, if it has none, its variables of categorical labels."""
+        return []
+
+    def components(self, name: str, point: Point) -> Array:
+        """For one of `mixtures`: each item's log weight and density, as (batch, *items, k)."""
+        raise NotImplementedError
+
+    def log_prior_excess(self) -> float:
+        """What the library's normalising constants wrongly add to the log prior."""
+        return 0.0
+
     def sample_prior(self, n_draws: int, rng: np.random.Generator) -> Point:
         """Draws of the variables that are `is_cut`, from their prior before it was cut."""
         raise NotImplementedError

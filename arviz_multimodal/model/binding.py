@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -125,7 +126,11 @@ class Density:
     def term(self, term: Term, point: Mapping[str, Array]) -> Array:
         """Zero if the model has no such term."""
         point = self.as_modelled(point)
-        return self._where(np.ones(len(point[self.free[0]]), bool), term, point)
+        # A symmetry may cross a bound or an order, but nothing is defined off a simplex.
+        defined = np.ones(len(point[self.free[0]]), bool)
+        for name in (n for n in self.free if as_support(self.support[n]).has_equality):
+            defined &= contains(self.support[name], point[name])
+        return self._where(defined, term, point)
 
     def deterministics(self, point: Mapping[str, Array]) -> Point:
         """What the model derives from the point. Plain functions derive nothing."""
@@ -133,6 +138,12 @@ class Density:
         rows = np.arange(len(point[self.free[0]]))
         parts = list(self._batches(self.source.deterministics, point, rows))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def components(self, name: str, point: Mapping[str, Array]) -> Array:
+        point, evaluate = self.as_modelled(point), partial(self.source.components, name)
+        return np.concatenate(
+            [*self._batches(evaluate, point, np.arange(len(point[self.free[0]])))]
+        )
 
     def unconstrain(self, point: Mapping[str, Array]) -> Array:
         """The continuous variables as (batch, size) real numbers; not finite on an edge."""

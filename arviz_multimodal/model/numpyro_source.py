@@ -16,12 +16,15 @@ from numpyro.infer.util import log_density
 from numpyro.primitives import Messenger
 
 from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.errors import listing
+from arviz_multimodal.model._components import by_label
 from arviz_multimodal.model._source import FreeVariable, Source, Term
 from arviz_multimodal.model._support import Cholesky, Point, SupportLike, ZeroSum
 
 Site = dict[str, Any]
 
 COMPILED_ROWS = 64  # every batch is padded to this, because JAX compiles again for each size
+MIXTURE = "component_log_probs"  # the method that each of NumPyro's mixtures has
 
 SUPPORTS: list[tuple[Any, SupportLike]] = [
     (constraints.real, "real"),
@@ -116,18 +119,48 @@ class NumPyroSource(Source):
             return {}  # they may depend on a site that is summed over, and has no value
         return self.batched("deterministics", self._deterministics, point)
 
+    def mixtures(self) -> list[str]:
+        observed = (name for name in self.sites if name not in self._latent)
+        found = [name for name in observed if hasattr(bare(self.sites[name]["fn"]), MIXTURE)]
+        return found or [n for n, site in self._latent.items() if site["fn"].has_enumerate_support]
+
+    def components(self, name: str, point: Point) -> Array:
+        if others := self._latent.keys() - {name, *point}:
+            raise ValueError(
+                f"The probabilities of {name!r} depend on {listing(sorted(others))}, which the "
+                "model sums over. Describe the components with a distribution instead."
+            )
+        if name not in self._latent:
+
+            def terms(values: Point) -> Any:
+                site = self.trace(values)[name]
+                return getattr(bare(site["fn"]), MIXTURE)(site["value"])
+
+            return self.batched(f"components of {name}", terms, point)
+        site, n_rows = self.sites[name], len(next(iter(point.values())))
+
+        def pointwise(labels: Array) -> list[Array]:
+            given = point | {name: np.broadcast_to(labels, (n_rows, *labels.shape))}
+            return self.batched("pointwise", self._pointwise, given)
+
+        size = len(site["fn"].enumerate_support(expand=False))
+        return by_label(pointwise, site["fn"].shape(), size)
+
+    def _pointwise(self, values: Point) -> list[Any]:
+        sites = (site for site in self.trace(values).values() if site["type"] == "sample")
+        return [site["fn"].log_prob(site["value"]) for site in sites]
+
     def batched(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
         key = (name, *sorted(point))
         n_rows, parts = len(next(iter(point.values()))), []
         for block in blocks(n_rows, COMPILED_ROWS):
             rows = np.resize(np.arange(block.start, block.stop), COMPILED_ROWS)
-            batch = {n: x[rows].astype(float if x.dtype.kind == "f" else int) for n, x in point.items()}
+            batch = {
+                n: x[rows].astype(float if x.dtype.kind == "f" else int) for n, x in point.items()
+            }
             if key not in self._compiled:
                 with _running_the_model():
-                    # An exported function keeps no trace, and so none of the model's arrays.
-                    exported = jax.export.export(jax.jit(jax.vmap(function)))(batch)
-                with in_float64():
-                    self._compiled[key] = jax.jit(exported.call).lower(batch).compile()
+                    self._compiled[key] = jax.jit(jax.vmap(function)).lower(batch).compile()
             with in_float64():
                 parts.append(self._compiled[key](batch))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:n_rows], *parts)

@@ -13,12 +13,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions import transforms
+from pymc.distributions import multivariate, transforms
 from pymc.logprob import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import rvs_in_graph
+from scipy.special import betaln
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.model._components import by_label
 from arviz_multimodal.model._source import FreeVariable, Source, Term
 from arviz_multimodal.model._support import (
     Ordered,
@@ -40,6 +42,8 @@ SUPPORTS: dict[str, SupportLike] = {
     "cholesky-cov": "covariance",
     "cholesky_corr": "cholesky_correlation",
 }
+LABELS = ("categorical", "bernoulli")
+COMPONENTS = "components of "
 
 _GRAPHS: WeakKeyDictionary[pm.Model, "_Graphs"] = WeakKeyDictionary()
 
@@ -90,6 +94,39 @@ class PyMCSource(Source):
         names = [variable.name for variable in self.model.deterministics]
         columns = zip(*self.graphs.run("deterministics", point), strict=True) if names else ()
         return {name: np.stack(column) for name, column in zip(names, columns, strict=True)}
+
+    def mixtures(self) -> list[str]:
+        found = [rv for rv in self.model.observed_RVs if isinstance(rv.owner.op, pm.Mixture)]
+        labels = (rv for rv in self.model.free_RVs if getattr(rv.owner.op, "name", "") in LABELS)
+        return [rv.name for rv in found or labels]
+
+    def components(self, name: str, point: Point) -> Array:
+        if name not in point:
+            return np.stack([row[0] for row in self.graphs.run(f"{COMPONENTS}{name}", point)])
+
+        def pointwise(labels: Array) -> list[Array]:
+            given = point | {name: np.broadcast_to(labels, point[name].shape)}
+            return [*map(np.stack, zip(*self.graphs.run("pointwise", given), strict=True))]
+
+        node = self.model[name].owner
+        size = _constant(node.inputs[-1].shape[-1]) if node.op.name == "categorical" else 2
+        return by_label(pointwise, point[name].shape[1:], int(size))
+
+    def log_prior_excess(self) -> float:
+        """PyMC 5 multiplies an LKJ density by its integral, where it should divide."""
+        total = 0.0
+        for rv in self.model.free_RVs:
+            if "LKJ" in (kind := type(rv.owner.op).__name__):
+                given = rv.owner.inputs[1:3] if "Cholesky" in kind else rv.owner.inputs[2:4]
+                n, eta = (_constant(x).item(0) for x in given)
+                used = float(_constant(multivariate._lkj_normalizing_constant(eta, int(n))))
+                # The integral is that of Lewandowski, Kurowicka and Joe (2009).
+                k = np.arange(1, n)
+                shapes = eta + (n - k - 1) / 2
+                integral = (n - k) @ ((2 * shapes - 1) * np.log(2) + betaln(shapes, shapes))
+                count = prod(_constant(rv.shape)[: rv.ndim - rv.owner.op.ndim_supp])
+                total += count * (used + integral)
+        return total
 
     def sample_prior(self, n_draws: int, rng: np.random.Generator) -> Point:
         rvs = [rv for rv in self.model.free_RVs if _is_cut(rv, self.model.rvs_to_transforms[rv])]
@@ -143,6 +180,11 @@ class _Graphs:
     def _outputs(self, name: str) -> list[Any]:
         if name == "deterministics":
             return self.at_values(self._deterministics)
+        if name == "pointwise":
+            return [*map(_plain, [*self._logps.values(), *self.at_values(self._potentials)])]
+        if name.startswith(COMPONENTS):
+            rv = next(rv for rv in self.values if rv.name == name.removeprefix(COMPONENTS))
+            return self.at_values([_component_terms(rv, self.values[rv])])
         if name == "other":
             terms = self.at_values(self._potentials)
         elif name == "likelihood":
@@ -168,6 +210,18 @@ class _Graphs:
             ):
                 free = _plain(transform.forward(rv, *rv.owner.inputs))
                 yield pt.switch(pt.isnan(free), -np.inf, 0.0)
+
+
+def _component_terms(mixture: Any, value: Any) -> Any:
+    _, weights, *components = mixture.owner.inputs
+    if len(components) > 1:
+        return pt.log(weights) + pt.stack([pm.logp(each, value, False) for each in components], -1)
+    spread = pt.expand_dims(value, -components[0].owner.op.ndim_supp - 1)
+    return pt.log(weights) + pm.logp(components[0], spread, False)
+
+
+def _constant(variable: Any) -> Array:
+    return np.asarray(pt.as_tensor(variable).eval(mode="FAST_COMPILE"))
 
 
 def _plain(variable: Any) -> Any:
@@ -233,4 +287,4 @@ def _fixed(bound: Any) -> Array | None:
     """A bound that moves with other variables is left to the prior, which is -inf beyond it."""
     if bound is None or rvs_in_graph(bound := pt.as_tensor(bound)):
         return None
-    return np.asarray(bound.eval(mode="FAST_COMPILE"))
+    return _constant(bound)

@@ -33,6 +33,8 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
         action = role.action(context.draws)
         test = action and role_test(context, role, action)
         if test and test.action and density.is_complete and not test.is_tested:
+            if test.action.symmetry.count(test.action.size(context.draws)) == 2:
+                continue  # the chains visited both
             warn(
                 f"The draws look like copies under {role!r}, but a lone log_density cannot confirm "
                 "that, so only the modes that chains visited are weighed. If the likelihood has "

@@ -144,6 +144,73 @@ def test_pymc_supports_are_those_that_its_transforms_reach(pm):
     assert np.isfinite(density.log_joint(anywhere | {"count": np.ones(9, int)})).all()
 
 
+def test_pymc_weighs_the_modes_of_a_fit_without_roles_or_lp(pm, fit):
+    data = fit("i")
+    model = pymc_two_components(pm, data["observed_data"]["y"].values)
+    draws = xr.Dataset({name: data["posterior"][name] for name in ("w", "mu", "sigma")})
+    found = azm.modes(draws, model=model)["modes"]
+    np.testing.assert_allclose(found["mass"], [0.735, 0.265], atol=0.02)
+
+
+def test_pymc_priors_are_normalised_for_the_evidence(pm):
+    ordered = pm.distributions.transforms.ordered
+    with pm.Model() as model:
+        pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Gamma.dist(5, 5), compute_corr=False)
+        pm.LKJCorr("corr", n=3, eta=3)
+        pm.ZeroSumNormal("effect", sigma=2, shape=3)
+        pm.Normal("mu", shape=3, transform=ordered, initval=[-1.0, 0, 1])
+        pm.Normal("y", observed=0.5)
+    values = pm.draw(model.free_RVs, 600, random_seed=0)
+    draws = {rv.name: x[None] for rv, x in zip(model.free_RVs, values, strict=True)}
+    found = azm.log_evidence(draws | {"mu": np.sort(draws["mu"])}, model=model)
+    assert found["estimate"] == pytest.approx(stats.norm.logpdf(0.5), abs=0.15)
+
+
+def test_pymc_order_of_unequal_priors_is_normalised_by_sampling_them(pm, monkeypatch):
+    monkeypatch.setattr("arviz_multimodal.model.cut_priors.PRIOR_DRAWS", 4000)
+    with pm.Model() as model:
+        pm.Normal("mu", [1, 0], transform=pm.distributions.transforms.ordered, initval=[0.0, 1])
+        pm.Normal("y", observed=0.5)
+    mu = np.random.default_rng(0).normal([1, 0], size=(1500, 2))
+    found = azm.log_evidence({"mu": mu[mu[:, 0] < mu[:, 1]][None]}, model=model)
+    assert found["estimate"] == pytest.approx(stats.norm.logpdf(0.5), abs=0.12)
+
+
+def check_membership(model, **more):
+    x = some_draws()
+    found = azm.membership({name: v[None] for name, v in (x | more).items()}, model=model)
+    parts = (
+        stats.norm.pdf(Y[:, None], x["mu"][:, None], x["sigma"][:, None, None]) * x["w"][:, None]
+    )
+    np.testing.assert_allclose(found[0], parts / parts.sum(axis=2, keepdims=True), atol=1e-5)
+
+
+def test_pymc_model_gives_membership(pm):
+    check_membership(pymc_mixture(pm))
+    with pm.Model() as model:
+        z = pm.Categorical("z", pm.Dirichlet("w", np.ones(2)), shape=4)
+        mu, sigma = pm.Normal("mu", shape=2), pm.HalfNormal("sigma")
+        pm.Normal("y", mu[z], sigma, observed=Y)
+    check_membership(model, z=np.zeros((5, 4), int))
+    with model:
+        pm.Potential("neighbours", (z[1:] * z[:-1]).sum())
+    with pytest.raises(ValueError, match="independent given the parameters"):
+        check_membership(model, z=np.zeros((5, 4), int))
+
+
+def test_pymc_imputed_data_and_non_centring(pm):
+    with pm.Model(coords={"k": ["a", "b"]}) as model:
+        raw = pm.Normal("raw", dims="k")
+        mu = pm.Deterministic("mu", 5 * raw, dims="k")
+        pm.Normal("y", mu.prod(), observed=np.ma.masked_invalid([9.0, np.nan]))
+    raw, missing = np.random.default_rng(0).normal(size=(2, 5, 2))
+    density, x = bind(model, {"raw": raw, "y_unobserved": missing[:, :1]})
+    mean = 25 * raw.prod(axis=1)
+    prior = stats.norm.logpdf(raw).sum(axis=1) + stats.norm.logpdf(missing[:, 0], mean)
+    np.testing.assert_allclose(density.log_prior(x), prior)
+    np.testing.assert_allclose(density.log_likelihood(x), stats.norm.logpdf(9, mean))
+
+
 def test_nothing_keeps_a_pymc_model_alive(pm):
     with pm.Model() as model:
         pm.Normal("x", shape=2)
@@ -174,9 +241,35 @@ def numpyro_mixture(y, enumerated):
 
 
 def test_numpyro_terms_are_kept_apart(numpyro):
-    density, x = bind(azm.Model.from_numpyro(numpyro_mixture, Y, enumerated=False), some_draws())
+    model = azm.Model.from_numpyro(numpyro_mixture, Y, enumerated=False)
+    density, x = bind(model, some_draws())
     check_terms(density, x)
     np.testing.assert_allclose(density.deterministics(x)["gap"], np.diff(x["mu"])[:, 0])
+    check_membership(model)
+
+
+def test_numpyro_model_with_global_data_works_before_and_after_runs_in_float32(numpyro):
+    import jax
+
+    dist, order = numpyro.distributions, np.arange(4)
+
+    @numpyro.handlers.reparam(config={"mu": numpyro.infer.reparam.LocScaleReparam(0)})
+    def model():
+        with numpyro.plate("obs", 4):
+            mu = numpyro.sample("mu", dist.Normal(Y, 2))
+            numpyro.sample("y", dist.Normal(mu[order] - Y), obs=Y)
+
+    def in_float32():
+        point = {"mu_decentered": np.zeros(4, "f4")}
+        run = jax.jit(lambda x: numpyro.infer.util.log_density(model, (), {}, x)[0])
+        return run, float(run(point))
+
+    before = in_float32()
+    draws = np.random.default_rng(0).normal(0.4 * Y, 5**-0.5, (1, 400, 4)).astype("f4")
+    ours = azm.Model.from_numpyro(model)
+    found = azm.log_evidence({"mu_decentered": draws}, model=ours)
+    assert found["estimate"] == pytest.approx(stats.norm.logpdf(Y, 0, 5**0.5).sum(), abs=0.05)
+    assert in_float32()[1] == before[1]
 
 
 def test_numpyro_sums_over_a_discrete_site_that_the_draws_lack(numpyro):
@@ -185,6 +278,7 @@ def test_numpyro_sums_over_a_discrete_site_that_the_draws_lack(numpyro):
     check_terms(*bind(model, some_draws()))
     density, _ = bind(model, some_draws() | {"z": np.zeros((5, 4), int)})
     assert density.support["z"] == "discrete"
+    check_membership(model)
 
 
 def test_numpyro_model_is_checked_against_an_lp_in_float32(numpyro, fit):

@@ -26,9 +26,12 @@ class Known:
 
     def weighed(self, **options):
         """The mass, its error and its attrs."""
-        found = azm.modes(self.draws, *(self.roles or self.draws), model=self.model, **options)[
-            "modes"
-        ]
+        found = azm.modes(
+            self.draws,
+            *(self.roles or (self.draws if self.model else ())),
+            model=self.model,
+            **options,
+        )["modes"]
         mode = int(np.median(found["label"][0]))
         return float(found["mass"][mode]), float(found["mass_error"][mode]), found["mass"].attrs
 

@@ -281,3 +281,12 @@ def test_shares_are_masses_when_chains_cross(rng):
     np.testing.assert_allclose(found["mass"], np.bincount(label.ravel()) / label.size)
     np.testing.assert_allclose(found["mass_error"], np.sqrt(0.21 / 2000), rtol=0.2)
     assert found["mass"].attrs["method"] == "share"
+
+
+def test_a_log_density_with_repeated_draw_coords_is_read_by_position(means):
+    coords = {"draw": np.arange(500) % 250}
+    draws = xr.Dataset({"mu": ((*DIMS, "k"), means[0])}, coords)
+    given = xr.DataArray(means[1], dims=DIMS, coords=coords)
+    assert first_mass(draws, log_density=given, transforms={})[0] == pytest.approx(0.7, abs=0.02)
+    with pytest.raises(ValueError, match="repeats"):
+        first_mass(draws, log_density=given[:, ::-1], transforms={})

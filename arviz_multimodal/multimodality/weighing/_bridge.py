@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import autocorrelation_time, standard_error
@@ -19,7 +19,6 @@ MIN_OVERLAP = 15
 SIGNIFICANT, LEAST_GAP = 5.0, 0.1
 # Each part of the draws helps to fit the others' proposals, which up to doubles the variance.
 CROSS_FITTING = 2.0
-TINY = 1e-150  # whose square is still a number
 
 
 class Integral(NamedTuple):
@@ -43,14 +42,13 @@ def bridge(at_draws: Array, at_proposals: Array, log_weights: Array | float = 0.
 
     def estimate(centre: float) -> tuple[float, Array, Array]:
         """The log integral, which any centre estimates, and its terms over their means."""
-        terms = np.exp(log_weights + log_expit(centre - at_draws)), expit(at_proposals - centre)
-        below, above = (side + TINY for side in terms)
-        value = centre + np.log(above.mean()) - np.log(below.mean())
-        return value, below / below.mean(), above / above.mean()
+        terms = log_weights + log_expit(centre - at_draws), log_expit(at_proposals - centre)
+        below, above = (np.logaddexp.reduce(side) - np.log(len(side)) for side in terms)
+        return centre + above - below, np.exp(terms[0] - below), np.exp(terms[1] - above)
 
-    ends = np.concatenate(finite)
-    lowest, highest = ends.min() - 100, ends.max() + 100
-    if estimate(lowest + tilt)[0] < lowest or estimate(highest + tilt)[0] > highest:
+    medians = np.array([np.median(side) for side in finite])
+    lowest, highest = medians.min() - 100, medians.max() + 100
+    if not (estimate(lowest + tilt)[0] > lowest and estimate(highest + tilt)[0] < highest):
         return Integral(0.0, np.inf)
     value = brentq(lambda x: estimate(x + tilt)[0] - x, lowest, highest, maxiter=2000)
     _, on_draws, on_proposals = estimate(value + tilt)
@@ -58,7 +56,7 @@ def bridge(at_draws: Array, at_proposals: Array, log_weights: Array | float = 0.
     sizes = effective_size(on_draws) / autocorrelation_time(on_draws), effective_size(on_proposals)
     if min(sizes) < MIN_OVERLAP:
         # The mean ratio is below the log integral at the proposals, and above it at the draws.
-        return Integral(value, max(error, *(abs(np.median(side) - value) for side in finite)))
+        return Integral(value, max(error, *np.abs(medians - value)))
     low, high = estimate(value - 1), estimate(value + 1)
     allowed = LEAST_GAP + SIGNIFICANT * _error(high[1] - low[1], high[2] - low[2])
     return Integral(value, error, abs(high[0] - low[0]) < allowed)

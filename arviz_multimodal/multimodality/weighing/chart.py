@@ -101,7 +101,7 @@ class Chart:
 
 def _check_untied(real: Array, names: Array) -> None:
     """Draws that lie in a subspace do not follow a density over all their entries."""
-    if not 0 < 2 * len(names) < len(np.unique(real.sum(axis=1))):
+    if not 0 < 2 * len(names) < len(np.unique(real[:, 0])):
         return
     scaled = (real - real.mean(axis=0)) / real.std(axis=0)
     variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))

@@ -14,6 +14,7 @@ from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
 from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.subjects import Subjects
+from arviz_multimodal.multimodality.weighing._bridge import Integral
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing.integrals import (
     COVERAGE,
@@ -116,22 +117,21 @@ def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[
         )
     label = subjects.find_modes()[0]
     integrals = Integrals(subjects, density, label)
-    crosses = label.max() > 0 and integrals.has_equal_copies and chains_cross(label, subjects.chain)
-    parts = [integrals.pooled()] if crosses else integrals.by_mode()
+    ways = [integrals.by_mode()]
+    if label.max() > 0 and integrals.has_equal_copies and chains_cross(label, subjects.chain):
+        ways.append([integrals.pooled()])
+    parts = min(ways, key=lambda way: _sum(way)[1])
     check_consistent(parts)
-    values, errors = np.array([part[:2] for part in parts]).T
-    total = np.logaddexp.reduce(values)
-    # What each part would add if it were an error higher, so that a light, rough one is harmless.
-    raised = values + np.diag(errors.clip(max=1e9))
-    moves = np.logaddexp.reduce(raised, axis=1) - total
+    total, error = _sum(parts)
     point = density.point(context.draws, spread_rows(context.draws))
     log_share, share_error = log_share_left(density, point, context.rng())
+    log_share += density.source.log_prior_excess()
     if COVERAGE * share_error > MAX_ERROR / 2:
         raise Declined(
             "a transform leaves too little of the prior to normalise it. Drop the transform and "
             "give the role, or write a prior on the constrained values"
         )
-    error = COVERAGE * np.linalg.norm([*moves, share_error])
+    error = COVERAGE * np.hypot(error, share_error)
     if not error <= MAX_ERROR:
         raise Declined(TOO_ROUGH)
     return (
@@ -139,3 +139,11 @@ def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[
         error,
         {"n_modes": int(label.max()) + 1, "prior_correction": 0.0 - log_share},
     )
+
+
+def _sum(parts: list[Integral]) -> tuple[float, float]:
+    """The error is what each part would add if it were an error higher: little, if it is light."""
+    values, errors = np.array([part[:2] for part in parts]).T
+    total = np.logaddexp.reduce(values)
+    raised = np.logaddexp.reduce(values + np.diag(errors.clip(max=1e9)), axis=1)
+    return float(total), float(np.linalg.norm(raised - total))

@@ -9,7 +9,6 @@ from arviz_multimodal.errors import listing
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
 from arviz_multimodal.multimodality._mixing import UNSETTLED
-from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.orientations._prior import spread
 from arviz_multimodal.multimodality.orientations.copies import ModeCopies, copies_of
@@ -48,11 +47,12 @@ class Integrals:
         infinite = [pair for pair in subjects.actions if not pair[1].is_finite(draws)]
         turning = [each for pair in infinite if (each := turning_of(*pair, density, draws))]
         settled = {name: values[label != UNSETTLED] for name, values in aligned.items()}
-        chart, points = Chart(density, settled, copies, turning), []
+        chart, points, self._rows = Chart(density, settled, copies, turning), [], []
         for rows in (spread(rows, MOST_DRAWS) for rows in members):
             real = chart.rows({n: x[rows] for n, x in aligned.items()})[0][:, : len(chart.names)]
             _check_one_mode(subjects, real, chart.names, subjects.chain[rows])
-            points.append({n: x[rows[_repeats_together(real)]] for n, x in aligned.items()})
+            self._rows.append(rows[_repeats_together(real)])
+            points.append({name: values[self._rows[-1]] for name, values in aligned.items()})
         folding = Folding(points, chart, copies, context.rng())
         self._leak = folding.leak
         self._ratios = [
@@ -98,7 +98,8 @@ class Integrals:
             side.to(np.logaddexp.reduce(side.log_proposals + log_shares, axis=0))
             for side in (at_draws, at_proposals)
         )
-        return self._with_copies(bridge(below, above, at_draws.log_weights), 0, 0.0)
+        order = np.argsort(np.concatenate(self._rows))
+        return self._with_copies(bridge(below[order], above, at_draws.log_weights[order]), 0, 0.0)
 
     def _with_copies(self, integral: Integral, mode: int, doubt: float) -> Integral:
         copies = self._copies[mode]
@@ -141,7 +142,7 @@ def _check_one_mode(subjects: Subjects, real: Array, names: Array, chain: Array)
     unsearched = ~np.isin(names, list(subjects.entries))
     finite = np.isfinite(real).all(axis=1)
     if unsearched.any() and finite.any():
-        points = standardize(real[finite][:, unsearched])
+        points = real[finite][:, unsearched]
         if find_modes(points, chain[finite], subjects.context.rng())[0].max() > 0:
             raise Declined(
                 f"{listing(dict.fromkeys(names[unsearched]))} split a mode in several. Add them "
@@ -153,5 +154,5 @@ def _repeats_together(real: Array) -> Array:
     """An order that keeps a resampled draw beside its repeats, and so in their fold."""
     if real.shape[1] == 0:
         return np.arange(len(real))
-    _, first, group = np.unique(real.sum(axis=1), return_index=True, return_inverse=True)
+    _, first, group = np.unique(real[:, 0], return_index=True, return_inverse=True)
     return np.argsort(first[group], kind="stable")

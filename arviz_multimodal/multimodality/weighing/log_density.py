@@ -156,6 +156,11 @@ def _per_sample(context: Context, given: Any) -> Array:
     wanted = {dim: context.draws.indexes[dim] for dim in SAMPLE_DIMS}
     if all(labels.equals(variable.indexes[dim]) for dim, labels in wanted.items()):
         return _total(variable)  # by position, since labels may repeat
+    if not all(variable.indexes[dim].is_unique for dim in wanted):
+        raise ValueError(
+            f"log_density repeats chain or draw labels, and not as {context.group} does, so its "
+            "values cannot be matched to the draws. Compute it from the same draws."
+        )
     if not all(labels.isin(variable.indexes[dim]).all() for dim, labels in wanted.items()):
         raise ValueError(
             f"log_density lacks some of the chains or draws of {context.group}. "
