@@ -57,7 +57,7 @@ MIXTURES = {
 def with_hidden_jacobian(rng, kind):
     """A sampler's ``lp``, which includes the Jacobian of a transform that nothing records."""
     mass, sd = rng.uniform(0.2, 0.8), 10 ** rng.uniform(-2, -0.7)
-    centres = rng.normal(0, 0.7, (2, 3)) + [[0, 0, 0], [15 * sd, 0, 0]]
+    centres = rng.normal(0, 0.7, (2, 3)) + np.outer([0, 15 * sd], [1, 0, 0])
     free = centres[known.STUCK, None] + sd * rng.normal(size=(4, 1000, 3))
     lp = stats.norm.logpdf(free, centres[known.STUCK, None], sd).sum(axis=-1)
     lp += np.log([mass, 1 - mass])[known.STUCK, None]
@@ -94,6 +94,11 @@ STORED = {
 } | {
     "Against an order, as a wall": partial(with_order, transformed=False),
     "Against an order, as a transform": partial(with_order, transformed=True),
+}
+
+CONFIRMED = {
+    "No transform, confirmed": partial(with_hidden_jacobian, kind="none"),
+    "Against an order, as a wall, confirmed": partial(with_order, transformed=False),
 }
 
 
@@ -156,14 +161,10 @@ def main(part="model", n_runs=20):
     if part == "model":
         table(MODES, mass_miss, n_runs)
     elif part == "evidence":
-        table(MODES | MIXTURES, evidence_miss, n_runs)
+        table(MIXTURES, evidence_miss, n_runs)
     elif part == "stored":
         table(STORED, mass_miss, n_runs)
-        table(
-            {"No transform, and `transforms={}`": STORED["Unnamed transform: none"]},
-            partial(mass_miss, transforms={}),
-            n_runs,
-        )
+        table(CONFIRMED, partial(mass_miss, transforms={}), n_runs)
     elif part == "reference":
         sizes, galaxies = reference_cases()
         table(sizes, mass_miss, n_runs)
