@@ -22,8 +22,7 @@ from arviz_multimodal.multimodality.finding._valleys import (
 )
 from arviz_multimodal.multimodality.finding._views import Views, combinations_of
 
-# A sum or a distance can fold a curved ridge into two peaks, so more is asked of it.
-FITTED_DEPTH, FITTED_EVIDENCE = 0.25, 2.0
+FITTED_EVIDENCE = 2.0  # more, for a view that was chosen because it looks rough
 CLEAN = 0.15  # a depth at which no other view could cut better
 MOST_TESTED = 24  # valleys among one kind of view, the most promising first
 
@@ -61,7 +60,7 @@ class _Search:
 
     def cuts(self) -> Iterator[Cut]:
         functions: list[int] = []
-        yield from self._along(Views(self.entries.blurred, fitted=False), self.roughness, functions)
+        yield from self._along(Views(self.entries.blurred, fitted=False, depth=DEPTH), self.roughness, functions)
         # What is no valley in one entry must not become one in a sum of several.
         lattices = np.flatnonzero(self.entries.is_tied & (self.roughness > EVIDENCE))
         points, kept, rescaled = self.entries.for_sums(np.r_[functions, lattices].astype(int))
@@ -79,10 +78,10 @@ class _Search:
         promising = np.argsort(-roughness, kind="stable")[: np.sum(roughness > ROUGH_EVIDENCE)]
         # The more views are rough, the likelier that one has a valley by chance.
         least, n_tested = EVIDENCE + np.log(max(len(promising), 1)), 0
-        least, depth = (least + FITTED_EVIDENCE, FITTED_DEPTH) if views.fitted else (least, DEPTH)
+        least += FITTED_EVIDENCE * views.fitted
         for index in promising:
             view, chain = views.values[index], self.chain[views.tested]
-            valley = deepest_valley(view[views.tested], least, depth)
+            valley = deepest_valley(view[views.tested], least, views.depth)
             if valley and survives_autocorrelation(
                 valley, view[views.tested], chain, least, Pace(self.time, views.fitted)
             ):

@@ -9,6 +9,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array, blocks
 
+CLIP = 6.0  # in spreads; keeps a heavy tail from choosing a direction
 FARTHEST = 1e6  # in spreads; keeps squares within single precision
 ROUND_OFF = 32  # in units of the last place
 LARGEST_RESIDUE = 1e-4  # of a sum in single precision that should be constant

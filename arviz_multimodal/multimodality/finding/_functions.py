@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.multimodality.finding._entries import Entries
+from arviz_multimodal.multimodality.finding._entries import CLIP, Entries
 from arviz_multimodal.multimodality.finding._valleys import depth_at
 
 MISPLACED = 0.02  # of the smaller side; as many as normals 4 sd apart would misplace
@@ -47,16 +47,16 @@ def is_function(
         _is_linear(view[side], entries.exact[np.ix_(others, side)], most) for side in sides
     ):
         return True  # a label picks among smooth entries, as in mu[z]
-    chosen = others[_best_predictors(beyond[rows], sample[others], most)[0]]
+    chosen = others[_best_predictors(beyond[rows], sample[others].clip(-CLIP, CLIP), most)[0]]
     if not len(chosen):
         return False
     step = len(beyond) // 4000 + 1
-    slope = _boundary(entries.exact[chosen, ::step], beyond[::step])
-    index = slope @ entries.exact[chosen]
+    slope = _boundary(entries.exact[chosen, ::step].clip(-CLIP, CLIP), beyond[::step])
+    index = slope @ entries.exact[chosen].clip(-CLIP, CLIP)
     n_below = len(beyond) - beyond.sum()
     return bool(
         beyond[index.argsort()[:n_below]].sum() <= MISPLACED * n_smaller
-        and depth_at(slope @ entries.blurred[chosen], n_below, BROAD_FLOOR) > NO_VALLEY
+        and depth_at(slope @ entries.blurred[chosen].clip(-CLIP, CLIP), n_below, BROAD_FLOOR) > NO_VALLEY
     )
 
 

@@ -51,11 +51,11 @@ def rehome_strays(view: Array, label: Array) -> Array:
     spread = spread.clip(0.1)  # of the pooled spread, which is 1
     own = np.abs((view - centre[label]) / spread[label]).max(axis=1)
     strays = np.flatnonzero(own > STRAY)
-    distance = np.abs((view[strays, None] - centre) / spread).max(axis=2)
+    offset = view[strays, None] - centre
+    nearest = np.linalg.norm(offset, axis=2).argmin(axis=1)
+    is_agreed = np.abs(offset / spread).max(axis=2).argmin(axis=1) == nearest
     label = label.copy()
-    label[strays] = np.where(
-        distance.min(axis=1) < STRAY - 1, distance.argmin(axis=1), label[strays]
-    )
+    label[strays[is_agreed]] = nearest[is_agreed]
     return label
 
 

@@ -11,8 +11,11 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._directions import principal_axes
+from arviz_multimodal.multimodality.finding._entries import CLIP
 
-CLIP = 6.0  # in spreads; keeps a heavy tail from choosing the directions
+# A sum, and still more a distance, can fold a curved ridge into two peaks. Their valleys must be
+# deeper than an entry's.
+SUM_DEPTH, DISTANCE_DEPTH = 0.25, 0.12
 DRAWS_PER_DIRECTION = 20  # with fewer, a search for non-normal directions finds them in noise
 N_PRINCIPAL, MOST_PRINCIPAL = 32, 256  # the latter if that is all of them, and draws abound
 N_LANDMARKS = 8
@@ -27,6 +30,7 @@ class Views:
     values: Array
     tested: Array | slice = slice(None)
     fitted: bool = True
+    depth: float = SUM_DEPTH
 
 
 class Cloud:
@@ -70,7 +74,8 @@ def combinations_of(
     residuals = cloud.decorrelate(cloud.points)  # each entry, given all the others
     radii = [_squares(points), np.einsum("ij,ij->j", cloud.points, residuals).clip(0)]
     spaces = [cloud.scores[:8], points[lumpy[:3]]][: 1 + (len(points) > 3)]
-    yield Views(np.vstack([np.sqrt(radii), *(_from_landmarks(space, rng) for space in spaces)]))
+    distances = np.vstack([np.sqrt(radii), *(_from_landmarks(space, rng) for space in spaces)])
+    yield Views(distances, depth=DISTANCE_DEPTH)
     yield Views(residuals)
     yield from _between_chains(cloud, chain)
     # Along a series or a grid, correlation is too spread out for a few components to remove.
