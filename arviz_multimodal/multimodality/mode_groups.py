@@ -11,7 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, labelled, per_draw
+from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, per_draw
 from arviz_multimodal.errors import check_count, listing, warn
 from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
@@ -127,22 +127,21 @@ def summarize_modes(
     estimates = _estimates(subjects, label)
     group = _describe(context.draws, found._replace(label=label), weights, order)
     group["label"].attrs["note"] = note
-    group = group.assign(differences(subjects, label, estimates).data_vars)
-    group = group.assign(_log_density(scales, label))
+    group.update({**differences(subjects, label, estimates), **_log_density(scales, label)})
     context.settle(**model_mark(context))
     copies = orientation_groups(context, role, group)
     return {"modes": group, "mode_estimates": estimates, **copies}
 
 
 def _describe(draws: xr.Dataset, found: Modes, weights: Weights, order: Array) -> xr.Dataset:
-    label, samples = found.label, draws[[*SAMPLE_DIMS]]
+    label = found.label
     by_chain = label.reshape(draws.sizes["chain"], -1)
     counts = np.array([np.bincount(row + 1, minlength=len(order) + 1)[1:] for row in by_chain])
     record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
     variables = {
-        "label": per_draw(label, draws),
+        "label": (SAMPLE_DIMS, by_chain),
         "share": ("mode", counts.sum(axis=0) / counts.sum()),
-        "chain_share": labelled(counts / by_chain.shape[1], samples, "chain", "mode"),
+        "chain_share": (("chain", "mode"), counts / by_chain.shape[1]),
         "drift_share": ("chain", found.drifting.reshape(by_chain.shape).mean(axis=1)),
         "frozen_share": ("chain", found.frozen.reshape(by_chain.shape).mean(axis=1)),
         "mass": ("mode", weights.mass[order], record),

@@ -35,13 +35,11 @@ class Cut:
     depth: float
 
 
-def best_cut(values: Array, chain: Array, rng: np.random.Generator) -> Cut | None:
-    """Of (entry, draw) values. A cut through a shallow valley could slice a third mode."""
-    if len(chain) < 2 * MIN_SIDE:
+def best_cut(entries: Entries, chain: Array, rng: np.random.Generator) -> Cut | None:
+    """A cut through a shallow valley could slice a third mode, so a deeper one is looked for."""
+    if len(chain) < 2 * MIN_SIDE or not len(entries.raw):
         return None
-    best, entries = None, Entries.of(values, rng)
-    if not len(entries.raw):
-        return None
+    best = None
     for cut in _Search(entries, chain, rng).cuts():
         best = cut if best is None or cut.depth < best.depth else best
         if best.depth < CLEAN:
@@ -60,7 +58,9 @@ class _Search:
 
     def cuts(self) -> Iterator[Cut]:
         functions: list[int] = []
-        yield from self._along(Views(self.entries.blurred, fitted=False, depth=DEPTH), self.roughness, functions)
+        yield from self._along(
+            Views(self.entries.blurred, fitted=False, depth=DEPTH), self.roughness, functions
+        )
         # What is no valley in one entry must not become one in a sum of several.
         lattices = np.flatnonzero(self.entries.is_tied & (self.roughness > EVIDENCE))
         points, kept, rescaled = self.entries.for_sums(np.r_[functions, lattices].astype(int))

@@ -45,7 +45,12 @@ class Entries:
     def of(cls, values: Array, rng: np.random.Generator) -> "Entries":
         varying = varies(values)
         values = values if varying.all() else values[varying]
-        exact, n_levels = _scaled(values)
+        return cls.with_blur(values, *_scaled(values), rng)
+
+    @classmethod
+    def with_blur(
+        cls, values: Array, exact: Array, n_levels: Array, rng: np.random.Generator
+    ) -> "Entries":
         tied = np.flatnonzero(n_levels < (1 - TIED) * values.shape[1])
         blurred = exact.copy() if len(tied) else exact
         for entry in tied:

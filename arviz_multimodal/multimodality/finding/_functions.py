@@ -56,7 +56,8 @@ def is_function(
     n_below = len(beyond) - beyond.sum()
     return bool(
         beyond[index.argsort()[:n_below]].sum() <= MISPLACED * n_smaller
-        and depth_at(slope @ entries.blurred[chosen].clip(-CLIP, CLIP), n_below, BROAD_FLOOR) > NO_VALLEY
+        and depth_at(slope @ entries.blurred[chosen].clip(-CLIP, CLIP), n_below, BROAD_FLOOR)
+        > NO_VALLEY
     )
 
 

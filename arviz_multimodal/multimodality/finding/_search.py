@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding import _layout as layout
 from arviz_multimodal.multimodality.finding._cuts import best_cut
 from arviz_multimodal.multimodality.finding._entries import (
     Coarse,
+    Entries,
     finest,
     is_continuous,
     varies,
@@ -60,8 +61,12 @@ class _Draws:
 
     def __init__(self, variables: list[Coarse], chain: Array, rng: np.random.Generator) -> None:
         self.variables, self.chain = variables, chain
-        self.values = _stacked([variable.blurred(rng) for variable in variables])
+        values = _stacked([variable.blurred(rng) for variable in variables])
+        self.values = values if (varying := varies(values)).all() else values[varying]
         self.points, self.n_levels = without_units(self.values)
+
+    def entries(self, rng: np.random.Generator) -> Entries:
+        return Entries.with_blur(self.values, self.points, self.n_levels, rng)
 
     def cloud(self, rng: np.random.Generator) -> Cloud:
         """Without the blur, which only the search needs."""
@@ -136,7 +141,7 @@ def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
     if len(continuous):
         copy_of[rows] = rows[_first_copies(values, rows, continuous)]
     label, distinct = np.full(len(chain), UNSETTLED), np.unique(copy_of[rows])
-    label[distinct] = _modes_of_draws(values, points, distinct, chain, rng)
+    label[distinct] = _modes_of_draws(draws, distinct, rng)
     label = label[copy_of]
     for mode in range(label.max() + 1) if label.max() else ():
         if is_drift(points, label == mode, chain):
@@ -173,9 +178,15 @@ def distinct_rows(points: Array) -> tuple[Array, Array]:
 
 def _stacked(variables: list[Array]) -> Array:
     """As (entry, draw), without constants: only its own precision shows a variable's round-off."""
-    parts = [variable.T[varies(variable.T)] for variable in variables]
-    stacked = np.concatenate(parts, dtype=np.result_type(np.float32, *parts))
-    return np.ascontiguousarray(stacked[varies(stacked)] if len(parts) > 1 else stacked)
+    dtype = np.result_type(np.float32, *variables)
+    stacked, n_kept = np.empty((sum(v.shape[1] for v in variables), len(variables[0])), dtype), 0
+    for variable in variables:
+        for block in blocks(variable.shape[1], 64):  # a transpose is quicker in pieces
+            part = variable[:, block].copy().T
+            part = part if (varying := varies(part)).all() else part[varying]
+            stacked[n_kept : n_kept + len(part)] = part
+            n_kept += len(part)
+    return stacked[:n_kept]
 
 
 def _first_copies(values: Array, rows: Array, continuous: Array) -> Array:
@@ -198,12 +209,12 @@ def _modes_of_runs(draws: _Draws, rng: np.random.Generator) -> tuple[Array, Arra
     return label[first[place]], first[place]
 
 
-def _modes_of_draws(
-    values: Array, points: Array, rows: Array, chain: Array, rng: np.random.Generator
-) -> Array:
-    if len(rows) < len(chain):
+def _modes_of_draws(draws: _Draws, rows: Array, rng: np.random.Generator) -> Array:
+    values, points, chain = draws.values, draws.points, draws.chain
+    whole = draws.entries(rng) if len(rows) == len(chain) else None
+    if whole is None:
         values, points, chain = values[:, rows], points[:, rows], chain[rows]
-    parts = _cut_repeatedly(values, [np.arange(len(chain))], chain, rng)
+    parts = _cut_repeatedly(values, [np.arange(len(chain))], chain, rng, whole)
     label = layout.label_of(parts)
     if len(parts) < 3:
         return label
@@ -212,21 +223,26 @@ def _modes_of_draws(
     for pair in layout.near_pairs(view, label, PLAINLY_APART):
         first, second = joined[[*pair]]
         both = np.isin(joined[label], (first, second))
-        if first != second and not best_cut(values[:, both], chain[both], rng):
+        if first != second and not best_cut(Entries.of(values[:, both], rng), chain[both], rng):
             joined[joined == second] = first
     return by_falling_share(joined[label])
 
 
 def _cut_repeatedly(
-    values: Array, pending: list[Array], chain: Array, rng: np.random.Generator
+    values: Array,
+    pending: list[Array],
+    chain: Array,
+    rng: np.random.Generator,
+    whole: Entries | None = None,
 ) -> list[Array]:
-    """The rows of each part that has no valley left."""
+    """The rows of each part that has no valley left. ``whole`` saves reading all rows again."""
     parts: list[Array] = []
     while pending:
-        rows = pending.pop(0)
-        own = values if len(rows) == len(chain) else values.take(rows, axis=1)
-        room = len(parts) + len(pending) + 1 < 2 * MAX_MODES
-        if room and (cut := best_cut(own, chain[rows], rng)):
+        rows, cut = pending.pop(0), None
+        if len(rows) >= 2 * MIN_SIDE and len(parts) + len(pending) + 1 < MAX_MODES:
+            own = whole if len(rows) == len(chain) else None
+            cut = best_cut(own or Entries.of(values.take(rows, axis=1), rng), chain[rows], rng)
+        if cut:
             pending += [rows[~cut.beyond], rows[cut.beyond]]
         else:
             parts.append(rows)

@@ -8,12 +8,14 @@ import numpy as np
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import autocorrelation_time, centre_by_group, usual_time
 from arviz_multimodal.multimodality.finding._entries import PROBES
-from arviz_multimodal.multimodality.finding._valleys import MIN_SIDE, SETTLED
+from arviz_multimodal.multimodality.finding._valleys import SETTLED
 
 SHORTEST_CHAIN = 40  # draws; a shorter one shows neither
 LONGEST_HOLD = 0.25  # of a chain; no working sampler repeats one draw for longer
 FROZEN_SPREAD = 0.02  # of the widest chain's
 DRIFT_DISTANCE = 2.0  # times the farthest that any chain strays later
+FEWEST_DRIFTING = 4  # draws; fewer may be a heavy tail's
+ELSEWHERE = 1.5  # half ranges from the middle of where a chain ends
 
 
 def rows_by_chain(chain: Array) -> list[Array]:
@@ -56,25 +58,20 @@ def drifting_draws(points: Array, chain: Array) -> Array:
     ends = [points[:, rows[-len(rows) // 4] : rows[-1] + 1] for rows in chains]
     own = np.array([(end.min(axis=1), end.max(axis=1)) for end in ends])
     pooled = np.broadcast_to([own[:, 0].min(axis=0), own[:, 1].max(axis=0)], own.shape)
-    # A chain's own range means little unless it has gone back and forth in it.
-    time = usual_time(
-        np.hstack([end[:: len(end) // PROBES + 1] for end in ends]),
-        chain[np.concatenate([rows[-len(rows) // 4 :] for rows in chains])],
-    )
-    for ranges in (pooled, own)[: len(chains) if SETTLED * time < len(chains[0]) / 4 else 1]:
-        away = [
-            _remoteness(points[:, r[0] : r[-1] + 1], *at)
-            for r, at in zip(chains, ranges, strict=True)
-        ]
+    for ranges in (pooled, own)[: len(chains)]:
+        pairs = list(zip(chains, ranges, strict=True))
+        first = [_remoteness(points[:, rows[:FEWEST_DRIFTING]], *at).min() for rows, at in pairs]
+        # A chain's own range means little unless it has gone back and forth in it.
+        if max(first) <= DRIFT_DISTANCE or (ranges is own and not _have_settled(ends)):
+            continue
+        away = [_remoteness(points[:, rows[0] : rows[-1] + 1], *at) for rows, at in pairs]
         usual = np.concatenate([np.array_split(series, 4)[2] for series in away]).clip(1)
-        for rows, series in zip(chains, away, strict=True):
-            if series[: MIN_SIDE // 2].min() > DRIFT_DISTANCE * usual.max():
-                start = rows[: np.argmax(series <= np.quantile(usual, 0.99))]
-                middle = np.median(points[:, start], axis=1, keepdims=True) if len(start) else None
+        for rows, series, distance in zip(chains, away, first, strict=True):
+            start = rows[: np.argmax(series <= np.quantile(usual, 0.99))]
+            if len(start) and distance > DRIFT_DISTANCE * usual.max():
                 # A chain may begin in a mode that another ends in.
-                opening[start] |= middle is not None and all(
-                    _remoteness(middle, *at) > 1.5 for at in own
-                )
+                middle = np.median(points[:, start], axis=1, keepdims=True)
+                opening[start] |= all(_remoteness(middle, *at)[0] > ELSEWHERE for at in own)
     return opening if is_drift(points, opening, chain) else np.zeros(len(chain), bool)
 
 
@@ -94,6 +91,13 @@ def is_drift(points: Array, chosen: Array, chain: Array) -> bool:
         return True
     shift = np.abs(points[:, chosen].mean(axis=1) - points[:, ~chosen].mean(axis=1))
     return not has_settled(points[[shift.argmax()]][:, chosen], chain[chosen])
+
+
+def _have_settled(pieces: list[Array]) -> bool:
+    """Whether these (entry, draw) pieces of chains are each many autocorrelation times long."""
+    lengths = [piece.shape[1] for piece in pieces]
+    probes = np.hstack([piece[:: len(piece) // PROBES + 1] for piece in pieces])
+    return SETTLED * usual_time(probes, np.repeat(np.arange(len(pieces)), lengths)) < min(lengths)
 
 
 def _remoteness(points: Array, low: Array, high: Array) -> Array:
