@@ -43,10 +43,16 @@ def lag_one_time(values: Array, chain: Array) -> Array:
     return np.where(jump > 0, time, len(values)).clip(1, len(values))
 
 
-def usual_time(entries: Array, chain: Array) -> float:
-    """The median of `lag_one_time` over the ranks of (entry, draw) values."""
-    ranks = np.array([np.unique(entry, return_inverse=True)[1] for entry in entries])
-    return float(np.median(lag_one_time(ranks.T, chain)))
+def usual_time(entries: Array, chain: Array, side: Array | None = None) -> float:
+    """The median of `lag_one_time` over the ranks of (entry, draw) values, within any two sides."""
+    side = np.zeros(len(chain), bool) if side is None else side
+    parts = [rows for rows in (np.flatnonzero(side), np.flatnonzero(~side)) if len(rows)]
+    ranks = [
+        [np.unique(entry[rows], return_inverse=True)[1] / len(rows) for entry in entries]
+        for rows in parts
+    ]
+    stretch = (2 * chain + side)[np.concatenate(parts)]
+    return float(np.median(lag_one_time(np.hstack(ranks).T, stretch)))
 
 
 def standard_error(series: Array) -> float:

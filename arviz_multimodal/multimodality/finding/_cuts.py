@@ -16,6 +16,7 @@ from arviz_multimodal.multimodality.finding._valleys import (
     MIN_SIDE,
     ROUGH_EVIDENCE,
     Pace,
+    Valley,
     deepest_valley,
     rough_evidence,
     survives_autocorrelation,
@@ -24,7 +25,7 @@ from arviz_multimodal.multimodality.finding._views import Views, combinations_of
 
 FITTED_EVIDENCE = 2.0  # more, for a view that was chosen because it looks rough
 CLEAN = 0.15  # a depth at which no other view could cut better
-MOST_TESTED = 24  # valleys among one kind of view, the most promising first
+MOST_TESTED, MOST_CUTS = 24, 3  # among one kind of view, the most promising first
 
 
 @dataclass(frozen=True)
@@ -77,23 +78,27 @@ class _Search:
         """The cuts that these views support. Views whose valley is a function's are noted."""
         promising = np.argsort(-roughness, kind="stable")[: np.sum(roughness > ROUGH_EVIDENCE)]
         # The more views are rough, the likelier that one has a valley by chance.
-        least, n_tested = EVIDENCE + np.log(max(len(promising), 1)), 0
+        least, budget = EVIDENCE + np.log(max(len(promising), 1)), float(MOST_TESTED)
         least += FITTED_EVIDENCE * views.fitted
         for index in promising:
-            view, chain = views.values[index], self.chain[views.tested]
-            valley = deepest_valley(view[views.tested], least, views.depth)
-            if valley and survives_autocorrelation(
-                valley, view[views.tested], chain, least, Pace(self.time, views.fitted)
-            ):
-                # Equal values go together, however they were blurred.
-                beyond = (view if views.fitted else self.entries.exact[index]) > valley.cut
-                smooth = self.roughness < EVIDENCE * self.time
-                if min(beyond.sum(), (~beyond).sum()) < MIN_SIDE:
-                    continue
+            valley = deepest_valley(views.values[index][views.tested], least, views.depth)
+            if valley and (beyond := self._beyond(valley, views, index, least)) is not None:
+                view, smooth = views.values[index], self.roughness < EVIDENCE * self.time
                 if is_function(view, beyond, self.entries, smooth, self.chain, self.rng):
                     functions.append(index)
                     continue
                 yield Cut(beyond, valley.depth)
-                n_tested += 7
-            if (n_tested := n_tested + 1) >= MOST_TESTED:
+                budget -= MOST_TESTED / MOST_CUTS
+            if (budget := budget - 1) <= 0:
                 return
+
+    def _beyond(self, valley: Valley, views: Views, index: int, least: float) -> Array | None:
+        """The draws beyond a valley, unless slow mixing could have dug it."""
+        view, tested = views.values[index], views.tested
+        # Equal values go together, however they were blurred.
+        beyond = (view if views.fitted else self.entries.exact[index]) > valley.cut
+        if min(beyond.sum(), (~beyond).sum()) < MIN_SIDE:
+            return None
+        pace = Pace(usual_time(self.entries.probes(), self.chain, beyond), views.fitted)
+        is_shown = survives_autocorrelation(valley, view[tested], self.chain[tested], least, pace)
+        return beyond if is_shown else None

@@ -15,7 +15,7 @@ ROUND_OFF = 32  # in units of the last place
 LARGEST_RESIDUE = 1e-4  # of a sum in single precision that should be constant
 TIED = 0.05  # the share of draws that repeat a value, above which an entry is blurred
 BLUR, FLAG_BLUR = 1.0, 0.6  # in steps; values two steps apart, or a flag's two, then make one peak
-PILED = 10.0  # an outer tenth of the draws this many times denser than the sparsest tenth
+PILED = 10.0  # an end of the range this many times denser than the sparsest tenth of the draws
 PROBES = 8  # entries whose mixing stands for that of all
 
 
@@ -96,8 +96,10 @@ def finest(n_levels: Array) -> Array:
 def _piling(points: Array) -> Array:
     """How many times denser than their sparsest tenth the draws are at one end."""
     ordered = np.sort(points[:, :: points.shape[1] // 500 + 1], axis=1)
-    widths = np.diff(ordered[:, (np.arange(1, 10) * ordered.shape[1]) // 10], axis=1)
-    return widths.max(axis=1) / (np.minimum(widths[:, 0], widths[:, -1]) + 1e-20)
+    tenths, tip = np.arange(1, 10) * ordered.shape[1] // 10, ordered.shape[1] // 40 + 1
+    ends = np.minimum(ordered[:, tip] - ordered[:, 0], ordered[:, -1] - ordered[:, -1 - tip])
+    sparsest = np.diff(ordered[:, tenths], axis=1).max(axis=1) / (ordered.shape[1] / 10)
+    return sparsest * tip / (ends + 1e-20)
 
 
 def varies(values: Array) -> Array:

@@ -48,7 +48,7 @@ def is_function(
     ):
         return True  # a label picks among smooth entries, as in mu[z]
     chosen = others[_best_predictors(beyond[rows], sample[others].clip(-CLIP, CLIP), most)[0]]
-    if not len(chosen):
+    if len(chosen) < 2:
         return False
     step = len(beyond) // 4000 + 1
     slope = _boundary(entries.exact[chosen, ::step].clip(-CLIP, CLIP), beyond[::step])

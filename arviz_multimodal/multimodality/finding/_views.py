@@ -15,7 +15,7 @@ from arviz_multimodal.multimodality.finding._entries import CLIP
 
 # A sum, and still more a distance, can fold a curved ridge into two peaks. Their valleys must be
 # deeper than an entry's.
-SUM_DEPTH, DISTANCE_DEPTH = 0.25, 0.12
+SUM_DEPTH, DISTANCE_DEPTH = 0.2, 0.12
 DRAWS_PER_DIRECTION = 20  # with fewer, a search for non-normal directions finds them in noise
 N_PRINCIPAL, MOST_PRINCIPAL = 32, 256  # the latter if that is all of them, and draws abound
 N_LANDMARKS = 8
@@ -146,11 +146,12 @@ def _between_chains(cloud: Cloud, chain: Array) -> Iterator[Views]:
     if len(own) < 2:
         return
     contrast = (own / own.sum(axis=1, keepdims=True) - early / early.sum()).T.astype(np.float32)
-    sizes = np.abs(cloud.points).clip(max=CLIP)
+    sizes = np.log1p(np.abs(cloud.points))
     place, spread = cloud.points @ contrast, sizes @ contrast
     # Squaring plays down the many entries that differ by chance.
     axes = np.column_stack([cloud.decorrelate(place), place * np.abs(place)])
-    yield Views(np.vstack([axes.T @ cloud.points, (spread * np.abs(spread)).T @ sizes]), ~early)
+    yield Views(axes.T @ cloud.points, ~early)
+    yield Views((spread * np.abs(spread)).T @ sizes, ~early, depth=DISTANCE_DEPTH)
 
 
 def _squares(vectors: Array) -> Array:
