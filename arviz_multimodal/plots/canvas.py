@@ -85,9 +85,12 @@ def plain(text: object, width: int = LONGEST_LABEL) -> str:
     """A name as text of a bounded width, which Matplotlib will not read as a formula."""
     from matplotlib import rcParams
 
-    text = str(text)
-    if len(text) > width:
-        text = f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
+    text = "\n".join(
+        f"{line[: width // 2]}…{line[len(line) - (width - 1) // 2 :]}"
+        if len(line) > width
+        else line
+        for line in str(text).split("\n")
+    )
     return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
 
 
@@ -101,7 +104,12 @@ def plain_labels(labels: Sequence[str]) -> list[str]:
 
 def label_width(labels: Sequence[str]) -> float:
     """Inches that the longest label takes at 10 points."""
-    return max(map(len, plain_labels(labels))) * LETTER_WIDTH * 10 / 72
+    lines = "\n".join(plain_labels(labels)).split("\n")
+    return max(map(len, lines)) * LETTER_WIDTH * 10 / 72
+
+
+def count_lines(labels: Sequence[str]) -> int:
+    return 1 + max(label.count("\n") for label in labels)
 
 
 def label_ticks(
@@ -117,7 +125,7 @@ def label_ticks(
 
     shown = plain_labels(labels)
     by_place = dict(zip(range(len(shown)) if places is None else places, shown, strict=True))
-    longest, room = max(map(len, shown)), LINE_HEIGHT
+    longest, room = max(map(len, shown)), LINE_HEIGHT * count_lines(shown)
     if axis is axis.axes.xaxis:
         if turn and longest > LONGEST_UPRIGHT_LABEL:
             axis.set_tick_params(labelrotation=90)

@@ -90,7 +90,7 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
             yield plan(plot_components, action.name, chosen, **as_its_table(names[0]))
         elif lead in (*shares, *action.following("labels")) or result.period(lead):
             continue
-        elif action.reach(result.raw).shifts and action.dims:
+        elif action.reach(result.raw).shifts and event_dims(result.raw[lead]):
             yield plan(plot_positions, lead, lead, **as_its_table(lead))
         elif event_dims(result.raw[lead]) and action.follows[lead] in ("along", "inverse"):
             yield plan(plot_loadings, lead, lead, **as_its_table(lead))

@@ -1,6 +1,6 @@
 """One colour for each component, which the clusters that stand for it share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -85,8 +85,8 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
     """A stored partition, in its components' colours where its labels were aligned."""
     group = ledger.groups["partition"]
     plain = Clusters.numbered(group[partition.name].values.ravel())
-    if len(given := labels_along(group, f"{partition.name}_cluster")) == len(plain.names):
-        plain = replace(plain, names=given)
+    if len(given := labels_along(group, f"{partition.name}_cluster")) >= len(plain.names):
+        plain = Clusters(plain.labels, np.arange(len(given)), given)
     components = group.get(f"{partition.name}_component")
     relabellings = [
         step
@@ -110,5 +110,5 @@ def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
     n_reserved = permutation.sizes[dim]
     if len(slots) <= len(SAFE_COLORS) <= slots.max() and n_reserved > len(SAFE_COLORS):
         slots, n_reserved = plain.slots, 0  # a few clusters get the most distinct colours
-    names = [f"{own} ({name})" for own, name in zip(plain.names, names, strict=True)]
+    names = [f"{own} ({name})" for own, name in zip(plain.names, names, strict=False)]
     return Clusters(plain.labels, slots, names, f"cluster ({dim})", n_reserved)

@@ -219,7 +219,7 @@ def _rows(
             )
         found, dim = estimated_clusters(result.ledger, step), f"{labels}_cluster"
         kept, sizes = chosen_positions(shown.dataset, dim, coords), np.bincount(found.labels)
-        names = [f"{found.names[k]}: {canvas.counted(sizes[k], 'item')}" for k in kept]
+        names = [f"{found.names[k]}\n{canvas.counted(sizes[k], 'item')}" for k in kept]
         if (intact := result.written("partition").get(f"{labels}_intact")) is not None:
             shares = zip(names, intact.values[kept], strict=True)
             names = [n + f", {canvas.percent(s)} intact" * bool(s < USUALLY) for n, s in shares]
@@ -228,7 +228,7 @@ def _rows(
     names, slots = grid.labels(np.arange(grid.size)), np.arange(grid.size) % grid.shape[-1]
     stored = next(s for s in result.alignments if s.action.name == action.name)
     if matches := aligned_columns(shown, stored):
-        names = [f"{a} (aligned {b})" for a, b in zip(names, matches[0].ravel(), strict=True)]
+        names = [f"{a}\naligned as {b}" for a, b in zip(names, matches[0].ravel(), strict=True)]
         slots = matches[1].ravel()
     presence = np.ones(grid.size)
     for variable in draws.values():
@@ -238,7 +238,8 @@ def _rows(
     if not len(kept):
         raise ValueError("None of these components is present in the draws shown. Choose others.")
     names = [
-        names[k] + f" (in {canvas.percent(presence[k])})" * bool(presence[k] < 1) for k in kept
+        names[k] + f"\nin {canvas.percent(presence[k])} of draws" * bool(presence[k] < 1)
+        for k in kept
     ]
     return Rows(grid.dims, grid.title, kept, names, slots[kept])
 
@@ -268,7 +269,10 @@ def _panels(
 def _layout(panels: list[Panel], rows: Rows) -> tuple[list[tuple[int, float]], float]:
     """Rows of small panels, as even as they can be, and a row for each panel of profiles."""
     layout: list[tuple[int, float]] = []
-    height = float(np.clip(0.24 * len(rows.kept), 0.8, 9)) + 0.75
+    height = (
+        float(np.clip((0.06 + 0.18 * canvas.count_lines(rows.names)) * len(rows.kept), 0.9, 12))
+        + 0.75
+    )
     for has_entries, run in groupby(panels, lambda panel: len(panel.entries) > 1):
         members = list(run)
         if has_entries:

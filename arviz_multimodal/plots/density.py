@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of
 from arviz_multimodal.plots.items import evenly
 from arviz_multimodal.reporting._statistics import describe
+from arviz_multimodal.reporting.component_tables import whole_draws
 from arviz_multimodal.reporting.results import labels_along
 from arviz_multimodal.reporting.shown import Shown
 
@@ -99,7 +100,7 @@ def fitted_density(shown: Shown, action: Action, family: Family, dim: str) -> Fi
     # The density needs no alignment, and clusters leave out the empty components.
     whole = shown.dataset if shown.source == "reweighted" else result.raw
     rows = evenly(shown.rows, LINE_DRAWS if len(axes) == 1 else PLANE_DRAWS)
-    draws, weights, given = _arguments(shown, whole, rows, family)
+    draws, weights, given = _arguments(shown, action, whole, rows, family)
     given |= {"dims": [d for d in action.dims if d in draws.dims], "item_dims": POINT}
     found = mixture_density(draws, family.distribution, weights=weights, at=at, **given)
     density = describe(flatten(found), shown.prob)[[0, 2, 3]]
@@ -147,7 +148,7 @@ def _has_draws(value: Any) -> bool:
 
 
 def _arguments(
-    shown: Shown, dataset: xr.Dataset, rows: Array, family: Family
+    shown: Shown, action: Action, dataset: xr.Dataset, rows: Array, family: Family
 ) -> tuple[xr.Dataset, Any, dict[str, Any]]:
     """Those rows as one chain, with the weights and the other parameters."""
 
@@ -155,6 +156,9 @@ def _arguments(
 
     def at_rows(value: Any) -> Any:
         if isinstance(value, str):
+            if value in action.following("shares") and value in dataset:
+                some = replace(shown, dataset=dataset, rows=rows, position=None)
+                return whole_draws(some, action, value)[0].expand_dims("chain")
             if value not in shown.result.raw:
                 return read_observed(shown.result.ledger.groups, value)
             value = get_variable(
@@ -185,7 +189,7 @@ def _parts(
         if isinstance(value, xr.DataArray) and {*value.dims} & {*action.dims}:
             return np.empty((0, 0))
     rows = rows if shown.position is None else np.array([shown.position])
-    draws, weights, given = _arguments(shown, shown.dataset, rows, family)
+    draws, weights, given = _arguments(shown, action, shown.dataset, rows, family)
     dims = [d for d in dict.fromkeys([dim, *action.dims]) if d in draws.dims]
     total = weights.sum([d for d in dims if d in weights.dims])  # under 1, for clusters
     given |= {"dims": dims, "item_dims": POINT, "weights": weights / total}

@@ -92,7 +92,7 @@ def evenly(order: Array, limit: int) -> Array:
 
 def groups_of(by: Observed, items: ItemGrid, groups: Groups) -> tuple[Array, list[str], str]:
     """Each item's group number, the groups' names, and their title. Text keeps its order."""
-    if isinstance(by, str) and by in items.variable.coords:
+    if isinstance(by, str) and by in (*items.variable.coords, *items.dims):
         values = items.variable[by].broadcast_like(items.frame)
     else:
         values = read_observed(groups, by, argument="by")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -50,8 +52,9 @@ def further_rows(result: Result, step: Step) -> list[Row]:
             draw = partial(_draw_partitions, name, items, partitions)
             rows.append(Row(1, 1.2 + 0.35 * size + below, draw))
     if listed := result.written("orientations"):
-        height = 1.2 + 0.4 * (len(_chief_orientations(listed)) + 1)
-        rows.append(Row(1, height, partial(_draw_orientations, result)))
+        names = _orientation_names(result, listed)
+        height = 1.2 + max(0.4, 0.2 * canvas.count_lines(names)) * (len(names) + 1)
+        rows.append(Row(1, height, partial(_draw_orientations, listed, names)))
     return rows
 
 
@@ -174,21 +177,27 @@ def _chief_orientations(listed: xr.Dataset) -> Array:
     return np.sort(np.argsort(-weight, kind="stable")[:MOST_ORIENTATIONS])
 
 
-def _draw_orientations(result: Result, axes: Array) -> None:
-    (ax,), listed = axes, result.written("orientations")
-    kept = _chief_orientations(listed)
-    share, mass, error = (listed[name].values for name in ("share", "mass", "mass_error"))
+def _orientation_names(result: Result, listed: xr.Dataset) -> list[str]:
     texts = [found for s in result.alignments if (found := transform_texts(result, listed, s))]
-    names = ["; ".join(each[at] for each in texts).replace("-", "\N{MINUS SIGN}") for at in kept]
-    modes = [f" (mode {mode})" * (result.n_modes > 1) for mode in listed["mode"].values[kept]]
-    names = [f"{at}{mode}: {name}" for at, mode, name in zip(kept, modes, names, strict=True)]
+    names = []
+    for at in _chief_orientations(listed):
+        mode = f" (mode {listed['mode'].values[at]})" * (result.n_modes > 1)
+        name = f"{at}{mode}: {'; '.join(each[at] for each in texts)}"
+        name = re.sub(r"(?<= )-", "\N{MINUS SIGN}", name)  # a hyphen is easy to miss
+        names.append(textwrap.fill(name, canvas.LONGEST_LABEL, max_lines=4))
+    return names
+
+
+def _draw_orientations(listed: xr.Dataset, names: list[str], axes: Array) -> None:
+    (ax,), kept = axes, _chief_orientations(listed)
+    share, mass, error = (listed[name].values for name in ("share", "mass", "mass_error"))
     rest = np.setdiff1d(np.arange(len(share)), kept)
     unlisted = float(listed["unlisted_mass"])
     unvisited = mass[share == 0].sum() + unlisted
     rows = np.stack([share, mass, error])[:, kept]
     if len(rest) or unlisted > 1e-12:
         rows = np.column_stack([rows, [share[rest].sum(), mass[rest].sum() + unlisted, np.nan]])
-        names.append("all others")
+        names = [*names, "all others"]
     masses = xr.DataArray(rows[1], attrs=listed["mass"].attrs)
     draw_share_and_mass(ax, rows[:1], np.full((1, 3), 0.25), masses, rows[2], "no chain went here")
     canvas.label_ticks(ax.yaxis, names)

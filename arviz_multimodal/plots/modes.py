@@ -123,7 +123,13 @@ def _mark_mode(ax: Axes, points: Array, name: str, whole_width: float) -> None:
         box = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.85}
         ax.text(x, y, name, ha="center", va="center", bbox=box)
     else:
-        ax.annotate(name, (x, core[:, 1].max()), (0, 8), textcoords="offset points", ha="center")
+        ax.annotate(
+            name,
+            (x, np.quantile(points[:, 1], 0.995)),
+            (0, 6),
+            textcoords="offset points",
+            ha="center",
+        )
 
 
 def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array, has_copies: bool) -> None:

@@ -18,8 +18,8 @@ from arviz_multimodal.plots import canvas
 from arviz_multimodal.plots.colors import colors_of, estimated_clusters, marker_of
 from arviz_multimodal.plots.columns import Columns
 from arviz_multimodal.plots.items import ItemGrid, groups_of, share_shown, spread_sample
-from arviz_multimodal.plots.reading import Coords, check_item_coords, nothing, result_for
-from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.plots.reading import Coords, check_item_coords
+from arviz_multimodal.reporting.results import Result, open_result
 from arviz_multimodal.reporting.shown import show
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ MOST_NAMED = 50
 GAP = 2  # points between a mark and its name
 MOST_ELLIPSES = 150  # more hide the points
 MOST_RANKED = 500
+NO_POSITIONS = (
+    "The result has no positions to plot. Pass all of what summarize returns for a Positions role."
+)
 
 
 def plot_positions(
@@ -84,7 +87,9 @@ def plot_positions(
     8
     """
     check_count("max_items", max_items)
-    opened = result_for(result, "positions", "summarize with a Positions role,")
+    if not open_result(result).steps:
+        raise ValueError(NO_POSITIONS)
+    opened = Result(result)
     name = _name(opened, var_name)
     check_item_coords(coords, opened.raw[name])
     table = Columns.read(show(opened, name, source, mode, prob), name, coords)
@@ -120,8 +125,8 @@ def _name(result: Result, var_name: str | None) -> str:
             raise ValueError(f"{var_name!r} is a scalar. Name a variable that holds points.")
         return var_name
     moved = [s.action for s in result.alignments if not s.action.reach(result.raw).only_permutes]
-    if not moved:
-        raise nothing("positions", "summarize with a Positions role,")
+    if not (moved := [action for action in moved if not result.period(action.lead)]):
+        raise ValueError(NO_POSITIONS)
     return max(moved, key=lambda action: action.reach(result.raw).shifts).lead
 
 

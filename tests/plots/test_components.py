@@ -59,7 +59,7 @@ def test_absent_components_are_summarised_over_the_draws_that_hold_them(ticks):
     mu[:, :5, 2] = np.nan
     out = azm.relabel({"mu": mu}, "mu_dim_0")
     (ax,) = azm.plot_components(out)
-    assert ticks(ax.yaxis) == ["0", "1", "2 (in 75%)"]
+    assert ticks(ax.yaxis) == ["0", "1", "2\nin 75% of draws"]
     np.testing.assert_allclose(intervals(ax)[:, 0], np.nanmean(mu, axis=(0, 1)))
     assert [bar.get_height() for bar in azm.plot_n_clusters(out).patches] == [0.25, 0.75]
     title = azm.plot_aligned_trace(out)[0, 1].get_title()
@@ -102,3 +102,21 @@ def test_the_number_of_clusters_is_counted_by_chain(noisy_labels):
 def test_mistakes_are_named(galaxies, options, error, message):
     with pytest.raises(error, match=message):
         azm.plot_components(galaxies, **options)
+
+
+def test_a_lone_weight_gives_both_components_theirs():
+    swap = np.array([[False], [True]]).repeat(5, axis=1)
+    draws = {"mu": np.where(swap[..., None], [9.0, 0], [0, 9.0]), "p": np.where(swap, 0.75, 0.25)}
+    out = azm.summarize(draws, azm.Components("mu_dim_0", shares="p"), using=["relabel"])
+    density, weights = azm.plot_components(
+        out, "p", distribution=scipy.stats.norm, weights="p", observed=[-1.0, 10], loc="mu"
+    )
+    np.testing.assert_allclose(intervals(weights)[:, 0], [0.25, 0.75])
+    peaks = [line.get_ydata().max() for line in density.lines[1:]]
+    np.testing.assert_allclose(peaks, scipy.stats.norm.pdf(0) * np.array([0.25, 0.75]), 1e-3)
+
+
+def test_clusters_keep_their_given_names_and_survive_a_selection_of_items(galaxies, as_tree, ticks):
+    out = as_tree(azm.reorder(galaxies, "z_cluster", names=["main", "near", "far"]))
+    ax = azm.plot_psm(out.isel(galaxy=slice(20)))
+    assert ticks(ax.child_axes[-1].xaxis) == ["main (B)", "near (A)"]
