@@ -5,7 +5,7 @@ valley, so each is fitted with many draws to spare, or is tested on other draws.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Views:
     """(view, draw) values, the draws that may be tested, and whether any choice was made."""
 
     values: Array
-    tested: Array | slice = slice(None)
+    tested: Array | slice = field(default_factory=lambda: slice(None))
     fitted: bool = True
     depth: float = SUM_DEPTH
 
