@@ -319,11 +319,11 @@ class Context:
             )
         annotated = {group: ds.drop_encoding() for group, ds in outputs.items() if ds.data_vars}
         method = step.options.get("method", step.summarizer)
-        record = {"options": step.options, "random_seed": self.random_seed}
+        record = storable({"options": step.options, "random_seed": self.random_seed})
         for dataset in annotated.values():
             dataset.attrs = storable(dataset.attrs)
-            for variable in dataset.data_vars.values():
-                variable.attrs = storable({"method": method} | variable.attrs | record)
+            for variable in (dataset.variables[name] for name in dataset.data_vars):
+                variable.attrs = storable({"method": method} | variable.attrs) | record
         return annotated
 
     def _add_alignment(self, step: Step, outputs: Outputs) -> None:

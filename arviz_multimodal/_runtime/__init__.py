@@ -1,6 +1,15 @@
 """How numerical work runs: compiled kernels, a thread pool above them, progress and Ctrl-C."""
 
-from arviz_multimodal._runtime.kernels import Array, kernel, subroutine, summing_kernel
+from arviz_multimodal._runtime.kernels import Array, inlined, kernel, subroutine, summing_kernel
 from arviz_multimodal._runtime.workers import Result, Workers, blocks
 
-__all__ = ["Array", "Result", "Workers", "blocks", "kernel", "subroutine", "summing_kernel"]
+__all__ = [
+    "Array",
+    "Result",
+    "Workers",
+    "blocks",
+    "inlined",
+    "kernel",
+    "subroutine",
+    "summing_kernel",
+]

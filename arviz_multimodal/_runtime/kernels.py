@@ -3,13 +3,13 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -34,6 +34,25 @@ def subroutine(function: Function) -> Function:
     """A plain function that kernels may call too. It takes its caller's options."""
     note_compiled(function.__module__)
     return cast(Function, register_jitable(function))
+
+
+def inlined(function: Function) -> Function:
+    """A `subroutine` that is never really called, which would cost a copy of each argument."""
+    note_compiled(function.__module__)
+    return cast(Function, register_jitable(forceinline=True)(function))
+
+
+def by_tuple_class(functions: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A subroutine that is one of several, by the class of its first argument, a NamedTuple."""
+
+    def call(first: Any, *others: Any) -> Any:
+        return functions[type(first)](first, *others)
+
+    @overload(call, strict=False)  # strict forbids annotations
+    def choose(first: Any, *others: Any) -> Any:
+        return functions[first.instance_class]
+
+    return call
 
 
 def note_compiled(module: str) -> None:

@@ -1,11 +1,20 @@
 """Cluster labels as samplers store them, as plain integers."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array, blocks
-from arviz_multimodal.data.draws import event_dims, flatten, non_finite_error
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    check_finite,
+    event_dims,
+    flatten,
+    is_lazy,
+    non_finite_error,
+)
 
 BLOCK_ENTRIES = 1 << 22
 
@@ -36,6 +45,23 @@ def read_labels(variable: xr.DataArray) -> Array:
             f"{variable.name!r} has missing labels (None or NaN). Drop those items or draws."
         )
     return codes
+
+
+def read_lazy_labels(variable: xr.DataArray) -> Any:
+    """The same as a Dask array; None unless they are numbers stored that way."""
+    if not is_lazy(variable.data) or variable.dtype.kind not in "biuf":
+        return None
+    labels = flatten(variable)
+    labels = labels.reshape(len(labels), -1)
+    if variable.dtype.kind != "f":
+        return labels
+    wrong = np.asarray(((labels != np.floor(labels)) | (abs(labels) >= 2.0**63)).any(axis=1))
+    if wrong.any():
+        check_finite(variable)
+        position = np.unravel_index(wrong.argmax(), [variable.sizes[d] for d in SAMPLE_DIMS])
+        one_draw = {dim: [index] for dim, index in zip(SAMPLE_DIMS, position, strict=True)}
+        read_labels(variable.isel(one_draw))  # names the fault
+    return labels.astype(np.int64)
 
 
 def _whole_numbers(values: Array, variable: xr.DataArray) -> Array:

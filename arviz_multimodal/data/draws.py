@@ -53,8 +53,8 @@ def with_sample_dims(dataset: xr.Dataset, sample_dims: Names | None = None) -> x
         )
     if "chain" not in dataset.dims:
         dataset = dataset.expand_dims("chain")
-    unlabelled = [dim for dim in SAMPLE_DIMS if dim not in dataset.coords]
-    dataset = dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in unlabelled})
+    numbers = {d: np.arange(dataset.sizes[d]) for d in SAMPLE_DIMS if d not in dataset.coords}
+    dataset = dataset.assign_coords(numbers) if numbers else dataset.copy()
     if as_names(dataset.attrs.get("sample_dims", SAMPLE_DIMS)) != SAMPLE_DIMS:
         dataset.attrs = {k: v for k, v in dataset.attrs.items() if k != "sample_dims"}
     return dataset

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from importlib.metadata import version
 from numbers import Real
 from typing import Any
@@ -69,7 +69,7 @@ def stamped(dataset: xr.Dataset, steps: Iterable[Step]) -> xr.Dataset:
     return dataset.assign_attrs(
         arviz_multimodal_version=PACKAGE_VERSION,
         format_version=FORMAT_VERSION,
-        steps=json.dumps([asdict(step) for step in steps]),
+        steps=json.dumps([vars(step) for step in steps]),
     )
 
 

@@ -31,7 +31,8 @@ def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[s
     return [
         (where, name)
         for where, name in places
-        if name in groups.get(where, xr.Dataset()).data_vars
+        if where in groups
+        and name in groups[where].data_vars
         and groups[where][name].dtype.kind in "iuf"
         and {*groups[where][name].dims} <= {*SAMPLE_DIMS, "sample", *_shared_dims(groups, where)}
     ]

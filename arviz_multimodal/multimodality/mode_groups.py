@@ -26,6 +26,7 @@ from arviz_multimodal.multimodality.weighing._jacobians import Transforms
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
 from arviz_multimodal.multimodality.weighing.scales import Scales, Weights, heaviest_first
 from arviz_multimodal.partitions._particles import partition_modes
+from arviz_multimodal.partitions.item_grid import partition_of_all
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 
@@ -229,10 +230,11 @@ def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
     if whole and (known := context.stored(Allocation(name), "partition", **PLAIN_VI)):
         return known["partition"][name].values
     if subjects.particles is not None:
-        return subjects.particles[rows[0]]
-    return partition_modes(labels if whole else labels[rows], 1, context.rng(), context.workers)[1][
-        0
-    ]
+        found = subjects.particles[rows[0]]
+    else:
+        own = labels if whole else labels[rows]
+        found = partition_modes(own, 1, context.rng(), context.workers)[1][0]
+    return partition_of_all(context, subjects.draws[name], rows, found)
 
 
 def _in_labels_of(draw: Array, partition: Array, coords: Array) -> Array:

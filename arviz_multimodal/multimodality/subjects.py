@@ -10,7 +10,6 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.draws import (
     check_finite,
     event_dims,
@@ -26,6 +25,7 @@ from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
 from arviz_multimodal.partitions._particles import partition_modes
+from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
 from arviz_multimodal.symmetry import Transform
@@ -71,6 +71,7 @@ def read_with_absences(variable: xr.DataArray) -> tuple[Array, Array]:
 class Subjects:
     """Numbers in ``entries`` and cluster labels in ``partitions``, each (sample, entry) by name.
 
+    Of very many items that Dask holds, ``partitions`` has a sample.
     With no subject, every numeric variable is one. ``n_present`` is each draw's number of
     components where chains keep to different numbers, and otherwise zero.
     """
@@ -86,7 +87,9 @@ class Subjects:
         self.chain = chain_of_draws(context.draws)
         variables = {str(name): get_variable(self.draws, str(name)) for name in self.draws}
         labelled = joint.partitions(context.draws)
-        self.partitions = {n: read_labels(v) for n, v in variables.items() if n in labelled}
+        self.partitions = {
+            n: read_some_labels(v, context.rng()) for n, v in variables.items() if n in labelled
+        }
         self.n_present = np.zeros(len(self.chain), int)
         self.entries = {
             n: self._read(v.compute()) for n, v in variables.items() if n not in labelled

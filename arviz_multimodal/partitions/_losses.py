@@ -7,6 +7,7 @@ empty cells and singletons can be ignored everywhere.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -55,26 +56,31 @@ class Loss:
         return sizes * (sizes - 1 if self.counts_pairs else np.log2(np.maximum(sizes, 1)))
 
 
-class Objective:
-    """A loss bound to the draws over which it is averaged."""
+class LossOfSums:
+    """A loss against each draw, as a function of the sums of an estimate and its cross-tables."""
 
-    def __init__(self, draws: Partitions, loss: Loss) -> None:
-        self.draws = draws
+    def __init__(self, loss: Loss, offsets: Array, row_sizes: Array) -> None:
+        n_items = int(row_sizes[: offsets[1]].sum())
         self.loss = loss
-        self.terms = loss.term(np.arange(draws.n_items + 2))
-        self.draw_sums = np.add.reduceat(self.terms[draws.row_sizes], draws.offsets[:-1])
-        self.whole_sum = max(float(self.terms[draws.n_items]), 1.0)
+        self.n_items = float(n_items)
+        self.terms = loss.term(np.arange(n_items + 2))
+        self.draw_sums = np.add.reduceat(self.terms[row_sizes], offsets[:-1])
+        self.whole_sum = max(float(self.terms[n_items]), 1.0)
+
+    @cached_property
+    def steps(self) -> Array:
+        """What one more item adds to the term of each count."""
+        return self.terms[1:] - self.terms[:-1]
 
     def weights(self, draw_sums: Any, estimate_sum: Any, joint_sums: Any) -> tuple[Any, Any]:
         """See `cost_and_scale`."""
-        n_items = float(self.draws.n_items)
         return cost_and_scale(
             self.loss.kind,
             self.loss.a,
             draw_sums,
             estimate_sum,
             joint_sums,
-            n_items,
+            self.n_items,
             self.whole_sum,
         )
 
@@ -84,6 +90,14 @@ class Objective:
         excess = a * (draw_sums - joint_sums) + (2 - a) * (estimate_sum - joint_sums)
         # Equal partitions have loss 0 exactly, in whatever order their sums were taken.
         return np.where(excess > 1e-13 * joint_sums, excess, 0.0) / scale
+
+
+class Objective(LossOfSums):
+    """A loss bound to the draws over which it is averaged."""
+
+    def __init__(self, draws: Partitions, loss: Loss) -> None:
+        super().__init__(loss, draws.offsets, draws.row_sizes)
+        self.draws = draws
 
 
 @subroutine

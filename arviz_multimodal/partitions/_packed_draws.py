@@ -8,8 +8,10 @@ import numpy as np
 from arviz_multimodal._runtime import Array, Workers, blocks, kernel
 
 DRAWS_PER_TASK = 128
-CELLS_PER_CALL = 128_000  # not a power of two, or the rows of a piece would collide in cache
+ITEMS_PER_CALL = 4000  # not a power of two, or the rows of a piece would collide in cache
+DRAWS_PER_STRIP = 32
 WIDEST_LOOKUP = 2**14
+CELL_WORK = 1.0  # nanoseconds that a pass over the draws takes for one item of one draw
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,16 @@ class Partitions:
 
     def take_items(self, items: Array) -> "Partitions":
         """The draws restricted to these items."""
-        return encode(self.codes[items].T, Workers(1, progressbar=False))
+        return encode(self.codes[items].T, Workers(1).for_work(0))
 
 
 def encode(labels: Array, workers: Workers) -> Partitions:
     """Encode any ``(draw, item)`` integer array, a piece at a time so as never to copy it."""
+    return encode_with_members(labels, workers)[0]
+
+
+def encode_with_members(labels: Array, workers: Workers) -> tuple[Partitions, Array]:
+    """The same, and the first item of each row."""
     labels = np.asarray(labels)
     if labels.ndim != 2 or labels.size == 0 or labels.dtype.kind not in "iub":
         raise ValueError(
@@ -61,39 +68,45 @@ def encode(labels: Array, workers: Workers) -> Partitions:
             f"got shape {labels.shape} and dtype {labels.dtype}."
         )
     n_draws, n_items = labels.shape
-    tasks = blocks(n_draws, DRAWS_PER_TASK)
-    narrowed = workers.map(lambda draws: _narrow(labels[draws], workers.stop), tasks)
-    most = max(min(span, n_items) for _, _, span in narrowed)
-    codes = np.empty((n_items, n_draws), np.min_scalar_type(most - 1))
+    tasks = blocks(n_draws, max(DRAWS_PER_TASK, DRAWS_PER_TASK * ITEMS_PER_CALL // 2 // n_items))
+    narrowed = workers.for_work(labels.nbytes / 16).map(
+        lambda draws: _narrow(labels[draws], workers.stop), tasks
+    )
+    widest = max(span for _, _, span in narrowed)
+    codes = np.empty((n_items, n_draws), np.min_scalar_type(widest - 1))
 
-    def encode_block(task: int) -> Array:
+    def encode_block(task: int) -> tuple[Array, Array, Array]:
         block, lowest, span = narrowed[task]
-        lookup = np.full((len(block), span), -1, np.int32)
-        sizes, seen = np.zeros_like(lookup), np.zeros(len(block), np.int32)
-        for items in blocks(n_items, CELLS_PER_CALL // len(block)):
+        lookup, sizes, members = np.zeros((3, len(block) * span), np.uint32)
+        seen = np.zeros(len(block), np.int64)
+        for items in blocks(n_items, ITEMS_PER_CALL):
             check_stop(workers.stop)
             # Wrapping arithmetic is exact here, whatever the type, because the span is small.
             piece = np.subtract(
-                block[:, items], lowest, dtype=np.uint32, casting="unsafe", order="C"
+                block[:, items], lowest, dtype=codes.dtype, casting="unsafe", order="C"
             )
-            _number_clusters(piece, lookup, seen, sizes, codes[items], tasks[task].start)
-        return sizes[:, : seen.max()].copy()
+            corner = items.start, tasks[task].start
+            _number_clusters(piece, lookup, sizes, members, seen, codes, *corner)
+        slots = np.flatnonzero(sizes)
+        in_order = np.empty_like(slots)
+        in_order[np.repeat(seen.cumsum() - seen, seen) + lookup[slots]] = slots
+        return seen, sizes[in_order], members[in_order]
 
-    sizes = workers.map(encode_block, range(len(tasks)), "Reading labels")
-    counts = np.concatenate([np.count_nonzero(block, axis=1) for block in sizes])
-    return Partitions(
-        codes.astype(np.min_scalar_type(counts.max() - 1), copy=False),
-        starts_of(counts),
-        np.concatenate([block[block > 0] for block in sizes]).astype(np.int64),
-    )
+    sized = workers.for_work(CELL_WORK * labels.size)
+    parts = sized.map(encode_block, range(len(tasks)), "Reading labels")
+    counts, sizes, members = (np.concatenate(p, dtype=np.int64) for p in zip(*parts, strict=True))
+    codes = codes.astype(np.min_scalar_type(counts.max() - 1), copy=False)
+    return Partitions(codes, starts_of(counts), sizes), members
 
 
 def by_falling_size(labels: Array) -> Array:
     """Renumber one partition from 0 by falling cluster size, then by first appearance."""
-    _, first, inverse, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
-    return np.argsort(np.lexsort((first, -sizes)))[inverse]
+    if labels.dtype.kind != "i" or labels.min() < 0 or labels.max() > 4 * len(labels):
+        labels = np.unique(labels, return_inverse=True)[1]
+    sizes = np.bincount(labels)
+    first = np.full(len(sizes), len(labels))
+    np.minimum.at(first, labels, np.arange(len(labels)))
+    return np.lexsort((first, -sizes)).argsort()[labels]
 
 
 def spread_sample(length: int, size: int, rng: np.random.Generator) -> Array:
@@ -106,7 +119,9 @@ def spread_sample(length: int, size: int, rng: np.random.Generator) -> Array:
 
 def starts_of(counts: Array) -> Array:
     """Where each of several consecutive runs starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    starts = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=starts[1:])
+    return starts
 
 
 def check_stop(stop: Array) -> None:
@@ -119,7 +134,7 @@ def _narrow(block: Array, stop: Array) -> tuple[Array, Array, int]:
     """Labels that fit a lookup table, with their lowest value and their span."""
     lowest = block.min()
     span = int(block.max()) - int(lowest) + 1
-    if span <= WIDEST_LOOKUP:
+    if span <= min(WIDEST_LOOKUP, max(256, 8 * block.shape[1])):
         return block, np.asarray(lowest), span
     ranks = []
     for draw in block:
@@ -132,15 +147,26 @@ def _narrow(block: Array, stop: Array) -> tuple[Array, Array, int]:
 
 @kernel
 def _number_clusters(
-    piece: Array, lookup: Array, seen: Array, sizes: Array, codes: Array, first_draw: int
+    piece: Array,
+    lookup: Array,
+    sizes: Array,
+    members: Array,
+    seen: Array,
+    codes: Array,
+    first_item: int,
+    first_draw: int,
 ) -> None:
-    for item in range(piece.shape[1]):
-        out = codes[item, first_draw:]
-        for draw in range(piece.shape[0]):
-            label = piece[draw, item]
-            if lookup[draw, label] < 0:
-                lookup[draw, label] = seen[draw]
-                seen[draw] += 1
-            code = np.uint32(lookup[draw, label])
-            sizes[draw, code] += 1
-            out[draw] = code
+    """The tables have a slot for each label of each draw. Unsigned indices need no wrapping."""
+    span = np.uint64(len(lookup) // len(piece))
+    for low in range(0, len(piece), DRAWS_PER_STRIP):
+        high = min(low + DRAWS_PER_STRIP, len(piece))
+        for position in range(np.uint64(piece.shape[1])):
+            item = np.uint64(first_item) + position
+            for draw in range(np.uint64(low), np.uint64(high)):
+                slot = draw * span + piece[draw, position]
+                size = sizes[slot]
+                if size == 0:
+                    lookup[slot], members[slot] = seen[draw], item
+                    seen[draw] += 1
+                sizes[slot] = size + 1
+                codes[item, np.uint64(first_draw) + draw] = lookup[slot]

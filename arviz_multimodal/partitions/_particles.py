@@ -9,22 +9,24 @@ from itertools import combinations
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
-from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.errors import check_count
-from arviz_multimodal.partitions._crosstab import Clusters, joint_sums, losses_by_draw
+from arviz_multimodal.partitions._crosstab import losses_by_draw
 from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import (
+    CELL_WORK,
     Partitions,
     by_falling_size,
     encode,
     spread_sample,
 )
 from arviz_multimodal.partitions._search.driver import minimise
-from arviz_multimodal.partitions._shortlists import cut
+from arviz_multimodal.partitions._shortlists import cut, joint_sums_of_draws
 
-SAMPLED_DRAWS, SCREENED_DRAWS, SAMPLED_ITEMS = 400, 48, 2000
+# Draws, and items, among which distances are measured.
+SCREENED, SAMPLED, SEARCHED = (32, 256), (128, 512), (400, 2000)
+DRAWS_PER_TASK = 32
 MOST_MODES = 10
 MOST_ROUNDS = 10
 
@@ -49,7 +51,8 @@ def partition_modes(
     draws = encode(labels, workers)
     if n_modes is not None and n_modes > draws.n_draws:
         raise _too_many_modes(n_modes)
-    sample, distances = _sample_distances(draws, max(SAMPLED_DRAWS, n_modes or 0), rng, workers)
+    sizes = SEARCHED if n_modes is None else (max(SAMPLED[0], 8 * n_modes), SAMPLED[1])
+    sample, distances = _sample_distances(draws, *sizes, rng, workers)
     if n_modes is None:
         groups = _separated_groups(distances, draws.n_items)
     else:
@@ -61,17 +64,10 @@ def partition_modes(
     return _alternate(objective, members, n_modes, rng, workers)
 
 
-def count_modes(labels: Array, rng: np.random.Generator, workers: Workers) -> int:
-    """The number that `partition_modes` would start from, without its searches."""
-    items = spread_sample(labels.shape[1], SAMPLED_ITEMS, rng)
-    distances = _sample_distances(encode(labels[:, items], workers), SAMPLED_DRAWS, rng, workers)[1]
-    return int(_separated_groups(distances, labels.shape[1]).max()) + 1
-
-
 def rival_shares(draws: Partitions, rng: np.random.Generator, workers: Workers) -> Array | None:
     """Rough shares of the modes, if no single estimate can stand for them. It is cheap."""
-    for n_sampled, leniency in ((SCREENED_DRAWS, 0.75), (SAMPLED_DRAWS, 1.0)):
-        distances = _sample_distances(draws, n_sampled, rng, workers)[1]
+    for sizes, leniency in ((SCREENED, 0.75), (SAMPLED, 1.0)):
+        distances = _sample_distances(draws, *sizes, rng, workers)[1]
         groups = _separated_groups(distances, draws.n_items, leniency)
         if not groups.any():
             return None
@@ -119,64 +115,80 @@ def _too_many_modes(n_modes: int | None) -> ValueError:
 
 
 def _sample_distances(
-    draws: Partitions, n_sampled: int, rng: np.random.Generator, workers: Workers
+    draws: Partitions, n_draws: int, n_items: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[Array, Array]:
     """A sample of draws and the VI between each two, judged on a sample of items."""
-    sample = spread_sample(draws.n_draws, n_sampled, rng)
-    items = spread_sample(draws.n_items, SAMPLED_ITEMS, rng)
-    objective = Objective(encode(draws.codes[np.ix_(items, sample)].T, workers), Loss())
-    joint, sums = np.diag(objective.draw_sums), objective.draw_sums
+    sample = spread_sample(draws.n_draws, n_draws, rng)
+    few = draws.take(sample)
+    if n_items < draws.n_items:
+        few = few.take_items(spread_sample(draws.n_items, n_items, rng))
+    objective, joint = Objective(few, Loss()), np.empty((len(sample), len(sample)))
 
-    def compare(indices: range) -> None:
-        for index in indices:
-            clusters = Clusters.of(objective.draws.draw(index))
-            later = joint_sums(objective, clusters, workers.stop, index + 1)
-            joint[index, index + 1 :] = joint[index + 1 :, index] = later
+    def compare(chosen: slice) -> None:
+        found = joint_sums_of_draws(objective, chosen, workers.stop)
+        joint[chosen, chosen.start :], joint[chosen.start :, chosen] = found, found.T
 
-    workers.map(compare, [range(first, len(sample), 2) for first in range(2)])
-    return sample, objective.from_sums(sums[:, None], sums, joint)
+    sized = workers.for_work(CELL_WORK * few.codes.size * len(sample) / 4)
+    sized.map(compare, blocks(len(sample), DRAWS_PER_TASK))
+    return sample, objective.from_sums(objective.draw_sums[:, None], objective.draw_sums, joint)
 
 
 def _ward(distances: Array) -> Array:
     """Ward's tree, which takes VI as a squared distance: it adds over independent changes."""
     if len(distances) == 1:
         return np.empty((0, 2), np.int64)
-    return linkage(np.sqrt(squareform(distances, checks=False)), "ward")[:, :2].astype(np.int64)
+    pairs = distances[~np.tri(len(distances), dtype=bool)]
+    return linkage(np.sqrt(pairs), "ward")[:, :2].astype(np.int64)
 
 
 def _separated_groups(distances: Array, n_items: int, leniency: float = 1.0) -> Array:
     """The finest grouping of draws in which every two groups are clearly apart."""
-    joins, fewest = _ward(distances), max(FEWEST_DRAWS, LEAST_SHARE * len(distances))
+    n_draws = len(distances)
     # One item that changes cluster moves VI by at most this, and makes no mode.
     one_item = 2 * (np.log2(n_items / 2) + 1 / np.log(2)) / n_items
     least_bits = max(LEAST_BITS, min(FEWEST_ITEMS * one_item, np.log2(n_items) / 2))
-    for n_groups in range(min(MOST_MODES, len(distances)), 1, -1):
-        groups = cut(joins, n_groups)
-        large = np.flatnonzero(np.bincount(groups) >= fewest)
-        if len(large) < 2:
-            continue
-        for _ in range(2):  # strays, and draws that the tree misplaced, go to the nearest group
-            members = groups[:, None] == large
-            means = distances @ members / np.maximum(members.sum(axis=0), 1)
-            spreads = (means * members).sum(axis=0) / np.maximum(members.sum(axis=0), 1)
-            groups = large[np.argmin(means - spreads / 2, axis=1)]
-        found = [np.flatnonzero(groups == group) for group in large]
-        if min(map(len, found)) >= fewest and all(
-            _apart(distances, *pair, least_bits, leniency) for pair in combinations(found, 2)
-        ):
-            return by_falling_size(groups)
-    return np.zeros(len(distances), np.int64)
+    fewest = max(FEWEST_DRAWS * leniency, LEAST_SHARE * n_draws)
+    joins = _ward(distances).tolist()
+    nodes = [[draw] for draw in range(n_draws)]
+    for left, right in joins:
+        nodes.append(nodes[left] + nodes[right])
+    cuts = [[len(nodes) - 1]]  # each lists its nodes that are large enough
+    for node in range(len(nodes) - 1, max(len(nodes) - MOST_MODES, n_draws - 1), -1):
+        split = [*cuts[-1], *joins[node - n_draws]]
+        cuts.append([other for other in split if other != node and len(nodes[other]) >= fewest])
+    cuts = [found for found in cuts[::-1] if len(found) > 1]
+    columns = {node: column for column, node in enumerate({n for found in cuts for n in found})}
+    members = np.zeros((len(columns), n_draws))
+    for node, column in columns.items():
+        members[column, nodes[node]] = 1
+    nearness, apart = _compare_groups(distances, members, least_bits, leniency)
+    for found in ([columns[node] for node in found] for found in cuts):
+        if all(apart[one][other] for one, other in combinations(found, 2)):
+            # Strays may fill a gap, so the test is made again with each in its nearest group.
+            groups = nearness[found].argmin(axis=0)
+            whole = np.eye(len(found))[:, groups]
+            if whole.sum(axis=1).min() >= fewest:
+                still_apart = _compare_groups(distances, whole, least_bits, leniency)[1]
+                if np.sum(still_apart) == len(found) * (len(found) - 1):
+                    return by_falling_size(groups)
+    return np.zeros(n_draws, np.int64)
 
 
-def _apart(distances: Array, left: Array, right: Array, least_bits: float, leniency: float) -> bool:
-    """Whether two groups differ by much, and lie far apart along the line between them."""
-    within, leanings = [], []
-    for own, other in ((left, right), (right, left)):
-        to_own = distances[np.ix_(own, own)].sum(axis=1) / (len(own) - 1)
-        within.append(to_own.mean())
-        leanings.append(distances[np.ix_(own, other)].mean(axis=1) - to_own)
-    difference = (leanings[0].mean() + leanings[1].mean()) / 2
-    between = difference + np.mean(within)
-    spread = (leanings[0].std() + leanings[1].std()) / 2
-    needed = max(least_bits, LEAST_CONTRAST * between, LEAST_GAP * spread / 2)
-    return difference > leniency * needed
+def _compare_groups(
+    distances: Array, members: Array, least_bits: float, leniency: float
+) -> tuple[Array, list[list[bool]]]:
+    """Each draw's squared distance from the centre of each group, and which groups are apart.
+
+    Two are if they differ by much, and lie far apart along the line between them.
+    """
+    sizes = members.sum(axis=1, keepdims=True)
+    weights = members / sizes
+    means = members @ distances / (sizes - members)  # without a draw's distance from itself
+    between = weights @ means.T
+    within = between.diagonal()
+    difference = between - (within[:, None] + within) / 2
+    leanings = means - means[:, None] - (between - within[:, None])[..., None]
+    spread = np.sqrt((leanings**2 * weights[:, None]).sum(axis=2))
+    needed = np.maximum(LEAST_CONTRAST * between, LEAST_GAP * (spread + spread.T) / 4)
+    apart = difference > leniency * np.maximum(needed, least_bits)
+    return means - within[:, None] / 2, apart.tolist()

@@ -5,11 +5,12 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from arviz_multimodal._runtime import Array, Workers, blocks
-from arviz_multimodal.partitions._crosstab import Clusters, joint_sums, mean_loss
+from arviz_multimodal.partitions._crosstab import Clusters, joint_sums, losses_by_draw, mean_loss
 from arviz_multimodal.partitions._losses import VI_LB, Objective
 from arviz_multimodal.partitions._packed_draws import check_stop
 
 CANDIDATES_PER_TASK = 32
+CELLS_PER_BATCH = 2**24
 TIE = 1e-12
 
 
@@ -18,26 +19,37 @@ def first_least(losses: Array) -> int:
     return int(np.argmax(losses <= losses.min() + TIE))
 
 
+def expected_losses(objective: Objective, candidates: Array, stop: Array) -> Array:
+    """Of ``(candidate, item)`` labels that count from 0."""
+    if objective.loss.kind == VI_LB:
+        return np.array([mean_loss(objective, labels, stop) for labels in candidates])
+    batches = blocks(len(candidates), CELLS_PER_BATCH // objective.draws.codes.size)
+    return np.concatenate([losses_by_draw(objective, candidates[b], stop).mean(1) for b in batches])
+
+
+def joint_sums_of_draws(objective: Objective, chosen: slice, stop: Array) -> Array:
+    """Between some draws, and all from the first of those on. Each serves in both directions."""
+    clusters = Clusters.of(objective.draws.codes[:, chosen].T)
+    return joint_sums(objective, clusters, stop, chosen.start)
+
+
 def losses_of_draws(objective: Objective, workers: Workers) -> Array:
     """Expected loss of each draw, taken as the estimate."""
     draws, sums = objective.draws, objective.draw_sums
 
-    def compare(candidates: slice) -> Array:
+    def compare(chosen: slice) -> Array:
         totals = np.zeros(draws.n_draws)
-        for index in range(candidates.start, candidates.stop):
-            if objective.loss.kind == VI_LB:
-                totals[index] = draws.n_draws * mean_loss(
-                    objective, draws.draw(index), workers.stop
-                )
-                continue
-            # One cross-table serves a pair of draws in both directions.
-            later = slice(index + 1, None)
-            joint = joint_sums(objective, Clusters.of(draws.draw(index)), workers.stop, index + 1)
-            totals[index] += objective.from_sums(sums[later], sums[index], joint).sum()
-            totals[later] += objective.from_sums(sums[index], sums[later], joint)
+        if objective.loss.kind == VI_LB:
+            losses = expected_losses(objective, draws.codes[:, chosen].T, workers.stop)
+            totals[chosen] = draws.n_draws * losses
+            return totals
+        joint, own = joint_sums_of_draws(objective, chosen, workers.stop), sums[chosen, None]
+        totals[chosen] = objective.from_sums(sums[chosen.start :], own, joint).sum(axis=1)
+        later = slice(chosen.stop, None)
+        totals[later] = objective.from_sums(own, sums[later], joint[:, len(own) :]).sum(axis=0)
         return totals
 
-    tasks = blocks(draws.n_draws, CANDIDATES_PER_TASK)
+    tasks = blocks(draws.n_draws, min(CANDIDATES_PER_TASK, CELLS_PER_BATCH // draws.codes.size))
     totals = sum(workers.stream(compare, tasks, "Comparing draws"), np.zeros(draws.n_draws))
     return totals / draws.n_draws
 

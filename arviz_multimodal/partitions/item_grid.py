@@ -9,19 +9,21 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.allocations import read_labels
+from arviz_multimodal.data.allocations import read_labels, read_lazy_labels
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
-    check_finite,
     event_dims,
-    flatten,
     get_variable,
-    is_lazy,
-    labelled,
-    per_draw,
+    n_samples,
 )
 from arviz_multimodal.errors import listing
+from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import Partitions, encode
+from arviz_multimodal.partitions._search.driver import minimise
+from arviz_multimodal.partitions._streaming.bands import Bands, is_worth_streaming
+from arviz_multimodal.partitions._streaming.extension import extend, shows_the_clusters
+
+Named = tuple[tuple[str, ...], Any]  # dims and values
 
 
 class Items:
@@ -35,51 +37,40 @@ class Items:
         self.dims = event_dims(self.variable)
         self.shape = tuple(self.variable.sizes[dim] for dim in self.dims)
         self.size = int(np.prod(self.shape))
-        self._workers = context.workers
+        self._context = context
         if not self.dims:
             read_labels(self.variable)  # refuses a scalar
 
     def encode(self) -> Partitions:
-        return encode(read_labels(self.variable), self._workers)
+        return encode(read_labels(self.variable), self._context.workers)
 
-    def lazy_labels(self) -> Any:
-        """Checked ``(draw, item)`` integers as a Dask array; None unless stored that way."""
-        variable = self.variable
-        if not is_lazy(variable.data) or variable.dtype.kind not in "biuf":
-            return None
-        labels = flatten(variable).reshape(-1, self.size)
-        if variable.dtype.kind != "f":
-            return labels
-        check_finite(variable)
-        wrong = np.asarray(((labels != np.floor(labels)) | (abs(labels) >= 2.0**63)).any(axis=1))
-        if wrong.any():
-            position = np.unravel_index(wrong.argmax(), [variable.sizes[d] for d in SAMPLE_DIMS])
-            one_draw = {dim: [index] for dim, index in zip(SAMPLE_DIMS, position, strict=True)}
-            read_labels(variable.isel(one_draw))  # names the fault
-        return labels.astype(np.int64)
+    def bands(self) -> Bands | None:
+        """The draws to stream, or None if they are to be read into memory."""
+        bands = as_bands(self.variable, self._context.rng())
+        return bands if bands is not None and shows_the_clusters(bands.sample) else None
 
-    def by_item(self, values: Array, *leading: str) -> xr.DataArray:
-        """Label values whose last axis is the items."""
-        shaped = values.reshape(*values.shape[:-1], *self.shape)
-        return labelled(shaped, self.variable, *leading, *self.dims)
+    def by_item(self, values: Array, *leading: str) -> Named:
+        """Name the axes of values whose last axis is the items."""
+        return (*leading, *self.dims), values.reshape(*values.shape[:-1], *self.shape)
 
-    def by_draw(self, values: Array) -> xr.DataArray:
-        return per_draw(values, self.variable)
+    def by_draw(self, values: Array) -> Named:
+        return SAMPLE_DIMS, values.reshape([self.variable.sizes[dim] for dim in SAMPLE_DIMS])
 
-    def by_pair(self, values: Array) -> xr.DataArray:
-        """Label an item by item matrix. The second copy of each dim ends in ``_bis``."""
-        coords = self.by_item(np.broadcast_to(0, self.size)).coords
+    def by_pair(self, values: Array) -> tuple[Named, dict[str, Named]]:
+        """An item by item matrix, and the coordinates of its second dims, which end in ``_bis``."""
+        coords = self._coords_along({*self.dims})
         copies: dict[str, str] = {}
-        for original in dict.fromkeys([*self.dims, *map(str, coords)]):
+        for original in dict.fromkeys([*self.dims, *coords]):
             copies[original] = self.unused(f"{original}_bis", "_bis", *copies.values())
-        dims = [*self.dims, *(copies[dim] for dim in self.dims)]
-        matrix = xr.DataArray(values.reshape(self.shape * 2), dims=dims, coords=coords)
-        return matrix.assign_coords(
-            {
-                copies[str(name)]: ([copies[str(dim)] for dim in coord.dims], coord.values)
-                for name, coord in coords.items()
-            }
-        )
+        dims = (*self.dims, *(copies[dim] for dim in self.dims))
+        return (dims, values.reshape(self.shape * 2)), {
+            copies[name]: (tuple(copies[str(dim)] for dim in coord.dims), coord.values)
+            for name, coord in coords.items()
+        }
+
+    def _coords_along(self, dims: set[str]) -> dict[str, xr.Variable]:
+        coords = self.variable.coords.variables
+        return {str(name): c for name, c in coords.items() if c.dims and {*c.dims} <= dims}
 
     def names_at(self, positions: Array) -> Array:
         """Coordinate labels of items; their flat positions when no one label names an item."""
@@ -94,21 +85,26 @@ class Items:
             name += suffix
         return name
 
-    def dataset(self, variables: Mapping[str, Any], **attrs: Any) -> xr.Dataset:
-        """Result variables, named by their suffixes. The one without a suffix gets ``attrs``."""
-        named = {self.name + suffix: values for suffix, values in variables.items()}
+    def dataset(
+        self, variables: Mapping[str, Named], coords: Mapping[str, Any], **attrs: Any
+    ) -> xr.Dataset:
+        """Result variables, named by their suffixes. The one without a suffix gets ``attrs``.
+
+        It is made in one go: a DataArray for each would take longer than a small search.
+        """
+        named = {self.name + suffix: (*values, {}) for suffix, values in variables.items()}
         if clashes := named.keys() & {*self.variable.dims, *self.variable.coords}:
             raise self._clash(clashes)
-        dataset = xr.Dataset(named)
-        dataset[self.name].attrs.update(attrs)
-        return dataset
+        named[self.name][2].update(attrs)
+        inherited = self._coords_along({dim for dims, _ in variables.values() for dim in dims})
+        return xr.Dataset(named, inherited | dict(coords))
 
-    def axis(self, suffix: str, labels: Array) -> dict[str, Array]:
-        """The coordinates of a new dim, named after the result."""
+    def axis(self, suffix: str) -> str:
+        """The name of a new dim, after the result's."""
         dim = self.name + suffix
         if dim in {*self.variable.dims, *self.variable.coords}:
             raise self._clash({dim})
-        return {dim: labels}
+        return dim
 
     def read_estimates(self, estimate: Any, argument: str) -> tuple[Array, xr.DataArray]:
         """Partitions given by the user, as ``(estimate, item)`` labels from 0.
@@ -163,6 +159,34 @@ class Items:
             f"The result {listing(sorted(names))} would clash with a dim or coordinate of "
             f"{self.variable.name!r}. Pass name= to call the results something else."
         )
+
+
+def as_bands(
+    variable: xr.DataArray, rng: np.random.Generator, rows: Array | None = None
+) -> Bands | None:
+    """An allocation's draws, or some of them, if Dask holds them and they are large."""
+    n_draws = n_samples(variable)
+    is_large = is_worth_streaming(n_draws, variable.size // n_draws)
+    labels = read_lazy_labels(variable) if is_large else None
+    return None if labels is None else Bands(labels, rng, rows)
+
+
+def read_some_labels(variable: xr.DataArray, rng: np.random.Generator) -> Array:
+    """`read_labels`, but only for a sample of the items if the draws are to be streamed."""
+    bands = as_bands(variable, rng)
+    return read_labels(variable) if bands is None else bands.sample
+
+
+def partition_of_all(context: Context, variable: xr.DataArray, rows: Array, found: Array) -> Array:
+    """The best partition under VI of some draws, given that of the items of `read_some_labels`."""
+    workers, bands = context.workers, as_bands(variable, context.rng(), rows)
+    if bands is None:
+        return found
+    if not shows_the_clusters(bands.sample):
+        objective = Objective(encode(read_labels(variable)[rows], workers), Loss())
+        return minimise(objective, None, context.rng(), workers)
+    objective = Objective(encode(bands.sample, workers), Loss())
+    return extend(bands, objective, found, False, context.rng(), workers)
 
 
 def _whole(values: Array) -> bool:

@@ -1,23 +1,24 @@
 """The summarizers of an `Allocation`: they check options, call the array layer and name results."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data._convergence import ess
+from arviz_multimodal.data.allocations import read_lazy_labels
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, check_count, warn
 from arviz_multimodal.partitions import _estimate as estimate
 from arviz_multimodal.partitions._ball import BOUNDS, ball_bounds, draws_needed
 from arviz_multimodal.partitions._chips import largest_subpartition
 from arviz_multimodal.partitions._crosstab import losses_by_draw
-from arviz_multimodal.partitions._description import describe
+from arviz_multimodal.partitions._description import Description, describe
 from arviz_multimodal.partitions._losses import VI_LB, Loss, Objective
-from arviz_multimodal.partitions._packed_draws import by_falling_size
+from arviz_multimodal.partitions._packed_draws import Partitions, by_falling_size, encode
 from arviz_multimodal.partitions._particles import rival_shares
 from arviz_multimodal.partitions._search.driver import minimise
 from arviz_multimodal.partitions._similarity import (
@@ -26,7 +27,10 @@ from arviz_multimodal.partitions._similarity import (
     dense_similarity,
     lazy_similarity,
 )
-from arviz_multimodal.partitions.item_grid import Items
+from arviz_multimodal.partitions._streaming.bands import Bands
+from arviz_multimodal.partitions._streaming.cells import StreamedCells
+from arviz_multimodal.partitions._streaming.extension import extend
+from arviz_multimodal.partitions.item_grid import Items, Named
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation
 
@@ -37,7 +41,7 @@ def similarity(
 ) -> Outputs:
     items = Items(context, role.var_name, name)
     _check_max_bytes(max_bytes)
-    if (labels := items.lazy_labels()) is not None:
+    if (labels := read_lazy_labels(items.variable)) is not None:
         shares = lazy_similarity(labels)
     else:
         advice = (
@@ -46,7 +50,8 @@ def similarity(
         )
         check_room(items.size, max_bytes, f"The similarity matrix of {role.var_name!r}", advice)
         shares = dense_similarity(items.encode().codes, context.workers)
-    return {"similarity": items.dataset({"": items.by_pair(shares)})}
+    matrix, coords = items.by_pair(shares)
+    return {"similarity": items.dataset({"": matrix}, coords)}
 
 
 @register(Allocation, "partition")
@@ -65,7 +70,8 @@ def partition(
 ) -> Outputs:
     items, chosen, workers = Items(context, role.var_name, name), Loss(loss, a), context.workers
     _check_partition_options(items, chosen, method, n_clusters, max_clusters, max_bytes)
-    objective = Objective(items.encode(), chosen)
+    bands = None if method != "search" or chosen.kind == VI_LB else items.bands()
+    objective = Objective(encode(bands.sample, workers) if bands else items.encode(), chosen)
     if method != "search":
         best = estimate.from_draws if method == "draws" else estimate.from_linkage
         labels = best(objective, n_clusters or 1, n_clusters or max_clusters or items.size, workers)
@@ -84,8 +90,17 @@ def partition(
             "draws. No single estimate represents them. Get one for each mode with "
             f"modes(data, {role!r})."
         )
-    variables = _estimate_variables(context, items, objective, labels)
-    return {"partition": items.dataset(variables, loss=loss, a=objective.loss.a)}
+    if bands is None:
+        found, counts = describe(objective, labels, workers), objective.draws.n_clusters
+    else:
+        free, limit = labels, n_clusters or max_clusters
+        labels = extend(bands, objective, free, bool(n_clusters), context.rng(), workers)
+        if limit and labels.max() >= limit:
+            labels = extend(bands, objective, free, True, context.rng(), workers)
+        cells = StreamedCells(bands, labels)
+        found, counts = cells.describe(objective.loss), cells.n_clusters
+    variables, coords = _estimate_variables(items, chosen, labels, found, counts)
+    return {"partition": items.dataset(variables, coords, loss=loss, a=objective.loss.a)}
 
 
 @register(Allocation, "credible_ball")
@@ -107,21 +122,26 @@ def credible_ball(
     centers = items.read_estimates(center, "center")[0]
     if len(centers) != 1:
         raise ValueError(f"center must be one partition; got {len(centers)}.")
-    draws = items.encode()
-    objective = Objective(draws, chosen)
-    distances = workers.map(lambda c: losses_by_draw(objective, c, workers.stop), centers)[0]
-    radius, inside, bounds = ball_bounds(distances, draws.n_clusters, prob)
+    draws: Bands | Partitions = items.bands() or items.encode()
+    if isinstance(draws, Bands):
+        cells = StreamedCells(draws, centers[0])
+        distances, counts = cells.losses_by_draw(chosen), cells.n_clusters
+    else:
+        measure = partial(losses_by_draw, Objective(draws, chosen), stop=workers.stop)
+        distances, counts = workers.map(measure, centers)[0], draws.n_clusters
+    radius, inside, bounds = ball_bounds(distances, counts, prob)
     dim = items.unused("bound", "_")
     partitions = np.array([by_falling_size(draws.draw(bound)) for bound in bounds])
-    variables = {
-        "": items.by_item(partitions, dim).assign_coords({dim: list(BOUNDS)}),
-        "_distance": (dim, distances[bounds]),
-        "_n_clusters": (dim, draws.n_clusters[bounds]),
-        "_radius": radius,
-        "_probability": inside.mean(),
+    variables: dict[str, Named] = {
+        "": items.by_item(partitions, dim),
+        "_distance": ((dim,), distances[bounds]),
+        "_n_clusters": ((dim,), counts[bounds]),
+        "_radius": ((), radius),
+        "_probability": ((), inside.mean()),
         "_center": items.by_item(by_falling_size(centers[0])),
     }
-    return {"credible_ball": items.dataset(variables, loss=loss, prob=float(prob))}
+    ball = items.dataset(variables, {dim: list(BOUNDS)}, loss=loss, prob=float(prob))
+    return {"credible_ball": ball}
 
 
 @register(Allocation, "subpartition")
@@ -130,42 +150,44 @@ def subpartition(
 ) -> Outputs:
     items = Items(context, role.var_name, name)
     context.settle(prob=(prob := resolve_prob(prob)))
-    sizes = items.axis("_n_items", np.arange(items.size + 1))
+    size = items.axis("_n_items")
     draws = items.encode()
     needed = draws_needed(prob, draws.n_draws)
     found = largest_subpartition(draws, needed, context.rng(), context.workers)
-    variables = {
+    variables: dict[str, Named] = {
         "": items.by_item(found.labels),
-        "_probability": found.n_holding / draws.n_draws,
-        "_curve": xr.DataArray(found.curve / draws.n_draws, sizes),
+        "_probability": ((), found.n_holding / draws.n_draws),
+        "_curve": ((size,), found.curve / draws.n_draws),
     }
-    return {"subpartition": items.dataset(variables, prob=float(prob))}
+    coords = {size: np.arange(items.size + 1)}
+    return {"subpartition": items.dataset(variables, coords, prob=float(prob))}
 
 
 def _estimate_variables(
-    context: Context, items: Items, objective: Objective, labels: Array
-) -> dict[str, Any]:
-    found, counts = describe(objective, labels, context.workers), objective.draws.n_clusters
-    losses, is_mean = items.by_draw(found.draw_losses), objective.loss.kind != VI_LB
-    clusters = items.axis("_cluster", np.arange(len(found.sizes)))
-    seen = items.axis("_cluster_count", np.arange(counts.min(), counts.max() + 1))
-    shares = np.bincount(counts)[counts.min() :] / len(counts)
-    variables = {
+    items: Items, loss: Loss, labels: Array, found: Description, counts: Array
+) -> tuple[dict[str, Named], dict[str, Array]]:
+    losses, is_mean = items.by_draw(found.draw_losses), loss.kind != VI_LB
+    cluster, count = items.axis("_cluster"), items.axis("_cluster_count")
+    coords = {
+        cluster: np.arange(len(found.sizes)),
+        count: np.arange(counts.min(), counts.max() + 1),
+    }
+    variables: dict[str, Named] = {
         "": items.by_item(labels),
-        "_expected_loss": found.draw_losses.mean() if is_mean else found.expected_loss,
-        "_expected_loss_mcse": _mcse(losses.values) if is_mean else np.nan,
+        "_expected_loss": ((), found.draw_losses.mean() if is_mean else found.expected_loss),
+        "_expected_loss_mcse": ((), _mcse(losses[1]) if is_mean else np.nan),
         "_loss": losses,
         "_item_loss": items.by_item(found.item_losses),
         "_certainty": items.by_item(found.certainty),
-        "_size": xr.DataArray(found.sizes, clusters),
-        "_exemplar": xr.DataArray(items.names_at(found.exemplars), clusters),
+        "_size": ((cluster,), found.sizes),
+        "_exemplar": ((cluster,), items.names_at(found.exemplars)),
         "_n_clusters": items.by_draw(counts),
-        "_n_clusters_probability": xr.DataArray(shares, seen),
+        "_n_clusters_probability": ((count,), np.bincount(counts)[counts.min() :] / len(counts)),
     }
     if found.cluster_similarity is not None:
-        pairs = clusters | items.axis("_cluster_bis", np.arange(len(found.sizes)))
-        variables["_cluster_similarity"] = xr.DataArray(found.cluster_similarity, pairs)
-    return variables
+        coords[other := items.axis("_cluster_bis")] = coords[cluster]
+        variables["_cluster_similarity"] = (cluster, other), found.cluster_similarity
+    return variables, coords
 
 
 def _mcse(losses: Array) -> float:

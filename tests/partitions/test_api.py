@@ -10,17 +10,11 @@ from scipy.spatial.distance import squareform
 
 import arviz_multimodal as azm
 from arviz_multimodal.partitions import _similarity as pairs
-from arviz_multimodal.partitions._search import driver
 from tests.partitions import oracle
 
 DRAWS = oracle.noisy(0, n_draws=60, n_items=24)
 NAMES = [f"item {i}" for i in range(24)]
 FUNCTIONS = [azm.similarity, azm.partition, azm.credible_ball, azm.subpartition]
-
-
-@pytest.fixture(autouse=True)
-def _brief_search(monkeypatch):
-    monkeypatch.setattr(driver, "SMALL_WORK", 1e7)
 
 
 def posterior(draws=DRAWS):

@@ -4,35 +4,31 @@ import threading
 import numpy as np
 import pytest
 
-from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime import Workers, workers
 from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, encode
-from arviz_multimodal.partitions._search import dense, driver
+from arviz_multimodal.partitions._search import dense, driver, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import Climber
-from arviz_multimodal.partitions._search.pairwise import PairwiseTable
-from arviz_multimodal.partitions._search.sparse import SparseTable
-from arviz_multimodal.partitions._search.table import ALONE
+from arviz_multimodal.partitions._search.table import ALONE, Placement
 from tests.partitions import oracle
 
 TABLES = [("dense", loss, a) for loss, a in oracle.LOSSES if loss in ("vi", "binder")]
+TABLES += [("pairwise", "binder", a) for a in (1.0, 1.4)]
 TABLES += [("pairwise" if loss == "vi_lb" else "sparse", loss, a) for loss, a in oracle.LOSSES]
-
-
-@pytest.fixture
-def brief(monkeypatch):
-    """The search as it runs on large problems, which get no extra effort."""
-    monkeypatch.setattr(driver, "SMALL_WORK", 2e7)
 
 
 def objective_of(draws, loss="vi", a=1.0):
     return Objective(encode(draws, Workers()), Loss(loss, a))
 
 
-def make_table(kind, draws, loss, a, n_columns, capped=False):
-    arguments = objective_of(draws, loss, a), n_columns, capped, Workers().stop
+def make_climber(kind, draws, loss, a, n_columns):
+    arguments = objective_of(draws, loss, a), n_columns
     if kind == "pairwise":
-        return PairwiseTable(*arguments, oracle.together(draws).mean(0))
-    return {"dense": dense.DenseTable, "sparse": SparseTable}[kind](*arguments)
+        table = pairwise.empty(*arguments, oracle.together(draws).sum(0, np.int32))
+    else:
+        table = {"dense": dense, "sparse": sparse}[kind].empty(*arguments)
+    place = Placement.all_alone(draws.shape[1], n_columns, False, Workers().stop)
+    return Climber(table, place, np.random.default_rng(0))
 
 
 def search(draws, loss="vi", a=1.0, max_clusters=None, n_jobs=None):
@@ -50,22 +46,23 @@ def single_moves(labels, item):
 def test_each_move_is_the_best_for_its_item(kind, loss, a):
     draws = oracle.noisy(0, n_draws=301, n_items=36, n_clusters=9)
     rng = np.random.default_rng(1)
-    table = make_table(kind, draws, loss, a, 37)
-    table.assign(np.arange(36), rng.integers(20, size=36))  # more than one block of columns
+    climber = make_climber(kind, draws, loss, a, 37)
+    labels = climber.place.labels
+    climber.assign(np.arange(36), rng.integers(20, size=36))  # more than one block of columns
     for item in rng.permutation(36)[:10]:
-        best = oracle.expected_loss(draws, single_moves(table.labels, item), loss, a).min()
-        table.sweep(np.array([item]))
-        assert oracle.expected_loss(draws, table.labels, loss, a) == pytest.approx(best, abs=1e-10)
-        assert table.loss() == pytest.approx(best, abs=1e-10)
+        best = oracle.expected_loss(draws, single_moves(labels, item), loss, a).min()
+        climber.sweep(np.array([item]))
+        assert oracle.expected_loss(draws, labels, loss, a) == pytest.approx(best, abs=1e-10)
+        assert climber.loss == pytest.approx(best, abs=1e-10)
 
 
 @pytest.mark.parametrize(("kind", "loss", "a"), TABLES)
 def test_kicks_never_raise_the_loss_even_with_too_few_columns(kind, loss, a):
     draws = oracle.noisy(1, n_clusters=6)
-    table = make_table(kind, draws, loss, a, 4)
-    climber = Climber(table, np.full(30, ALONE), np.random.default_rng(0))
+    climber = make_climber(kind, draws, loss, a, 4)
+    climber.start_from(np.full(30, ALONE))
     before = climber.loss
-    climber.improve([draws[0]], 30, 0)
+    climber.improve(objective_of(draws).draws, [draws[0]], 1e7, 3, 0.0)
     assert climber.loss == pytest.approx(oracle.expected_loss(draws, climber.partition(), loss, a))
     assert climber.loss <= before + 1e-12
 
@@ -75,9 +72,10 @@ def test_kicks_never_raise_the_loss_even_with_too_few_columns(kind, loss, a):
 def test_an_item_tied_between_two_clusters_stays(n_draws, size):
     draws = np.tile(np.repeat([0, 1, 0], [size, size, 1]), (n_draws, 1))
     draws[n_draws // 2 :, -1] = 1
-    table = make_table("dense", draws, "vi", 1.5, 16)
-    table.assign(np.arange(2 * size + 1), draws[0])
-    assert table.sweep(np.arange(2 * size + 1)) == 0
+    climber = make_climber("dense", draws, "vi", 1.5, 16)
+    climber.assign(np.arange(2 * size + 1), draws[0].copy())
+    climber.sweep(np.arange(2 * size + 1))
+    np.testing.assert_array_equal(climber.place.labels, draws[0])
 
 
 @pytest.mark.parametrize(("loss", "a"), oracle.LOSSES)
@@ -94,7 +92,7 @@ def test_the_heuristic_alone_equals_enumeration(loss, a):
 
 
 @pytest.mark.parametrize("loss", ["vi", "binder", "nvi"])
-def test_the_answer_does_not_depend_on_threads_or_labels(loss, brief):
+def test_the_answer_does_not_depend_on_threads_or_labels(loss):
     draws = np.random.default_rng(0).integers(3, size=(5, 60))  # many near-equal optima
     np.testing.assert_array_equal(
         search(draws, loss, 1.0, n_jobs=1), search(40 - 7 * draws, loss, 1.0, n_jobs=3)
@@ -102,22 +100,23 @@ def test_the_answer_does_not_depend_on_threads_or_labels(loss, brief):
 
 
 @pytest.mark.parametrize("loss", ["vi", "binder"])
-def test_hundreds_of_small_clusters_are_recovered(loss, brief):
+def test_hundreds_of_small_clusters_are_recovered(loss):
     rng = np.random.default_rng(0)
     truth = np.arange(3600) // 3
     draws = np.where(rng.random((20, 3600)) < 0.05, rng.integers(1200, size=(20, 3600)), truth)
     np.testing.assert_array_equal(search(draws, loss), truth)
 
 
-def test_singletons_outnumber_the_dense_columns(monkeypatch, brief):
-    monkeypatch.setattr(dense, "FEWEST_COLUMNS", 16)
+def test_singletons_outnumber_the_dense_columns(monkeypatch):
+    monkeypatch.setattr(pairwise, "MOST_BINDER_ITEMS", 0)
+    monkeypatch.setattr(driver, "PAIRED_SINGLETONS", 0)
     draws = np.random.default_rng(0).integers(6, size=(200, 90))
     draws[:, :30] = np.arange(30) // 10
     expected = np.concatenate([np.arange(30) // 10, 3 + np.arange(60)])
     np.testing.assert_array_equal(search(draws, "binder"), expected)
 
 
-def test_a_sample_of_items_leads_to_the_same_partition(monkeypatch, brief):
+def test_a_sample_of_items_leads_to_the_same_partition(monkeypatch):
     draws = oracle.noisy(2, n_draws=150, n_items=400, noise=0.2)
     draws[:, :2] = 99  # a cluster that the sample is likely to miss
     whole = search(draws)
@@ -133,11 +132,14 @@ def test_ctrl_c_ends_a_search_that_would_not_end_by_itself(monkeypatch):
         if interrupted.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         while True:
-            climber.table.sweep(np.arange(30))
+            climber.sweep(np.arange(30))
 
+    monkeypatch.setattr(workers, "BRIEF_NANOSECONDS", 0)
     monkeypatch.setattr(Climber, "improve", sweep_for_ever)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
     with pytest.raises(KeyboardInterrupt):
         search(oracle.noisy(0))
+    signal.signal(signal.SIGINT, handler)
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()

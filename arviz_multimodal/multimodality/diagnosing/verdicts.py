@@ -12,7 +12,6 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context
 from arviz_multimodal.data._convergence import ess, least_mixed, rhat
-from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.ledger import steps_of
@@ -36,6 +35,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensityLike,
     choose_log_density,
 )
+from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.roles.periodic import wrapping_notes
 from arviz_multimodal.suggestion.candidates import components_of_labels
 
@@ -111,7 +111,7 @@ class _Diagnosis:
         if not self._is_usable(name):
             return np.nan, np.nan, np.nan, "unconverged", "has NaN or infinite draws"
         if name in self.allocations:
-            labels = read_labels(variable)
+            labels = self.labels[name]
             raw = labels[:, :: labels.shape[1] // MAX_LABELS + 1]
         else:
             raw = self._read(variable)
@@ -200,9 +200,7 @@ class _Diagnosis:
             return None
         limit = RUNS_AGREE if n_chains > 1 else DRAWS_AGREE
         if name in self.allocations:
-            values = sample_pairs(
-                read_labels(self.context.draws[name]), self.context.rng()
-            ).together
+            values = sample_pairs(self.labels[name], self.context.rng()).together
         if (overall := disagreement(values, 0 * self.chain)) > limit or self.label.max():
             within = disagreement(values, self.label)
             if within <= limit and overall > 2 * within:
@@ -212,6 +210,12 @@ class _Diagnosis:
                 return "symmetry", f"the {n_runs} runs agree once aligned"
             return "converged", f"the {n_runs} runs agree"
         return ("unconverged", "the runs differ, and form no modes") if n_chains > 1 else None
+
+    @cached_property
+    def labels(self) -> dict[str, Array]:
+        draws = self.context.draws
+        usable = [name for name in self.allocations if name in draws and self._is_usable(name)]
+        return {name: read_some_labels(draws[name], self.context.rng()) for name in usable}
 
     @cached_property
     def most_effective(self) -> float:
@@ -275,7 +279,7 @@ class _Diagnosis:
 
     def _scores(self, name: str) -> Coarse:
         rng = self.context.rng()
-        return sample_pairs(read_labels(self.context.draws[name]), rng).scores(rng)
+        return sample_pairs(self.labels[name], rng).scores(rng)
 
     def _is_usable(self, name: str) -> bool:
         """Whether a variable is finite, but for components that an alignment found absent."""

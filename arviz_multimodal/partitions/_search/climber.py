@@ -4,165 +4,164 @@ Sweeping, and dissolving a cluster to place its items afresh, follow SALSO (Dahl
 Müller 2022). A kick is kept only if the loss is lower once the items near it have settled.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
-from arviz_multimodal.partitions._crosstab import Clusters
-from arviz_multimodal.partitions._packed_draws import by_falling_size
-from arviz_multimodal.partitions._search.table import ALONE, Table
+from arviz_multimodal._runtime import Array, subroutine
+from arviz_multimodal._runtime.kernels import by_tuple_class
+from arviz_multimodal._runtime.simd import bare_kernel
+from arviz_multimodal.partitions._packed_draws import Partitions, by_falling_size, check_stop
+from arviz_multimodal.partitions._search import dense, kicks, pairwise, sparse
+from arviz_multimodal.partitions._search.kicks import FEWEST_RECHECKED, Rosters
+from arviz_multimodal.partitions._search.table import ALONE, Placement
+
+Table = dense.Counts | sparse.Lists | pairwise.Sums
 
 GAIN = 1e-11  # a smaller fall in the loss may be rounding
-FEWEST_RECHECKED = 48
-KICK_WORK = 1.5e5  # of the bookkeeping around each kick
-MOST_KICKS_PER_ITEM = 2
+KICK_WORK = 8.0  # of the bookkeeping around a kick, for each item
+LISTING_WORK = 1e5  # of listing the kicks
 MOST_WORK = 1e10  # on kicks in one climb, even if they still gain
+
+_KINDS = {dense.Counts: dense, sparse.Lists: sparse, pairwise.Sums: pairwise}
+_assign, _sweep, _loss = (
+    by_tuple_class({kind: getattr(module, name) for kind, module in _KINDS.items()})
+    for name in ("assign", "sweep", "loss")
+)
+_NO_ITEMS, _NO_KICKS = np.empty(0, np.int64), np.empty((0, 3), np.int64)
 
 
 class Climber:
-    def __init__(self, table: Table, start: Array, rng: np.random.Generator) -> None:
-        """``start`` labels clusters by falling size. Its `ALONE` items are placed greedily."""
-        self.table, self.rng = table, rng
-        placed = (start != ALONE) & (start < len(table.sizes))
-        items = np.flatnonzero(placed)
-        items = items[np.argsort(start[items], kind="stable")]
-        table.assign(items, start[items])
-        table.sweep(rng.permutation(np.flatnonzero(~placed)))
-        self.loss: float = np.inf
-        self.settle()
+    """A table and its placement. All items start `ALONE`."""
+
+    def __init__(self, table: Table, place: Placement, rng: np.random.Generator) -> None:
+        self.table, self.place, self.rng = table, place, rng
+        self.loss = np.inf
+        self._rosters = Rosters.for_placement(place)
+
+    @property
+    def work(self) -> float:
+        return float(self.place.work[0])
 
     def partition(self) -> Array:
         """The current labels, by falling size."""
-        labels = self.table.labels
-        return by_falling_size(np.where(labels == ALONE, -1 - np.arange(len(labels)), labels))
+        labels, spare = self.place.labels, len(self.place.sizes)
+        return by_falling_size(np.where(labels == ALONE, spare + np.arange(len(labels)), labels))
 
-    def settle(self) -> None:
-        """Sweep until no single item can do better."""
-        self._settle(np.arange(len(self.table.labels)))
-        self.loss = self.table.loss()
+    def assign(self, items: Array, columns: Array) -> None:
+        """Move items, whatever it costs."""
+        self._run(items, columns)
 
-    def improve(self, donors: list[Array], patience: float, least_work: float) -> None:
-        """Kick until ``patience`` sweeps' worth of work, and ``least_work``, bring no gain."""
-        table, settled_loss = self.table, self.loss
-        n_items = len(table.labels)
-        least_work = min(least_work, MOST_KICKS_PER_ITEM * n_items * KICK_WORK)
-        budget = min(max(patience * n_items * table.work_per_item(), least_work), MOST_WORK / 3)
-        deadline, end = table.work + budget, table.work + MOST_WORK
-        for kick in self._kicks(donors):
-            table.work += KICK_WORK
-            if kick():
-                deadline = min(table.work + budget, end)
-            if table.work > deadline:
-                break
-        if self.loss < settled_loss:
-            self.settle()
+    def sweep(self, items: Array) -> None:
+        """Move each item in turn to its best cluster."""
+        self._run(swept=items)
 
-    def _kicks(self, donors: list[Array]) -> Iterator[Callable[[], bool]]:
-        """Kicks without end: on each cluster, and from the donors and then from random draws."""
-        draws = self.table.objective.draws
-        while True:
-            columns = np.flatnonzero(self.table.sizes > 1).tolist()
-            moves = self.merge, self.scatter, self.dissolve
-            kicks = [partial(move, column) for move in moves for column in columns]
-            grafts: dict[bytes, partial[bool]] = {}
-            for donor in [*donors, draws.draw(int(self.rng.integers(draws.n_draws)))]:
-                clusters = Clusters.of(donor)
-                members = map(clusters.members, np.flatnonzero(clusters.sizes > 1).tolist())
-                grafts |= {items.tobytes(): partial(self.graft, items) for items in members}
-            kicks += grafts.values()
-            yield from (kicks[index] for index in self.rng.permutation(len(kicks)))
-            yield partial(self.dissolve, ALONE)  # so that there is always a kick
-            donors = []
+    def start_from(self, start: Array) -> None:
+        """Settle from labels that go by falling size. `ALONE` items are placed greedily."""
+        order = self._shuffle(start)
+        placed = (start[order] != ALONE) & (start[order] < len(self.place.sizes))
+        self._run(order[placed], start[order[placed]], order[~placed], settle=True)
 
-    def dissolve(self, column: int) -> bool:
-        """Try placing the items of a cluster afresh."""
-        items = np.flatnonzero(self.table.labels == column)
-        return self._kick(items, np.full(len(items), ALONE))
+    def improve(
+        self, draws: Partitions, donors: list[Array], patience: float, laps: int, notable: float
+    ) -> None:
+        """Kick until ``patience`` in work, or ``laps`` through all kicks, bring no notable gain.
 
-    def merge(self, column: int) -> bool:
-        """Try giving a cluster to the one that most of its items would choose next."""
-        items, rivals = self._members_and_rivals(column)
-        if not len(items):
-            return False
-        return self._kick(items, np.full(len(items), np.bincount(rivals).argmax()))
+        That is a share of the loss. Grafts come from the donors, and then from random draws.
+        """
+        settled_loss, end = self.loss, self.work + MOST_WORK
+        deadline, idle_laps = self.work + patience, 0
+        while self.work < min(deadline, end) and idle_laps < laps and self.loss > GAIN:
+            stock = np.array([*donors, draws.draw(int(self.rng.integers(draws.n_draws)))])
+            listed = kicks.list_kicks(self.place, stock, idle_laps > 0, self.rng)
+            self.place.work[0] += LISTING_WORK
+            self._shuffle(self.place.labels)
+            loss, left = self.loss, max(deadline - self.work, 0.0)
+            deadline = self._run(kicking=(listed, stock, left, float(patience), notable * loss))
+            donors, idle_laps = [], 0 if self.loss < loss * (1 - notable) - GAIN else idle_laps + 1
+        if self.loss < settled_loss - GAIN:
+            self._run(settle=True)
 
-    def scatter(self, column: int) -> bool:
-        """Try giving each item of a cluster to the one that it would choose next."""
-        items, rivals = self._members_and_rivals(column)
-        return len(items) > 0 and self._kick(items, rivals)
+    def _shuffle(self, labels: Array) -> Array:
+        """A new order of items, with cluster-mates together because they read the same counts."""
+        items = self.rng.permutation(len(labels))
+        keys = (labels[items] + self.rng.integers(256)).astype(np.uint8)
+        self._rosters.order[:] = items[np.argsort(keys, kind="stable")]
+        return self._rosters.order
 
-    def graft(self, items: Array) -> bool:
-        """Try making these items a cluster. That can split, merge, or shift a boundary."""
-        labels, sizes = self.table.labels, self.table.sizes
-        overlaps = np.bincount(labels[items] + 1, minlength=len(sizes) + 1)[1:]
-        host = overlaps.argmax()
-        if 2 * overlaps[host] <= sizes[host]:
-            return self._kick(items, np.full(len(items), sizes.argmin()))
-        outside = labels == host
-        outside[items] = False
-        joining, leaving = items[labels[items] != host], np.flatnonzero(outside)
-        refuge = sizes.argmin() if sizes.min() == 0 and self.rng.random() < 0.5 else ALONE
-        columns = np.repeat([host, refuge], [len(joining), len(leaving)])
-        return self._kick(np.concatenate([joining, leaving]), columns)
+    def _run(
+        self,
+        items: Array = _NO_ITEMS,
+        columns: Array = _NO_ITEMS,
+        swept: Array = _NO_ITEMS,
+        settle: bool = False,
+        kicking: tuple[Array, Array, float, float, float] = (_NO_KICKS, _NO_KICKS, 0.0, 0.0, 0.0),
+    ) -> float:
+        state = self.table, self.place, self._rosters
+        self.loss, deadline = _climb(*state, items, columns, swept, settle, *kicking)
+        check_stop(self.place.stop)
+        return deadline
 
-    def _members_and_rivals(self, column: int) -> tuple[Array, Array]:
-        table = self.table
-        items = np.flatnonzero((table.labels == column) & (table.rivals != ALONE))
-        items = items[table.rivals[items] != column]
-        return items, table.rivals[items]
 
-    def _kick(self, items: Array, columns: Array) -> bool:
-        table = self.table
-        if not len(items):
-            return False
-        labels, margins, rivals = table.labels.copy(), table.margins.copy(), table.rivals.copy()
-        table.assign(items, columns)
-        table.sweep(self.rng.permutation(items[columns == ALONE]))
-        moved = items[table.labels[items] != labels[items]]
-        if len(moved):
+@bare_kernel
+def _climb(
+    table: Any,
+    place: Placement,
+    rosters: Rosters,
+    items: Array,
+    columns: Array,
+    swept: Array,
+    settle: bool,
+    listed: Array,
+    donors: Array,
+    work_left: float,
+    patience: float,
+    notable: float,
+) -> tuple[float, float]:
+    """Assign, sweep, settle and kick, each if asked. One kernel compiles faster than four.
+
+    Returns the loss, and the work at which patience runs out.
+    """
+    _assign(table, place, items, columns)
+    _sweep(table, place, swept)
+    if settle:
+        _settle(table, place, rosters.order, rosters.close_calls)
+    best, deadline = _loss(table, place), place.work[0] + work_left
+    for index in range(len(listed)):
+        if (place.work[0] > deadline and listed[index, 0] != kicks.MERGE) or place.stop[0]:
+            break
+        place.work[0] += KICK_WORK * len(place.labels)
+        n_placed, n_moved = kicks.plan(place, rosters, listed[index], donors)
+        _assign(table, place, rosters.items[:n_moved], rosters.columns)
+        _sweep(table, place, rosters.items[n_placed:n_moved])
+        n_changed = kicks.list_changes(place, rosters)
+        if n_changed:
             # Neighbours first, which lets them follow the kick before it is undone.
-            neighbours = self._neighbours(moved, labels)
-            table.sweep(neighbours)
-            self._settle(np.concatenate([neighbours, moved]))
-            loss = table.loss()
-            if loss < self.loss - GAIN:
-                self.loss = loss
-                return True
-            changed = np.flatnonzero(table.labels != labels)
-            table.assign(changed, labels[changed])
-        table.margins[:], table.rivals[:] = margins, rivals
-        return False
+            n_near = kicks.pool_neighbours(place, rosters, n_changed)
+            _sweep(table, place, rosters.pool[:n_near])
+            _settle(table, place, rosters.pool[: n_near + n_changed], rosters.close_calls)
+            loss = _loss(table, place)
+            if loss < best - GAIN:
+                deadline = place.work[0] + patience if loss < best - notable else deadline
+                best = loss
+                continue
+            n_changed = kicks.list_changes(place, rosters)
+            _assign(table, place, rosters.items[:n_changed], rosters.columns)
+        for item in range(len(place.labels)):
+            place.margins[item], place.rivals[item] = rosters.margins[item], rosters.rivals[item]
+    return best, deadline
 
-    def _neighbours(self, moved: Array, before: Array) -> Array:
-        """The least decided of the other items that the move may concern."""
-        table = self.table
-        touched = table.sizes == 1
-        touched[before[moved]] = touched[table.labels[moved]] = True
-        near = touched[table.labels] | touched[table.rivals]
-        near[moved] = False
-        items = np.flatnonzero(near)
-        return self._least_decided(items, max(len(moved) // 2, len(items) // 16))
 
-    def _settle(self, pool: Array) -> None:
-        table = self.table
-        while n_moves := table.sweep(self._in_sweep_order(pool)):
-            count = max(3 * n_moves, len(pool) // 16)
-            if 2 * max(count, FEWEST_RECHECKED) < len(pool):
-                close_calls = self._least_decided(pool, count)
-                while table.sweep(close_calls):
-                    pass
-
-    def _least_decided(self, items: Array, count: int) -> Array:
-        count = max(count, FEWEST_RECHECKED)
-        if count < len(items):
-            margins = self.table.margins[items]
-            items = items[margins <= np.partition(margins, count)[count]]
-        return self._in_sweep_order(items)
-
-    def _in_sweep_order(self, items: Array) -> Array:
-        """Shuffled, but with cluster-mates together because they read the same counts."""
-        items = self.rng.permutation(items)
-        keys = self.table.labels[items] + self.rng.integers(256)
-        return items[np.argsort(keys.astype(np.uint8), kind="stable")]
+@subroutine
+def _settle(table: Any, place: Placement, pool: Array, close_calls: Array) -> None:
+    """Sweep until no item of the pool can do better, and the close calls most often."""
+    n_close = 0
+    while True:
+        n_moves = _sweep(table, place, close_calls[:n_close] if n_close else pool)
+        count = max(3 * n_moves, len(pool) // 16, FEWEST_RECHECKED)
+        if n_moves == 0:
+            if n_close == 0:
+                return
+            n_close = 0
+        elif n_close == 0 and 2 * count < len(pool):
+            n_close = kicks.least_decided(place.margins, pool, count, close_calls)

@@ -9,82 +9,75 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, simd, subroutine
-from arviz_multimodal._runtime.simd import LANES, bare_kernel
+from arviz_multimodal._runtime import Array, inlined, simd, subroutine
+from arviz_multimodal._runtime.simd import LANES
 from arviz_multimodal.partitions._losses import Objective
 from arviz_multimodal.partitions._packed_draws import Partitions
 from arviz_multimodal.partitions._search.table import (
     ALONE,
     Placement,
-    Table,
     choose,
     columns_in_use,
+    sum_of_terms,
 )
 
 MOST_DRAW_CLUSTERS = 160  # with more, most of the table would be zeros
-FEWEST_COLUMNS = 1024
 MOST_BYTES, BYTES_PER_CELL = 2**30, 8
 DRAWS_PER_SUM = 256  # single-precision sums are kept this short, to stay accurate
 ROUNDING = 5e-5  # bounds the relative error of a difference of costs made from those sums
 TOLERANCE = 1e-10
 CLEAR_MARGIN = 1.0  # below it, a margin is made exact, since close calls are ranked by it
 LARGEST_RISE = 2.0  # of a step from one count to the next, for both losses
+PASS_WORK, MOVE_WORK = 0.5, 1.2  # for each draw
 
 
 class Counts(NamedTuple):
     codes: Array
+    terms: Array
     steps: Array  # term(n + 1) - term(n)
     counts: Array  # (block, row * lane); a column is block * LANES + lane
     gains: Array  # steps[counts], in single precision
     joint_sums: Array
-    passes: Array  # how many times a sweep has run through the draws
     costs: Array  # scratch space
     lanes: Array  # scratch space
+    a: float
+    counts_pairs: bool
+    mean_draw_sum: float
+    scale: float
 
 
-def dense_columns(draws: Partitions, start: Array) -> int:
+def dense_columns(draws: Partitions, start: Array, most_singletons: int, fewest: int) -> int:
     """How many columns a dense table should have, or 0 where it would be wasteful.
 
-    Only the columns in use take memory and time. Singletons beyond them stay `ALONE`.
+    Singletons beyond them stay `ALONE`.
     """
-    n_groups = np.count_nonzero(np.bincount(start + 1)[1:] > 1)
+    sizes = np.bincount(start + 1)[1:]
+    n_groups, n_singletons = np.count_nonzero(sizes > 1), np.count_nonzero(sizes == 1)
     needed = 2 * int(max(n_groups, draws.n_clusters.max()))
     affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // _n_rows(draws)
-    if draws.n_clusters.mean() > MOST_DRAW_CLUSTERS or needed > affordable:
+    if draws.offsets[-1] > MOST_DRAW_CLUSTERS * draws.n_draws or needed > affordable:
         return 0
-    return min(max(needed, FEWEST_COLUMNS), affordable)
+    wanted = max(needed + min(2 * int(n_singletons), most_singletons), fewest)
+    return min(LANES * -(-wanted // LANES), affordable)
 
 
-class DenseTable(Table):
-    def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
-        super().__init__(objective, n_columns, capped, stop)
-        draws = objective.draws
-        shape = (-(-n_columns // LANES), _n_rows(draws) * LANES)
-        self._counts = Counts(
-            draws.codes,
-            np.diff(objective.terms),
-            simd.aligned_zeros(shape, np.uint32),
-            simd.aligned_zeros(shape, np.float32),
-            self.joint_sums,
-            np.zeros(1, np.int64),
-            np.zeros(shape[0] * LANES),
-            np.zeros(LANES, np.float32),
-        )
-
-    def work_per_item(self) -> float:
-        n_priced = min(int(np.count_nonzero(self.sizes)), 128)  # small clusters are mostly skipped
-        return self.objective.draws.n_draws * (1.2 + n_priced / 20) + 100
-
-    def _pricing_work(self, n_items: int) -> float:
-        return self._counts.passes[0] * (1.2 * self.objective.draws.n_draws + 100)
-
-    def _assign(self, items: Array, columns: Array) -> None:
-        _assign(self.placement, self._counts, items, columns)
-
-    def _sweep(self, items: Array) -> int:
-        loss = self.objective.loss
-        self._counts.passes[0] = 0
-        return _sweep(self.placement, self._counts, items, loss.a, loss.counts_pairs)
+def empty(objective: Objective, n_columns: int) -> Counts:
+    draws, loss = objective.draws, objective.loss
+    shape = (-(-n_columns // LANES), _n_rows(draws) * LANES)
+    return Counts(
+        draws.codes,
+        objective.terms,
+        objective.steps,
+        simd.aligned_zeros(shape, np.uint32),
+        simd.aligned_zeros(shape, np.float32),
+        np.zeros(draws.n_draws),
+        np.zeros(shape[0] * LANES),
+        np.zeros(LANES, np.float32),
+        loss.a,
+        loss.counts_pairs,
+        float(objective.draw_sums.mean()),
+        objective.weights(0.0, 0.0, 0.0)[1],
+    )
 
 
 def _n_rows(draws: Partitions) -> int:
@@ -102,8 +95,17 @@ def _prefetch_next(codes: Array, items: Array, position: int) -> None:
     simd.prefetch(codes, items[min(position + 2, len(items) - 1)], 0, codes.shape[1])
 
 
-@bare_kernel
-def _assign(place: Placement, table: Counts, items: Array, columns: Array) -> None:
+@subroutine
+def loss(table: Counts, place: Placement) -> float:
+    joint = 0.0
+    for joint_sum in table.joint_sums:
+        joint += joint_sum
+    sums = table.a * table.mean_draw_sum + (2 - table.a) * sum_of_terms(table.terms, place.sizes)
+    return (sums - 2 * joint / len(table.joint_sums)) / table.scale
+
+
+@subroutine
+def assign(table: Counts, place: Placement, items: Array, columns: Array) -> None:
     for position in range(len(items)):
         if place.stop[0]:
             return
@@ -118,6 +120,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
     place.labels[item] = target
     if source != ALONE:
         place.sizes[source] -= 1
+        place.work[0] += MOVE_WORK * len(codes)
         counts = table.counts[source // LANES, source % LANES :]
         gains = table.gains[source // LANES, source % LANES :]
         for draw in range(len(codes)):
@@ -128,6 +131,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
             sums[draw] -= step
     if target != ALONE:
         place.sizes[target] += 1
+        place.work[0] += MOVE_WORK * len(codes)
         counts = table.counts[target // LANES, target % LANES :]
         gains = table.gains[target // LANES, target % LANES :]
         for draw in range(len(codes)):
@@ -137,7 +141,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
             counts[cell], gains[cell] = count, steps[count]
 
 
-@subroutine
+@inlined
 def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
     """What an item would add in each column of one block, summed over the draws."""
     for lane in range(LANES):
@@ -155,8 +159,8 @@ def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
             out[lane] += scratch[lane]
 
 
-@subroutine
-def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: float) -> int:
+@inlined
+def _price_roughly(place: Placement, table: Counts, item: int, top: int) -> int:
     """Fill in the cost of joining each column, and return the size of the largest priced.
 
     The item's own column counts it, so the cost there is exact under Binder, and under VI a bound.
@@ -164,39 +168,40 @@ def _price_roughly(place: Placement, table: Counts, item: int, top: int, a: floa
     own, codes, sizes, costs = place.labels[item], table.codes[item], place.sizes, table.costs
     n_blocks, weight = (top + LANES - 1) // LANES, 2 / len(codes)
     least, largest = np.inf if place.capped else 0.0, 1
-    for turn in range(n_blocks):
-        block = (max(own, 0) // LANES + turn) % n_blocks
+    block = max(own, 0) // LANES - 1
+    for _ in range(n_blocks):
+        block = block + 1 if block + 1 < n_blocks else 0
         low, high = block * LANES, min(block * LANES + LANES, top)
         size = 0
         for column in range(low, high):
             size = max(size, sizes[column])
             costs[column] = np.inf
         # Skip clusters too small to beat the best so far, even if the item always joined them.
-        if size == 0 or -a * table.steps[size] > least:
+        if size == 0 or -table.a * table.steps[size] > least:
             continue
         largest = max(largest, size)
-        table.passes[0] += 1
+        place.work[0] += PASS_WORK * len(codes) + 50
         _sum_gains(table.gains[block], codes, table.lanes, costs[low:])
         for column in range(low, high):
             others = sizes[column] - (column == own)
             gain = weight * costs[column] - 2 * LARGEST_RISE * (column == own)
-            costs[column] = (2 - a) * table.steps[others] - gain if others else np.inf
+            costs[column] = (2 - table.a) * table.steps[others] - gain if others else np.inf
             least = min(least, costs[column])
     return largest
 
 
 @subroutine
-def _exact_cost(place: Placement, table: Counts, item: int, column: int, a: float) -> float:
+def _exact_cost(place: Placement, table: Counts, item: int, column: int) -> float:
     codes, itself = table.codes[item], np.uint32(column == place.labels[item])
     counts, total = table.counts[column // LANES, column % LANES :], 0.0
-    table.passes[0] += 1
+    place.work[0] += 2 * PASS_WORK * len(codes)
     for draw in range(len(codes)):
         total += table.steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - itself)]
-    return (2 - a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)
+    return (2 - table.a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)
 
 
-@bare_kernel
-def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs: bool) -> int:
+@subroutine
+def sweep(table: Counts, place: Placement, items: Array) -> int:
     costs, top, n_moves = table.costs, columns_in_use(place.sizes), 0
     for position in range(len(items)):
         if place.stop[0]:
@@ -204,21 +209,22 @@ def _sweep(place: Placement, table: Counts, items: Array, a: float, counts_pairs
         _prefetch_next(table.codes, items, position)
         item = items[position]
         own = place.labels[item]
-        scale = table.steps[_price_roughly(place, table, item, top, a)]
-        target = choose(place, item, costs, top, TOLERANCE * scale)
-        is_bound = not counts_pairs and own != ALONE and place.sizes[own] > 1
-        if is_bound and (target != own or place.margins[item] < CLEAR_MARGIN):
-            costs[own] = _exact_cost(place, table, item, own, a)
+        scale = table.steps[_price_roughly(place, table, item, top)]
+        is_bound, is_rough = not table.counts_pairs and own != ALONE and place.sizes[own] > 1, True
+        while True:
             target = choose(place, item, costs, top, TOLERANCE * scale)
-        if place.margins[item] < ROUNDING * scale:
-            # Too close for single precision, which could send a tied item to and fro for ever.
-            least = np.inf
-            for column in range(top):
-                least = min(least, costs[column])
-            for column in range(top):
-                if costs[column] < least + ROUNDING * scale:
-                    costs[column] = _exact_cost(place, table, item, column, a)
-            target = choose(place, item, costs, top, TOLERANCE * scale)
+            if is_bound and (target != own or place.margins[item] < CLEAR_MARGIN):
+                costs[own], is_bound = _exact_cost(place, table, item, own), False
+            elif is_rough and place.margins[item] < ROUNDING * scale:
+                # Too close for single precision, which could send a tied item to and fro for ever.
+                least, is_rough = np.inf, False
+                for column in range(top):
+                    least = min(least, costs[column])
+                for column in range(top):
+                    if costs[column] < least + ROUNDING * scale:
+                        costs[column] = _exact_cost(place, table, item, column)
+            else:
+                break
         if target != own:
             _move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1

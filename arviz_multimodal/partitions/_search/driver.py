@@ -5,37 +5,38 @@ rather than seconds, so the answer depends on the seed alone.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.partitions._crosstab import mean_loss
-from arviz_multimodal.partitions._losses import VI_LB, Objective
+from arviz_multimodal.partitions._losses import BINDER, VI_LB, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, spread_sample
-from arviz_multimodal.partitions._search.climber import GAIN, Climber
-from arviz_multimodal.partitions._search.dense import DenseTable, dense_columns
-from arviz_multimodal.partitions._search.pairwise import PairwiseTable
-from arviz_multimodal.partitions._search.sparse import SparseTable
-from arviz_multimodal.partitions._search.table import ALONE, Table
-from arviz_multimodal.partitions._shortlists import all_partitions, first_least
-from arviz_multimodal.partitions._similarity import dense_similarity
+from arviz_multimodal.partitions._search import dense, pairwise, sparse
+from arviz_multimodal.partitions._search.climber import GAIN, Climber, Table
+from arviz_multimodal.partitions._search.table import ALONE, Placement
+from arviz_multimodal.partitions._shortlists import all_partitions, expected_losses, first_least
+from arviz_multimodal.partitions._similarity import pair_counts
 
 MOST_ENUMERATED = 8
-N_EXPLORERS, N_FINALISTS = 6, 2
-EXPLORED_DRAWS = 96  # in the first round; each later one doubles it
+N_EXPLORERS, N_FINALISTS = 4, 2
+EXPLORED_DRAWS, EXPLORED_CELLS = 48, 8_000  # at least, in the first round; each later one doubles
 EXPLORED_ITEMS = 20_000
+PAIRED_SINGLETONS = 1024
 
-# A climber gives up after kicks that move or score this many times all items, with no gain.
-EXPLORER_PATIENCE, FINALIST_PATIENCE = 3, 6
-EXPLORER_SHARE, FINALIST_SHARE = 0.01, 0.1  # of SMALL_WORK: the least patience of each
+# A climber gives up after this many sweeps' worth of kicks with no gain,
+EXPLORER_PATIENCE, FINALIST_PATIENCE = 20, 8
+EXPLORER_WORK, FINALIST_WORK = 3e5, 1e6  # or this much work if that is more,
+EXPLORER_LAPS, FINALIST_LAPS = 1, 2  # but at the latest after trying every kick so many times
+EXPLORER_GAIN, FINALIST_GAIN = 1e-3, 1e-5
 
 # Work is about a nanosecond a unit.
-SMALL_WORK = 2e8  # below it, a search is too quick to cut short, and asks for more agreement
-LARGE_WORK = 4e9  # past it, no new round starts
-HUGE_WORK = 2e10  # past it, results that disagree are not even recombined
-RUGGED_EFFORT = 3  # scales the first once climbs have ended at different losses
-NONLINEAR_EFFORT = 5  # scales the first two for losses that cost more for each move
-FEWEST_AGREEING, MOST_AGREEING = 2, 6
+SMALL_WORK = 1e7  # below it, a search is too quick to cut short, and asks for more agreement
+MOST_SWEEPS = 100  # past this much work, no new round starts
+NONLINEAR_EFFORT = 1  # scales amounts of work, for losses that cost more for each move
+FEWEST_AGREEING, MOST_AGREEING = 2, 4
+AGREEMENT = 1e-4
 MOST_ROUNDS = 6
 
 
@@ -53,11 +54,8 @@ def minimise(
     n_items = objective.draws.n_items
     if n_items <= MOST_ENUMERATED:
         candidates = all_partitions(n_items, max_clusters or n_items)
-
-        def score_all(candidates: Array) -> Array:
-            return np.array([mean_loss(objective, c, workers.stop) for c in candidates])
-
-        return by_falling_size(candidates[first_least(workers.map(score_all, [candidates])[0])])
+        score = partial(expected_losses, objective, stop=workers.stop)
+        return by_falling_size(candidates[first_least(workers.map(score, [candidates])[0])])
     # Without the limit first, so that one which does not bind changes nothing.
     labels = Search(objective, None, workers).run(rng)
     if max_clusters is not None and labels.max() >= max_clusters:
@@ -68,83 +66,142 @@ def minimise(
 class Search:
     def __init__(self, objective: Objective, max_clusters: int | None, workers: Workers) -> None:
         self.objective, self.max_clusters, self.workers = objective, max_clusters, workers
-        effort = 1 if objective.loss.is_linear else NONLINEAR_EFFORT
-        self.small_work, self.large_work = effort * SMALL_WORK, effort * LARGE_WORK
-        self.similarity = None
-        if objective.loss.kind == VI_LB:
-            self.similarity = dense_similarity(objective.draws.codes, workers)
+        self.together = None
+        kind = objective.loss.kind
+        if kind == VI_LB or (kind == BINDER and pairwise.suits_binder(objective.draws)):
+            self.together = pair_counts(objective.draws.codes, workers)
+        is_costly = not objective.loss.is_linear and self.together is None
+        self.effort = NONLINEAR_EFFORT if is_costly else 1
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
         finished: list[Found] = []
-        work = 0.0
+        work, small_work = 0.0, self.effort * SMALL_WORK
+        most_work = max(MOST_SWEEPS * self._sweep_work(self.objective), 3 * small_work)
         for round_ in range(MOST_ROUNDS):
-            explored = self._explore(EXPLORED_DRAWS << round_, rng)
+            n_draws = self._n_explored(round_)
+            explored = self._explore(n_draws, rng)
+            is_unanimous = not finished and explored[-1].loss <= explored[0].loss + GAIN
+            if is_unanimous and n_draws == self.objective.draws.n_draws:
+                return explored[0].labels
             donors = [*(hints or ()), *(found.labels for found in [*finished[:2], *explored])]
-            polished = self._polish(explored[:N_FINALISTS], donors, rng)
+            starts = explored[: 1 if is_unanimous else N_FINALISTS]
+            polished = self._polish(starts, donors, min(round_ + 1, FINALIST_LAPS), rng)
+            if is_unanimous and polished[0].loss >= explored[0].loss - GAIN:
+                return polished[0].labels
             work += sum(found.work for found in [*explored, *polished])
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
-            agreeing = sum(found.loss <= finished[0].loss + GAIN for found in finished)
-            is_small = work < self.small_work * (1 if agreeing == len(finished) else RUGGED_EFFORT)
-            needed = MOST_AGREEING if is_small else FEWEST_AGREEING
-            if agreeing >= needed or work > self.large_work:
+            is_small = work < small_work
+            near = finished[0].loss * (1 + AGREEMENT * (not is_small)) + GAIN
+            agreeing = sum(found.loss <= near for found in finished)
+            is_doubtful = is_small and agreeing < len(finished)
+            if agreeing >= (MOST_AGREEING if is_doubtful else FEWEST_AGREEING) or work > most_work:
                 break
-        if agreeing == 1 and work <= HUGE_WORK:
-            finished = self._polish(finished[:1], [found.labels for found in finished[1:]], rng)
+        if agreeing == 1:
+            others = [found.labels for found in finished[1:]]
+            finished = self._polish(finished[:1], others, FINALIST_LAPS, rng)
         return finished[0].labels
+
+    def _n_explored(self, round_: int) -> int:
+        draws = self.objective.draws
+        wanted = max(EXPLORED_DRAWS, EXPLORED_CELLS // draws.n_items) << round_
+        return wanted if self.together is None and 2 * wanted <= draws.n_draws else draws.n_draws
 
     def _explore(self, n_draws: int, rng: np.random.Generator) -> list[Found]:
         """Quick climbs, each on a sample of draws of its own, ranked by their loss on all."""
         whole, draws = self.objective, self.objective.draws
+        losses: dict[bytes, float] = {}
 
         def climb(task: tuple[int, np.random.Generator]) -> Found:
             index, own_rng = task
             sample = whole
-            if n_draws < draws.n_draws and self.similarity is None:
+            if n_draws < draws.n_draws:
                 chosen = spread_sample(draws.n_draws, n_draws, own_rng)
                 sample = Objective(draws.take(chosen), whole.loss)
-            climber = self._first_climb(sample, index % 3 == 2, own_rng)
+            climber = self._first_climb(sample, index % 4 == 1, own_rng)
             labels = climber.partition()
-            loss = climber.loss if sample is whole else mean_loss(whole, labels, self.workers.stop)
-            return Found(labels, loss, climber.table.work + 2 * draws.codes.size)
+            if sample is whole:
+                return Found(labels, climber.loss, climber.work)
+            if (key := labels.tobytes()) not in losses:
+                losses[key] = mean_loss(whole, labels, self.workers.stop)
+            return Found(labels, losses[key], climber.work + draws.codes.size)
 
-        found = self.workers.map(climb, enumerate(rng.spawn(N_EXPLORERS)), "Exploring partitions")
+        share = n_draws / draws.n_draws
+        work = N_EXPLORERS * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
+        tasks = enumerate(rng.spawn(N_EXPLORERS))
+        found = self.workers.for_work(work).map(climb, tasks, "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
 
     def _first_climb(self, objective: Objective, greedy: bool, rng: np.random.Generator) -> Climber:
         """Climb from a draw or from nothing. Of very many items, a sample shows the way."""
         draws = objective.draws
         start = np.full(draws.n_items, ALONE)
-        if draws.n_items > 2 * EXPLORED_ITEMS and self.similarity is None:
+        if draws.n_items > 2 * EXPLORED_ITEMS and self.together is None:
             items = spread_sample(draws.n_items, EXPLORED_ITEMS, rng)
             few = Objective(draws.take_items(items), objective.loss)
             start[items] = self._first_climb(few, greedy, rng).partition()
-            return Climber(self._table(objective, start), start, rng)
+            return self._settled(objective, start, 0, rng)
         if not greedy:
             start = by_falling_size(draws.draw(int(rng.integers(draws.n_draws))))
-        climber = Climber(self._table(objective, start), start, rng)
-        climber.improve([], EXPLORER_PATIENCE, self.small_work * EXPLORER_SHARE)
+        climber = self._settled(objective, start, 0, rng)
+        patience = max(EXPLORER_PATIENCE * self._sweep_work(objective), self.effort * EXPLORER_WORK)
+        climber.improve(draws, [], patience, EXPLORER_LAPS, EXPLORER_GAIN)
         return climber
 
     def _polish(
-        self, starts: list[Found], donors: list[Array], rng: np.random.Generator
+        self, starts: list[Found], donors: list[Array], laps: int, rng: np.random.Generator
     ) -> list[Found]:
         """Long climbs on all draws, which try the clusters of the donors."""
+        work = FINALIST_PATIENCE * self._sweep_work(self.objective)
+        patience = max(work, self.effort * FINALIST_WORK)
 
         def climb(task: tuple[Found, np.random.Generator]) -> Found:
-            start, own_rng = task[0].labels, task[1]
-            climber = Climber(self._table(self.objective, start), start, own_rng)
-            climber.improve(donors, FINALIST_PATIENCE, self.small_work * FINALIST_SHARE)
-            return Found(climber.partition(), climber.loss, climber.table.work)
+            climber = self._settled(self.objective, task[0].labels, PAIRED_SINGLETONS, task[1])
+            climber.improve(self.objective.draws, donors, patience, laps, FINALIST_GAIN)
+            return Found(climber.partition(), climber.loss, climber.work)
 
         tasks = zip(starts, rng.spawn(len(starts)), strict=True)
-        return self.workers.map(climb, tasks, "Polishing partitions")
+        return self.workers.for_work(2 * len(starts) * work).map(
+            climb, tasks, "Polishing partitions"
+        )
 
-    def _table(self, objective: Objective, start: Array) -> Table:
+    def _sweep_work(self, objective: Objective) -> float:
+        """Roughly the work of pricing every item once."""
         draws = objective.draws
-        n_columns, capped = self.max_clusters or draws.n_items, self.max_clusters is not None
-        if self.similarity is not None:
-            return PairwiseTable(objective, n_columns, capped, self.workers.stop, self.similarity)
-        room = dense_columns(draws, start) if objective.loss.is_linear else 0
-        if room >= (n_columns if capped else 1):
-            return DenseTable(objective, min(n_columns, room), capped, self.workers.stop)
-        return SparseTable(objective, n_columns, capped, self.workers.stop)
+        n_clusters = draws.offsets[-1] / draws.n_draws
+        if self.together is not None:
+            is_binder = objective.loss.kind == BINDER
+            return draws.n_items * (20 + 6 * n_clusters if is_binder else 2.5 * draws.n_items)
+        if objective.loss.is_linear and n_clusters <= dense.MOST_DRAW_CLUSTERS:
+            return draws.n_items * (dense.PASS_WORK * draws.n_draws + 50) * (1 + n_clusters // 16)
+        per_column = 0 if objective.loss.is_linear else sparse.COLUMN_WORK * draws.n_draws
+        return draws.n_items * (sparse.PASS_WORK * draws.n_draws + n_clusters * (per_column + 5))
+
+    def _settled(
+        self, objective: Objective, start: Array, most_singletons: int, rng: np.random.Generator
+    ) -> Climber:
+        table, n_columns = empty_table(
+            objective, start, most_singletons, self.max_clusters, self.together
+        )
+        capped = self.max_clusters is not None
+        place = Placement.all_alone(len(start), n_columns, capped, self.workers.stop)
+        climber = Climber(table, place, rng)
+        climber.start_from(start)
+        return climber
+
+
+def empty_table(
+    objective: Objective,
+    start: Array,
+    most_singletons: int,
+    max_clusters: int | None,
+    together: Array | None = None,
+) -> tuple[Table, int]:
+    """The fastest kind of table that suits, and its number of columns."""
+    n_columns = max_clusters or len(start)
+    if together is not None:
+        return pairwise.empty(objective, n_columns, together), n_columns
+    if objective.loss.is_linear:
+        room = dense.dense_columns(objective.draws, start, most_singletons, max_clusters or 0)
+        if room >= (max_clusters or 1):
+            return dense.empty(objective, min(n_columns, room)), min(n_columns, room)
+    return sparse.empty(objective, n_columns), n_columns

@@ -8,77 +8,75 @@ from typing import NamedTuple
 import numpy as np
 
 from arviz_multimodal._runtime import Array, subroutine, summing_kernel
-from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.partitions._losses import BINDER, VI, Objective, cost_and_scale
 from arviz_multimodal.partitions._packed_draws import starts_of
 from arviz_multimodal.partitions._search.table import (
     ALONE,
     Placement,
-    Table,
     choose,
     columns_in_use,
+    sum_of_terms,
 )
 
 DRAWS_PER_PASS = 256
 TOLERANCE = 1e-11
-
-
-class Lists(NamedTuple):
-    codes: Array
-    offsets: Array
-    steps: Array  # term(n + 1) - term(n)
-    starts: Array  # a row's entries are entries[starts[row] : ends[row]]
-    ends: Array
-    entries: Array  # (entry, 2): a column and its count
-    joint_sums: Array
+PASS_WORK, COLUMN_WORK, MOVE_WORK = 6.0, 0.5, 3.0  # for each draw
 
 
 class Formula(NamedTuple):
     kind: int
     a: float
-    draw_sums: Array
     n_items: float
     whole_sum: float
 
 
-class Scratch(NamedTuple):
-    costs: Array
+class Lists(NamedTuple):
+    codes: Array
+    offsets: Array
+    terms: Array
+    steps: Array  # term(n + 1) - term(n)
+    starts: Array  # a row's entries are entries[starts[row] : ends[row]]
+    ends: Array
+    entries: Array  # (entry, 2): a column and its count
+    joint_sums: Array
+    draw_sums: Array
+    formula: Formula
+    costs: Array  # scratch space, as are the next two
     gains: Array  # (column, draw), zero between items; the spare last row stands for being ALONE
-    joint_sums: Array  # without the item
+    joint_without: Array  # (2, draw): without the item, and zeros
 
 
-class SparseTable(Table):
-    def __init__(self, objective: Objective, n_columns: int, capped: bool, stop: Array) -> None:
-        super().__init__(objective, n_columns, capped, stop)
-        draws, loss = objective.draws, objective.loss
-        starts = starts_of(np.minimum(draws.row_sizes, n_columns))
-        entries = np.empty((starts[-1], 2), np.uint32)
-        steps = np.diff(objective.terms)
-        self._lists = Lists(
-            draws.codes, draws.offsets, steps, starts, starts.copy(), entries, self.joint_sums
-        )
-        self._formula = Formula(
-            loss.kind, loss.a, objective.draw_sums, float(draws.n_items), objective.whole_sum
-        )
-        gains = np.zeros((n_columns + 1, 1 if loss.is_linear else DRAWS_PER_PASS))
-        self._scratch = Scratch(np.zeros(n_columns), gains, np.zeros(DRAWS_PER_PASS))
-
-    def work_per_item(self) -> float:
-        per_column = 0.0 if self.objective.loss.is_linear else 0.5
-        return self.objective.draws.n_draws * (10 + np.count_nonzero(self.sizes) * per_column)
-
-    def _assign(self, items: Array, columns: Array) -> None:
-        _assign(self.placement, self._lists, items, columns)
-
-    def _sweep(self, items: Array) -> int:
-        estimate_sum = self.objective.terms[self.sizes].sum()
-        return _sweep(
-            self.placement, self._lists, self._formula, self._scratch, items, estimate_sum
-        )
+def empty(objective: Objective, n_columns: int) -> Lists:
+    draws, loss = objective.draws, objective.loss
+    starts = starts_of(np.minimum(draws.row_sizes, n_columns))
+    return Lists(
+        draws.codes,
+        draws.offsets,
+        objective.terms,
+        objective.steps,
+        starts,
+        starts.copy(),
+        np.empty((starts[-1], 2), np.uint32),
+        np.zeros(draws.n_draws),
+        objective.draw_sums,
+        Formula(loss.kind, loss.a, objective.n_items, objective.whole_sum),
+        np.zeros(n_columns),
+        np.zeros((n_columns + 1, 1 if loss.is_linear else min(draws.n_draws + 1, DRAWS_PER_PASS))),
+        np.zeros((2, DRAWS_PER_PASS)),
+    )
 
 
-@bare_kernel
-def _assign(place: Placement, table: Lists, items: Array, columns: Array) -> None:
+@subroutine
+def loss(table: Lists, place: Placement) -> float:
+    estimate, total = sum_of_terms(table.terms, place.sizes), 0.0
+    for first in range(0, len(table.joint_sums), DRAWS_PER_PASS):
+        draw_sums, joint = table.draw_sums[first:], table.joint_sums[first : first + DRAWS_PER_PASS]
+        total += _total_loss(table.formula, draw_sums, estimate, joint, table.joint_without[1])
+    return total / len(table.joint_sums)
+
+
+@subroutine
+def assign(table: Lists, place: Placement, items: Array, columns: Array) -> None:
     for position in range(len(items)):
         if place.stop[0]:
             return
@@ -92,6 +90,7 @@ def _move(place: Placement, table: Lists, item: int, target: int) -> None:
     place.labels[item] = target
     if source != ALONE:
         place.sizes[source] -= 1
+        place.work[0] += MOVE_WORK * len(codes)
         for draw in range(len(codes)):
             row = table.offsets[draw] + codes[draw]
             entry = table.starts[row]
@@ -104,6 +103,7 @@ def _move(place: Placement, table: Lists, item: int, target: int) -> None:
                 entries[entry, 0], entries[entry, 1] = entries[ends[row], 0], entries[ends[row], 1]
     if target != ALONE:
         place.sizes[target] += 1
+        place.work[0] += MOVE_WORK * len(codes)
         for draw in range(len(codes)):
             row = table.offsets[draw] + codes[draw]
             entry = table.starts[row]
@@ -149,28 +149,16 @@ def _gather_gains(table: Lists, item: int, own: int, first: int, last: int, gain
 
 
 @subroutine
-def _price_by_draw(
-    place: Placement,
-    table: Lists,
-    formula: Formula,
-    scratch: Scratch,
-    item: int,
-    top: int,
-    estimate: float,
-) -> None:
+def _price_by_draw(place: Placement, table: Lists, item: int, top: int, estimate: float) -> None:
     """Costs under a loss that is not linear. ``estimate`` is its sum without the item."""
-    own, n_draws, costs, gains = (
-        place.labels[item],
-        len(table.joint_sums),
-        scratch.costs,
-        scratch.gains,
-    )
+    own, n_draws = place.labels[item], len(table.joint_sums)
+    formula, costs, gains = table.formula, table.costs, table.gains
     for column in range(top):
         costs[column] = 0.0
     for first in range(0, n_draws, DRAWS_PER_PASS):
         last = min(first + DRAWS_PER_PASS, n_draws)
         _gather_gains(table, item, own, first, last, gains)
-        draw_sums, joint = formula.draw_sums[first:last], scratch.joint_sums[: last - first]
+        draw_sums, joint = table.draw_sums[first:last], table.joint_without[0, : last - first]
         for draw in range(last - first):
             joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
         alone = _total_loss(formula, draw_sums, estimate, joint, gains[ALONE])
@@ -184,15 +172,9 @@ def _price_by_draw(
                     gains[column, draw] = 0.0
 
 
-@bare_kernel
-def _sweep(
-    place: Placement,
-    table: Lists,
-    formula: Formula,
-    scratch: Scratch,
-    items: Array,
-    estimate: float,
-) -> int:
+@subroutine
+def sweep(table: Lists, place: Placement, items: Array) -> int:
+    formula, estimate = table.formula, sum_of_terms(table.terms, place.sizes)
     sizes, steps, n_draws = place.sizes, table.steps, len(table.joint_sums)
     is_linear = formula.kind in (VI, BINDER)
     tolerance = TOLERANCE * (steps[-1] if is_linear else 1.0)
@@ -203,15 +185,16 @@ def _sweep(
         own = place.labels[item]
         if own != ALONE:
             estimate -= steps[sizes[own] - 1]
+        place.work[0] += n_draws * (PASS_WORK + COLUMN_WORK * top * (not is_linear)) + 5 * top
         if is_linear:
-            _gather_gains(table, item, own, np.int64(0), n_draws, scratch.gains)
+            _gather_gains(table, item, own, np.int64(0), n_draws, table.gains)
             for column in range(top):
-                step, gain = steps[sizes[column] - (column == own)], scratch.gains[column, 0]
-                scratch.costs[column] = (2 - formula.a) * step - 2 * gain / n_draws
-                scratch.gains[column, 0] = 0.0
+                step, gain = steps[sizes[column] - (column == own)], table.gains[column, 0]
+                table.costs[column] = (2 - formula.a) * step - 2 * gain / n_draws
+                table.gains[column, 0] = 0.0
         else:
-            _price_by_draw(place, table, formula, scratch, item, top, estimate)
-        target = choose(place, item, scratch.costs, top, tolerance)
+            _price_by_draw(place, table, item, top, estimate)
+        target = choose(place, item, table.costs, top, tolerance)
         if target != own:
             _move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1
