@@ -91,7 +91,7 @@ class Workers:
     def for_work(self, nanoseconds: float) -> "Workers":
         """Workers for a job of about this length. A brief one gets no threads and no bar."""
         sized = copy.copy(self)
-        sized._is_brief = nanoseconds < BRIEF_NANOSECONDS
+        sized._is_brief = self._is_brief or nanoseconds < BRIEF_NANOSECONDS
         return sized
 
     def map(

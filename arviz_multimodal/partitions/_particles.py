@@ -1,8 +1,8 @@
 """Modes of a posterior over partitions.
 
-The modes are a few partitions that minimise the VI from each draw to the nearest of them
-(WASABI, Balocchi and Wade 2025). That loss falls with every partition added, so their number is
-chosen otherwise: it is the number of groups of draws with a clear gap between each two.
+Given their number, the modes are the partitions that minimise the VI from each draw to the nearest
+of them (WASABI, Balocchi and Wade 2025). A quick look for groups of draws with clear gaps between
+them tells `partition` when to warn.
 """
 
 from itertools import combinations
@@ -11,7 +11,6 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from arviz_multimodal._runtime import Array, Workers, blocks
-from arviz_multimodal.errors import check_count
 from arviz_multimodal.partitions._crosstab import losses_by_draw
 from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import (
@@ -25,14 +24,15 @@ from arviz_multimodal.partitions._search.driver import minimise
 from arviz_multimodal.partitions._shortlists import cut, joint_sums_of_draws
 
 # Draws, and items, among which distances are measured.
-SCREENED, SAMPLED, SEARCHED = (32, 256), (128, 512), (400, 2000)
+SCREENED, SAMPLED = (32, 256), (128, 512)
 DRAWS_PER_TASK = 32
 MOST_MODES = 10
 MOST_ROUNDS = 10
 
 # What it takes for two groups of draws to be two modes.
 FEWEST_DRAWS, LEAST_SHARE = 5, 0.02
-LEAST_GAP = 6.0  # standard deviations; halves of a Gaussian are 2.7 apart, and of a uniform 3.5
+# Halves of a Gaussian are 2.7 standard deviations apart, and of a boundary that slides, about 6.
+LEAST_GAP = 8.0
 LEAST_CONTRAST = 0.2  # share of the distance between the groups that is not found within them
 LEAST_BITS = 0.1
 FEWEST_ITEMS = 2
@@ -41,27 +41,23 @@ DOMINANT_SHARE = 0.8  # one estimate represents a posterior whose main mode hold
 
 
 def partition_modes(
-    labels: Array, n_modes: int | None, rng: np.random.Generator, workers: Workers
+    labels: Array, n_modes: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[Array, Array]:
     """The mode of each draw, numbered by falling share, and the best partition of each mode.
 
-    ``labels`` are ``(draw, item)`` integers. With ``n_modes=None`` the number is chosen.
+    ``labels`` are ``(draw, item)`` integers.
     """
-    check_count("n_modes", n_modes)
     draws = encode(labels, workers)
-    if n_modes is not None and n_modes > draws.n_draws:
-        raise _too_many_modes(n_modes)
-    sizes = SEARCHED if n_modes is None else (max(SAMPLED[0], 8 * n_modes), SAMPLED[1])
-    sample, distances = _sample_distances(draws, *sizes, rng, workers)
-    if n_modes is None:
-        groups = _separated_groups(distances, draws.n_items)
-    else:
-        groups = cut(_ward(distances), n_modes)
     objective = Objective(draws, Loss())
-    if (n_modes or groups.max() + 1) == 1:
+    if n_modes > draws.n_draws:
+        raise _too_many_modes(n_modes)
+    if n_modes == 1:
         return np.zeros(draws.n_draws, np.int64), minimise(objective, None, rng, workers)[None]
-    members = [sample[groups == group] for group in range(groups.max() + 1)]
-    return _alternate(objective, members, n_modes, rng, workers)
+    n_sampled = max(SAMPLED[0], 8 * n_modes)
+    sample, distances = _sample_distances(draws, n_sampled, SAMPLED[1], rng, workers)
+    is_member = cut(_ward(distances), n_modes) == np.arange(n_modes)[:, None]
+    medoids = np.where(is_member, is_member @ distances, np.inf).argmin(axis=1)
+    return _alternate(objective, [draws.draw(draw) for draw in sample[medoids]], rng, workers)
 
 
 def rival_shares(draws: Partitions, rng: np.random.Generator, workers: Workers) -> Array | None:
@@ -76,25 +72,19 @@ def rival_shares(draws: Partitions, rng: np.random.Generator, workers: Workers) 
 
 
 def _alternate(
-    objective: Objective,
-    members: list[Array],
-    n_modes: int | None,
-    rng: np.random.Generator,
-    workers: Workers,
+    objective: Objective, estimates: list[Array], rng: np.random.Generator, workers: Workers
 ) -> tuple[Array, Array]:
-    """Summarise each group, give each draw to the nearest summary, and repeat."""
-    draws = objective.draws
-
-    def summary(group: Array) -> Array:
-        return minimise(Objective(draws.take(group), objective.loss), None, rng, workers)
+    """Give each draw to the nearest estimate, summarise each group, and repeat."""
+    draws, n_modes = objective.draws, len(estimates)
+    summaries: dict[bytes, Array] = {}
 
     def distances_from(estimate: Array) -> Array:
         return losses_by_draw(objective, estimate, workers.stop)
 
-    for _ in range(MOST_ROUNDS):
-        estimates = [summary(group) for group in members]
-        distances = workers.map(distances_from, estimates)
-        while len(np.unique(np.argmin(distances, axis=0))) < (n_modes or 1):
+    for round_ in range(MOST_ROUNDS + 1):
+        sized = workers.for_work(CELL_WORK * draws.codes.size * n_modes)
+        distances = sized.map(distances_from, estimates)
+        while len(np.unique(np.argmin(distances, axis=0))) < n_modes:
             nearest = np.min(distances, axis=0)
             if nearest.max() == 0:
                 raise _too_many_modes(n_modes)
@@ -102,13 +92,18 @@ def _alternate(
             distances.append(distances_from(estimates[-1]))
         closest = np.argmin(distances, axis=0)
         modes = by_falling_size(closest)
-        before, members = members, [np.flatnonzero(modes == m) for m in range(modes.max() + 1)]
-        if {group.tobytes() for group in before} == {group.tobytes() for group in members}:
+        members = [np.flatnonzero(modes == mode) for mode in range(modes.max() + 1)]
+        new = [group for group in members if group.tobytes() not in summaries]
+        if not new or round_ == MOST_ROUNDS:
             break
+        for group in new:
+            own = Objective(draws.take(group), objective.loss)
+            summaries[group.tobytes()] = minimise(own, None, rng, workers)
+        estimates = [summaries[group.tobytes()] for group in members]
     return modes, np.array([estimates[closest[group[0]]] for group in members])
 
 
-def _too_many_modes(n_modes: int | None) -> ValueError:
+def _too_many_modes(n_modes: int) -> ValueError:
     return ValueError(
         f"The draws hold fewer than n_modes={n_modes} different partitions. Ask for fewer modes."
     )

@@ -1,5 +1,6 @@
 """The public functions for partitions."""
 
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,8 +10,9 @@ import arviz_multimodal.partitions.summarizers  # noqa: F401  (registers them)
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.partitions._crosstab import mean_loss
-from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._losses import VI_LB, Loss, Objective
 from arviz_multimodal.partitions._similarity import MAX_BYTES
+from arviz_multimodal.partitions._streaming.cells import StreamedCells
 from arviz_multimodal.partitions.item_grid import Items
 from arviz_multimodal.roles import Allocation
 
@@ -75,6 +77,9 @@ def partition(
     **settings: Unpack[Settings],
 ) -> Data:
     """Add the partition of least posterior expected loss, and how certain it is.
+
+    Large draws that Dask holds are streamed: a sample of the items is searched, and the others
+    join its clusters. Every figure in the result is still exact for the partition returned.
 
     Parameters
     ----------
@@ -183,8 +188,11 @@ def expected_loss(
     context = Context(data, settings, bare=True)
     items, chosen, workers = Items(context, context.pick(var_name)), Loss(loss, a), context.workers
     estimates, layout = items.read_estimates(estimate, "estimate")
-    objective = Objective(items.encode(), chosen)
-    losses = workers.map(lambda one: mean_loss(objective, one, workers.stop), estimates, "Losses")
+    if chosen.kind != VI_LB and (bands := items.bands()):
+        losses = [StreamedCells(bands, one).losses_by_draw(chosen).mean() for one in estimates]
+    else:
+        score = partial(mean_loss, Objective(items.encode(), chosen), stop=workers.stop)
+        losses = workers.map(score, estimates, "Losses")
     return xr.DataArray(
         np.reshape(losses, layout.shape),
         coords=layout.coords,

@@ -3,13 +3,18 @@ import pytest
 
 import arviz_multimodal as azm
 from arviz_multimodal._runtime import Workers
-from arviz_multimodal.partitions._particles import partition_modes
+from arviz_multimodal.partitions._packed_draws import encode
+from arviz_multimodal.partitions._particles import partition_modes, rival_shares
 from benchmarks.partition_cases import CASES, blobs
 from tests.partitions import oracle
 
 
-def modes_of(draws, n_modes=None):
+def modes_of(draws, n_modes):
     return partition_modes(draws, n_modes, np.random.default_rng(0), Workers())
+
+
+def rivals_of(draws, seed=0):
+    return rival_shares(encode(draws, Workers()), np.random.default_rng(seed), Workers())
 
 
 def planted(counts, noise, n_items=120):
@@ -49,23 +54,23 @@ UNIMODAL = {
 @pytest.mark.parametrize("make", UNIMODAL.values(), ids=UNIMODAL)
 def test_ordinary_posteriors_have_one_mode(make):
     draws = make()
-    labels, estimates = modes_of(draws)
-    assert not labels.any()
-    assert estimates.shape == (1, draws.shape[1])
+    assert all(rivals_of(draws, seed) is None for seed in range(10))
 
 
 @pytest.mark.parametrize("counts", [(200, 100), (570, 30), (150, 100, 50), (40, 30, 20, 10)])
 @pytest.mark.parametrize("noise", [0.0, 0.2])
 def test_planted_modes_are_recovered(counts, noise):
     draws, truth, centers = planted(counts, noise)
-    labels, estimates = modes_of(draws)
+    labels, estimates = modes_of(draws, len(counts))
     np.testing.assert_array_equal(labels, truth)
     assert oracle.same_partition(estimates, centers)
+    if max(counts) < 0.8 * sum(counts):
+        np.testing.assert_allclose(rivals_of(draws), np.divide(counts, sum(counts)), atol=0.1)
 
 
 def test_two_stuck_chains_give_two_modes_and_a_warning():
     draws = CASES["bimodal"]()[0]
-    labels, estimates = modes_of(draws)
+    labels, estimates = modes_of(draws, 2)
     np.testing.assert_array_equal(labels, np.arange(2000) // 1000)
     assert estimates.max(axis=1).tolist() == [1, 1]
     with pytest.warns(azm.MultimodalWarning, match="'x' are multimodal.* 2 separate modes.*50%"):

@@ -140,7 +140,7 @@ def test_ctrl_c_ends_a_search_that_would_not_end_by_itself(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         search(oracle.noisy(0))
     signal.signal(signal.SIGINT, handler)
-    for thread in set(threading.enumerate()) - before:
+    for thread in filter(threading.Thread.is_alive, set(threading.enumerate()) - before):
         thread.join(60)
         assert not thread.is_alive()
 

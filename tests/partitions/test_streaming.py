@@ -43,7 +43,8 @@ def test_streaming_gives_the_answers_of_memory(layout, loss, request):
     found, wanted = (out["partition"]["x_expected_loss"].item() for out in (streamed, eager))
     assert found == pytest.approx(wanted, rel=5e-3)
     labels = streamed["partition"]["x"].values
-    assert azm.expected_loss(DRAWS, labels, loss=loss).item() == pytest.approx(found)
+    wanted = oracle.draw_losses(DRAWS[:2], labels, loss)
+    np.testing.assert_allclose(streamed["partition"]["x_loss"][0, :2], wanted)
     if loss == "vi":
         for group in ("partition", "credible_ball"):
             for name, variable in eager[group].items():
@@ -71,7 +72,7 @@ def test_singletons_too_many_to_compare_are_described_together(monkeypatch):
         wanted = oracle.draw_losses(draws[:3], labels, "binder")
         np.testing.assert_allclose(found["x_loss"][0, :3], wanted)
         assert found["x_item_loss"].sum().item() == pytest.approx(found["x_expected_loss"].item())
-        assert found["x_certainty"].sum() == pytest.approx(apart["x_certainty"].sum(), rel=2e-3)
+        assert np.isclose(found["x_certainty"].sum(), apart["x_certainty"].sum(), rtol=2e-3)
 
 
 def test_very_many_small_clusters_are_not_judged_from_a_sample():
