@@ -86,7 +86,7 @@ def test_new_points_are_classified_by_the_draws_that_were_kept(result):
     np.testing.assert_allclose(chances[14:], [np.eye(3)[[2, 0]]] * 46, atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:The match is doubtful")
+@pytest.mark.filterwarnings("ignore:The match is doubtful", "ignore:The representative draw comes")
 @pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()])
 def test_labels_that_are_the_coordinates_text(result, dtype):
     draws, names = overfitted()[["mu", "w", "z"]], np.array(list("fbdace"))
@@ -118,7 +118,7 @@ def test_shares_and_contrasts_come_out_in_full(result):
     np.testing.assert_allclose(found.b, found.mu - found.mu[..., 0], atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:The match is doubtful")
+@pytest.mark.filterwarnings("ignore:The match is doubtful", "ignore:The representative draw comes")
 def test_summarize_adds_them_only_where_components_are_often_empty():
     options = {"partition": {"loss": "binder"}, "clusters": {"n_clusters": 3}}
     out = azm.summarize(overfitted().drop_vars("rank"), ROLE, options=options)
