@@ -7,7 +7,7 @@ import numpy as np
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.multimodality.reusing import restored_subject
 from arviz_multimodal.report_page.exhibits import MOST_MODES
-from arviz_multimodal.report_page.findings import Findings, Point, is_finite
+from arviz_multimodal.report_page.findings import Findings, Point, is_doubtful, is_finite
 from arviz_multimodal.report_page.methods import rotation_name
 from arviz_multimodal.report_page.wording import counted, joined, named, percent
 
@@ -24,6 +24,7 @@ def to_report(found: Findings) -> Iterator[Point]:
         )
     if result.n_modes > 1:
         weights = "and say that their masses are unknown" if found.is_unweighed else "with its mass"
+        weights = "with its number of runs" if result.is_runs else weights
         more = f" Only the first {MOST_MODES} have tables here; pass mode= to table for the others."
         yield Point(
             f"Each mode on its own, {weights} ({found.tables('modes')}). A mean over all the draws "
@@ -31,20 +32,31 @@ def to_report(found: Findings) -> Iterator[Point]:
         )
     for name, source in dict.fromkeys((e.about, e.source) for e in found.exhibits if e.about):
         steps = [step for step in found.aligning if name in step.subjects]
-        yield Point(f"{found.tables(source, name)}: {_meaning(found, source, name, steps)}")
-        is_doubtful = any(step in found.untested for step in steps)
+        tables = found.tables(source, name)
+        if found.unlisted_modes and source not in ("representative", "reweighted"):
+            yield Point(f"Not {tables} as it stands: it pools modes, and may describe none.")
+            continue
+        yield Point(f"{tables}: {_meaning(found, source, name, steps)}")
+        is_untested = any(step in found.untested for step in steps)
         has_draw = result.step("representative") and all(map(is_finite, found.aligning))
-        if source == "aligned" and is_doubtful and has_draw and not result.is_runs:
+        if source == "aligned" and is_untested and has_draw and not result.is_runs:
+            call = next(each.call for each in found.exhibits if each.about == name)
             yield Point(
-                "But if your prior tells those labels or signs apart, as with a marker loading, "
-                "aligned means pool copies of unequal probability. Then pass the model, and report "
-                "one draw as sampled.",
-                f"azm.table(result, {name!r}, source='representative')",
+                "But if your prior favours some order or sign, those means pool copies of unequal "
+                "probability. Then pass the model, and report one draw as sampled.",
+                "source='representative'".join(call.rsplit("source='aligned'", 1)),
+            )
+        if source == "aligned" and any(map(is_doubtful, steps)):
+            yield Point(
+                "Not the components that the warning below calls doubtful, whose rows mix clusters "
+                "or prior noise. Where components are often empty, report clusters: give the role "
+                "an allocation, made by membership and draw_allocations if need be, and call "
+                "clusters."
             )
     if found.aligning:
         yield Point(
-            f"No means of the group {named([result.group])} itself, which az.summary gives by "
-            "default: they mix the copies."
+            f"Do not report means of the group {named([result.group])} itself, which az.summary "
+            "gives by default. They mix the copies."
         )
 
 
@@ -68,10 +80,20 @@ def _meaning(found: Findings, source: str, name: str, steps: list[Step]) -> str:
 def _standing(found: Findings) -> str:
     """How much of the posterior the one draw stands for."""
     chosen = found.result.written("representative").attrs
+    if not found.result.n_modes and chosen.get("n_modes", 1) > 1:
+        mass = chosen["mode_mass"]
+        return (
+            f" Say that it stands for one of {chosen['n_modes']} modes, which holds "
+            f"{percent(chosen['mode_share'])} of the draws and has "
+            f"{'an unknown mass' if np.isnan(mass) else f'a mass of {mass:.2g}'}."
+        )
     if not found.copies_differ or found.result.n_modes > 1:
         return ""
     if np.isnan(mass := chosen.get("mode_mass", np.nan)) or not found.orientations:
-        return " Say that the probability of its orientation is unknown."
+        return (
+            " It avoids the orientations of lower log density. Say that the probability of its own "
+            "is unknown."
+        )
     heavier = ("heavier_orientation" in chosen) * ", and that no chain stayed in a heavier one"
     return f" Say that its orientation has a mass of {mass:.2g}{heavier}."
 
@@ -80,6 +102,8 @@ def _conventions(steps: list[Step]) -> str:
     """What in aligned values is a choice, and no finding."""
     reaches = [step.actions[0]["symmetry"] for step in steps if step.actions]
     free = [word for part, word in CONVENTIONS.items() if any(each.get(part) for each in reaches)]
+    parts = [name for step in steps for name in step.writes.get("alignment", ())]
+    free += ["scale"] * any(name.endswith("_scale") for name in parts)
     rotations = joined(filter(None, map(rotation_name, steps)))
     return (f" Only convention fixes their {joined(free)}." if free else "") + (
         f" State the rotation, which is {rotations}." if rotations else ""
@@ -109,6 +133,9 @@ def to_do(found: Findings) -> list[Point]:
     if found.is_stale:
         return [Point("Summarise the draws again, as they now are.")]
     points = [*map(Point, _sampling(found)), *_weighing(found)]
+    if (found.result.n_modes > 1 and not found.result.is_resampled) or found.is_one_chain:
+        more = f"Start more {found.result.chain_word}s from scattered points"
+        points.append(Point(f"{more}, to look for further modes."))
     return points or [Point("Nothing: the tables and the methods paragraph are ready to use.")]
 
 
@@ -116,7 +143,9 @@ def _sampling(found: Findings) -> Iterator[str]:
     result, rows = found.result, found.relevant
     for note, alike in found.unconverged.groupby("note", sort=False):
         if "switches" in note:
-            yield f"Mend the role. {named(alike.index)} {note}."
+            yield f"Mend the role for {named(alike.index)} ({note})."
+            continue
+        if result.n_unsettled:  # which is the first thing to mend
             continue
         worst = alike["r_hat"].max()
         facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.2f}", note]))
@@ -131,8 +160,6 @@ def _sampling(found: Findings) -> Iterator[str]:
         )
     if count := int(np.sum(result.statistics.get("diverging", 0))):
         yield f"Look into the sampler's {counted(count, 'divergence')}, which can bias any summary."
-    if result.n_modes > 1 or (result.raw.sizes["chain"] == 1 and not result.is_resampled):
-        yield f"Start more {result.chain_word}s from scattered points, to look for further modes."
 
 
 def _weighing(found: Findings) -> Iterator[Point]:
@@ -141,9 +168,11 @@ def _weighing(found: Findings) -> Iterator[Point]:
     is_given = any(not step.assumed for step in found.aligning)
     with_model = _call("summarize", "fit", *roles * is_given, "model=model")
     if found.search is None or found.unlisted_modes:
-        code = _call("modes", "result", *roles, *map(repr, found.unlisted_modes))
+        others = [name for name in found.unlisted_modes if not result.alignments_of(name)]
+        code = _call("modes", "result", *roles, *map(repr, others))
         yield Point("Look for modes, before any mean is trusted.", code)
-    if not (found.aligning or found.had_model) and (len(found.unconverged) or result.n_modes > 1):
+    is_unexplained = result.n_modes > 1 or (len(found.unconverged) and not result.n_unsettled)
+    if is_unexplained and not (found.aligning or found.had_model or result.is_runs):
         yield Point(
             "Rule out a symmetry first, as it can hide in the draws. Pass the model, in which one "
             "can be found, or state it as a role: Components for a mixture, Loadings for factors.",
@@ -151,7 +180,8 @@ def _weighing(found: Findings) -> Iterator[Point]:
         )
     if found.is_unweighed and not result.is_runs:
         reason = found.modes["mass"].attrs["reason"]
-        yield Point(f"Weigh the modes. {reason}", "" if found.had_model else with_model)
+        is_said = found.had_model or not found.aligning
+        yield Point(f"Weigh the modes. {reason}", "" if is_said else with_model)
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."
         if not found.copies_differ:

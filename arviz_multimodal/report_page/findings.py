@@ -33,6 +33,7 @@ class Findings:
         options = self.search.options if self.search else {}
         self.is_forced = bool(options.get("n_modes"))
         self.had_model = bool(options.get("model") or self.orientations)
+        self.is_one_chain = result.raw.sizes["chain"] == 1 and not result.is_resampled
         self.is_unweighed = result.n_modes > 1 and bool(self.modes["mass"].isnull().any())
 
     @cached_property
@@ -52,6 +53,12 @@ class Findings:
         """Variables that have modes, though the result lists none."""
         found = self.relevant.index[self.relevant["verdict"] == "multimodal"]
         return list(found) if self.result.n_modes < 2 else []
+
+    @cached_property
+    def warned(self) -> list[str]:
+        """The variables whose alignment raised a warning, unless their clusters are reported."""
+        names = [name for step in self.aligning if step.warnings for name in step.subjects]
+        return [] if self.result.made("clusters") else list(dict.fromkeys(names))
 
     @cached_property
     def untested(self) -> list[Step]:
@@ -102,15 +109,15 @@ class Findings:
 
     def _caution(self) -> str:
         count, chains = self.result.n_modes, f"{self.result.chain_word}s"
+        if count > 1 and self.result.is_runs:
+            return f"The runs fall into {count} modes. Report each on its own."
         if count > 1:
             masses = map(probability, self.modes["mass"].values, self.modes["mass_error"].values)
             weights = "of unknown mass" if self.is_unweighed else f"with masses {joined(masses)}"
-            start = (
-                "The draws were split, as asked, into" if self.is_forced else f"The {chains} found"
-            )
-            return f"{start} {count} modes, {weights}. Report each on its own."
+            start = "were split, as asked, into" if self.is_forced else "show"
+            return f"The draws {start} {count} modes, {weights}. Report each on its own."
         if self.unlisted_modes:
-            return f"There are several modes in {named(self.unlisted_modes)}, not yet listed."
+            return f"There are several modes in {named(self.unlisted_modes)}, so means mislead."
         if self.copies_differ:
             return (
                 f"The {chains} found one mode, but its orientations (signs or orders) are not "
@@ -118,9 +125,17 @@ class Findings:
             )
         if self.result.n_unsettled:
             return "One mode remains, once the draws that had not settled are left out."
-        if self.result.raw.sizes["chain"] == 1 and not self.result.is_resampled:
+        if self.warned:
+            return (
+                f"{self._agreement}, but read the warnings before you report {named(self.warned)}."
+            )
+        if self.is_one_chain:
             return "There is only one chain, so nothing shows whether another would find the same."
         return "" if count else f"{self._agreement}. Modes were not looked for."
+
+
+def is_doubtful(step: Step) -> bool:
+    return any(message.startswith("The match is doubtful") for message in step.warnings)
 
 
 def is_finite(step: Step) -> bool:

@@ -103,7 +103,7 @@ def _evidence(found: Findings, step: Step) -> str:
     if found.differs(step):
         return "The stored log density differs between the copies that chains visited."
     if source == "none":
-        return "No usable log density is stored, which might show whether the copies differ."
+        return "With no usable log density stored, nothing shows whether copies are equally likely."
     return (
         f"The stored log density ({source}) shows no difference between the copies that chains "
         "visited, but could miss a small one."

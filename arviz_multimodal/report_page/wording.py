@@ -10,6 +10,7 @@ import pandas as pd
 from arviz_multimodal.reporting.results import as_text
 
 MOST_NAMED = 8
+ROUND_OFF = 1e-12
 MOST_COLUMNS = 7  # of estimates with intervals, which fit the page; a wider table is turned
 
 
@@ -48,23 +49,25 @@ def number(value: object) -> str:
         return f"{value:,}" if isinstance(value, int | np.integer) else as_text(value)
     if math.isnan(value):
         return "–"
-    return _signed(f"{value:.3f}" if value == 0 or 0.0005 <= abs(value) < 1e7 else f"{value:.0e}")
+    return _signed(f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e7 else f"{value:.2g}")
 
 
 def estimate(middle: float, lower: float, upper: float) -> tuple[str, str]:
     """With two digits of the interval's width; but two decimals throughout the usual range."""
     if math.isnan(middle) and math.isnan(lower):
         return "", ""
-    width = upper - lower
-    width = width if 0 < width < math.inf else abs(middle) if 0 < abs(middle) < math.inf else 1
-    place = math.floor(math.log10(width))
-    size = max(abs(middle), abs(lower), abs(upper), width)
-    if -7 < place < 7 or not math.isfinite(size):
-        forms = [f"z.{2 if -2 < place < 1 else max(1 - place, 0)}f"] * 3
-    else:
-        forms = [f".{min(math.floor(math.log10(size)) - place + 1, 15)}e"] * 3
+    width, size = upper - lower, max(abs(middle), abs(lower), abs(upper))
+    if not math.isfinite(size + width):
+        return number(middle), f"[{number(lower)}, {number(upper)}]"
+    if max(upper, middle) - min(lower, middle) <= ROUND_OFF * size:  # a constant
+        return _signed(f"{middle:z.6g}"), ""
+    place = math.floor(math.log10(width or abs(middle - lower)))
     if float(lower).is_integer() and float(upper).is_integer() and 1 <= upper < 1e7:  # a count
         forms = [".1f", ".0f", ".0f"]
+    elif 1e-4 < size < 1e7:
+        forms = [f"z.{2 if -2 < place < 1 else max(1 - place, 0)}f"] * 3
+    else:
+        forms = [f".{max(math.floor(math.log10(size)) - place + 1, 1)}e"] * 3
     texts = [
         _signed(format(x, form)) for x, form in zip((middle, lower, upper), forms, strict=True)
     ]

@@ -59,7 +59,7 @@ EXPECTED = {
         ["means and intervals of the aligned"],
     ),
     "reweighted": (["‘Lambda’, reweighted", "in one draw as sampled"], ["azm.reweight("]),
-    "plain": (["one draw exactly as sampled", "Modes were not looked for"], []),
+    "plain": (["one of 3 modes", "Modes were not looked for"], []),
     "crossing": (["2 modes, with masses 0.75", "share of the draws"], ["unknown", "Metodiev"]),
     "stuck": (["2 modes, of unknown mass", "where the chains started", "in mode 1"], ["a mass of"]),
     "positions": (["Gower 1975", "‘centre’", "axes and origin"], []),
@@ -107,7 +107,9 @@ def test_the_pages_numbers_are_the_tables(results):
         ((1000.0012, 1000.0005, 1000.0021), "1000.0012 [1000.0005, 1000.0021]"),
         ((2.1e-12, 1e-12, 3e-12), "2.1e-12 [1.0e-12, 3.0e-12]"),
         ((22.8, 22, 24), "22.8 [22, 24]"),
-        ((1, -np.inf, np.inf), "1.00 [−inf, inf]"),
+        ((1.0, -np.inf, np.inf), "1.000 [−inf, inf]"),
+        ((1.0, 1 - 2e-16, 1.0), "1 "),
+        ((0.02, 0.0, 0.0), "0.020 [0.000, 0.000]"),
     ],
 )
 def test_rounding_never_hides_an_interval(values, text):
@@ -123,6 +125,14 @@ def test_chains_that_disagree_stop_the_reader():
     assert "3 divergences" in verdict
 
 
+def test_a_table_that_pools_modes_is_not_recommended():
+    mu = np.random.default_rng(0).normal([0, 10], 0.1, (4, 200, 2))
+    mu[2:] += [0, 10]
+    verdict = azm.report(azm.relabel({"mu": mu}, "mu_dim_0")).verdict
+    assert "Not Table 1 as it stands" in verdict
+    assert "azm.modes(result, azm.Components('mu_dim_0'))" in verdict
+
+
 def test_a_selection_is_not_passed_off_as_summarised(results):
     verdict = azm.report(results("stuck").sel(chain=[0, 1])).verdict
     assert verdict.startswith("Do not report this yet: the draws were selected")
@@ -132,7 +142,9 @@ def test_earlier_warnings_and_assumptions_reach_a_reloaded_page(tmp_path):
     alike = np.random.default_rng(0).normal(size=(2, 50, 2))
     with pytest.warns(azm.MultimodalWarning, match="doubtful"):
         azm.relabel({"mu": alike}, "mu_dim_0").to_netcdf(tmp_path / "out.nc")
-    assert "The match is doubtful" in azm.report(az.from_netcdf(tmp_path / "out.nc")).verdict
+    verdict = azm.report(az.from_netcdf(tmp_path / "out.nc")).verdict
+    assert "The match is doubtful" in verdict
+    assert "Not the components that the warning below calls doubtful" in verdict
     assumed = azm.summarize(syn.switched(syn.mixture()[0])[["mu"]])
     assert "No role was given, so that symmetry was suggested" in azm.report(assumed).verdict
 
