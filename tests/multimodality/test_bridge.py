@@ -80,6 +80,29 @@ def test_the_symmetry_is_counted_though_no_chain_switched_and_no_role_was_given(
     assert found.attrs["roles"] == "Components('k')"
 
 
+def test_a_role_that_is_too_small_gives_way_to_the_models_symmetry(rng):
+    centre = np.array([[3.0, 0], [0, 3], [2, 1]])
+    copies = [
+        centre[:, order] * [a, b] for order in ([0, 1], [1, 0]) for a in (1, -1) for b in (1, -1)
+    ]
+
+    def log_density(x):
+        parts = [stats.norm.logpdf(x["W"], each, 0.2).sum(axis=(1, 2)) for each in copies]
+        return special.logsumexp(parts, axis=0)
+
+    draws = known.dataset(W=rng.normal(centre, 0.2, (*SHAPE, 3, 2)))
+    role = azm.Loadings("W", "k", symmetry="sign")
+    check_evidence(known.Known(draws, azm.Model(log_density=log_density), np.log(8), roles=(role,)))
+
+
+def test_a_frozen_chain_is_left_out(rng):
+    case = known.two_laws(rng, (stats.norm(-9, 0.5), stats.norm(5)), 2, draws=300)
+    case.draws["x"][3] = [40, 41]
+    with pytest.warns(azm.MultimodalWarning, match="frozen"):
+        mass, error, _ = case.weighed()
+    assert abs(mass - 0.7) < 2 * error < 0.03
+
+
 def test_reweight_and_representative_follow_the_mass(rng):
     case = known.two_laws(rng, (stats.norm(-9, 0.1), stats.norm(9)), 1, 0.2, draws=200)
     out = azm.reweight(case.draws, model=case.model)

@@ -22,7 +22,6 @@ from arviz_multimodal.multimodality._mixing import (
     centre_by_group,
     standard_error,
 )
-from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.weighing._hidden_jacobians import (
     MAX_EFFECT,
@@ -187,7 +186,7 @@ def _check_shape(
             "the log density does not match the draws, or a mode is far from normal; if some "
             f"variables are not free, {FREE_VARS_HINT}"
         )
-    if find_modes(standardize(points), chain, rng)[0].max() > 0:
+    if find_modes(points, chain, rng)[0].max() > 0:
         raise Declined("the free parameters have several modes within one; add them as subjects")
     return max(misfit - noise, 0.0)
 

@@ -1,5 +1,6 @@
 """`log_evidence`: the marginal likelihood, for comparing numbers of components or factors."""
 
+import math
 import warnings
 from typing import Any, Unpack
 
@@ -11,6 +12,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.errors import MultimodalWarning, listing, warn
 from arviz_multimodal.model.binding import Density, density_of, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
+from arviz_multimodal.model.role_tests import check_roles
 from arviz_multimodal.multimodality._mixing import chains_cross
 from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.subjects import Subjects
@@ -43,7 +45,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
         The fit. It is not changed.
     *roles : Role
-        The model's symmetries. Those that `suggest_roles` finds in other variables are added.
+        The model's symmetries. Any further or larger one that the model has is counted too.
     model : Model or PyMC model
         The model that was fitted, with a proper prior. Plain functions are integrated as given,
         so they must keep every constant. A prior that PyMC's ``ordered`` or another transform
@@ -102,11 +104,18 @@ def _with_other_symmetries(
     context: Context, density: Density, roles: tuple[Role, ...]
 ) -> tuple[Role, ...]:
     """A symmetry that was left out would cost the log of its number of copies, in silence."""
-    draws = context.draws
-    given = {*Joint(roles).variables(draws)}
-    free = Joint(density.free)
-    found = (role for role in with_symmetries(context, free).members() if role.action(draws))
-    return (*roles, *(role for role in found if not given & {*role.variables(draws)}))
+    draws, chosen = context.draws, Joint(roles).members()
+    check_roles(context, Joint(roles))
+
+    def n_copies(role: Role) -> float:
+        action = role.action(draws)
+        return action.symmetry.count(action.size(draws)) if action else np.inf
+
+    for found in with_symmetries(context, Joint(density.free)).members():
+        rivals = [role for role in chosen if {*role.axis(draws)} & {*found.axis(draws)}]
+        if found.action(draws) and n_copies(found) > math.prod(map(n_copies, rivals)):
+            chosen = [*(role for role in chosen if role not in rivals), found]
+    return tuple(chosen)
 
 
 def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[str, Any]]:

@@ -8,6 +8,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
+from arviz_multimodal.model.role_tests import role_test
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.orientations._prior import spread
@@ -44,7 +45,11 @@ class Integrals:
         if (fewest := min(map(len, members))) < FEWEST_DRAWS:
             raise Declined(f"a mode has only {fewest} draws. Start a chain in it")
         aligned = copies.aligned if copies else density.point(draws)
-        infinite = [pair for pair in subjects.actions if not pair[1].is_finite(draws)]
+        infinite = [
+            (role, role_test(context, role, action).action or action)
+            for role, action in subjects.actions
+            if not action.is_finite(draws)
+        ]
         turning = [each for pair in infinite if (each := turning_of(*pair, density, draws))]
         settled = {name: values[label != UNSETTLED] for name, values in aligned.items()}
         chart, points, self._rows = Chart(density, settled, copies, turning), [], []
