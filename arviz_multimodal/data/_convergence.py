@@ -9,6 +9,8 @@ import numpy as np
 from arviz_multimodal._runtime import Array, blocks
 
 MIN_DRAWS = 4
+MANY_ENTRIES = 5000  # more make a second search for modes, by a reader of results, take too long
+SCREENED_DRAWS = 250  # of each chain, at least
 SCREENED_AT_ONCE = 1 << 22  # values
 
 
@@ -33,6 +35,7 @@ def least_mixed(values: Array, count: int) -> Array:
 
     ArviZ takes a millisecond for an entry, and this screen a few microseconds.
     """
+    values = values[:, :: max(values.shape[1] // SCREENED_DRAWS, 1)]
     n_chains, half, n_entries = len(values), values.shape[1] // 2, values.shape[2]
     scores = np.zeros(n_entries)
     for part in blocks(n_entries if half else 0, SCREENED_AT_ONCE // values[..., 0].size + 1):
@@ -42,6 +45,15 @@ def least_mixed(values: Array, count: int) -> Array:
                 between = each.mean(axis=1).var(axis=0) / each.var(axis=(0, 1))
                 scores[part] = np.fmax(scores[part], between)
     return np.sort(np.argsort(-scores, kind="stable")[:count])
+
+
+def telling_entries(values: Array, n_chains: int) -> Array:
+    """(sample, entry) values, or of very many entries the least mixed and an even spread."""
+    n_entries = values.shape[1]
+    if n_entries <= MANY_ENTRIES:
+        return values
+    worst = least_mixed(values.reshape(n_chains, -1, n_entries), MANY_ENTRIES // 10)
+    return values[:, np.union1d(worst, np.arange(0, n_entries, 4 * n_entries // MANY_ENTRIES))]
 
 
 def _statistic(name: str, values: Array, **options: Any) -> Array:

@@ -15,3 +15,12 @@ def test_one_bad_entry_among_many_gives_its_r_hat(monkeypatch, shift, width):
     found = azm.diagnose({"x": x}).loc["x"]
     assert found["r_hat"] == pytest.approx(float(az.rhat(x[..., 37])))
     assert "5 entries" in found["note"]
+
+
+def test_one_entry_among_many_keeps_intervals_to_their_mode(monkeypatch):
+    monkeypatch.setattr("arviz_multimodal.data._convergence.MANY_ENTRIES", 20)
+    x = np.random.default_rng(0).normal(size=(4, 100, 60))
+    x[0, :, 37] += 20
+    with pytest.warns(azm.MultimodalWarning, match="largest share"):
+        found = azm.mode_intervals(azm.representative({"x": x}, "x"), "x")
+    assert found.attrs["n_draws"] == 300

@@ -9,6 +9,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context
+from arviz_multimodal.data._convergence import telling_entries
 from arviz_multimodal.data.absence import read_presence
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import (
@@ -126,6 +127,8 @@ def draws_of_mode(
         )
     names = [name for name in step.subjects if name not in step.partitions]
     subjects = Subjects(context, Joint(tuple(names or [var_name]) if step.subjects else ()))
+    n_chains = context.draws.sizes["chain"]
+    subjects.entries = {n: telling_entries(x, n_chains) for n, x in subjects.entries.items()}
     raw = subjects.find_modes()[0]
     if position is None or (mode is not None and stored[position] != mode):
         rows = np.flatnonzero(

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context
-from arviz_multimodal.data._convergence import ess, least_mixed, rhat
+from arviz_multimodal.data._convergence import ess, least_mixed, rhat, telling_entries
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.ledger import steps_of
@@ -253,7 +253,12 @@ class _Diagnosis:
             return np.asarray(flatten(stored["label"]))
         draws = self.context.draws if self.aligned is None else self.aligned
         names = [name for name in numeric_variables(draws) if self._is_usable(name)]
-        parts = [self._scores(n) if n in self.allocations else self._comparable(n) for n in names]
+        parts = [
+            self._scores(name)
+            if name in self.allocations
+            else telling_entries(self._comparable(name), draws.sizes["chain"])
+            for name in names
+        ]
         return self._find_modes(parts).label
 
     @cached_property
