@@ -43,10 +43,13 @@ def warn_of_omissions(
             )
     # Draws that never switch show nothing, yet putting them in the usual order still moves them.
     untested = [evidence for evidence in candidates if not evidence.follows]
-    if action.following("shares") or any(
-        _is_simplex(draws[n], action) for n in action.follows if n in draws
-    ):
-        untested = [evidence for evidence in untested if evidence.way != "shares"]
+    weights = [draws[n] for n in action.follows if n in draws and _is_simplex(draws[n], action)]
+    if weights or action.following("shares"):
+        untested = [
+            evidence
+            for evidence in untested
+            if evidence.way != "shares" or any(_is_part(draws[evidence.name], w) for w in weights)
+        ]
     if untested and _moves_all_draws_alike(transform):
         warn(
             "These draws hardly switch, but they were moved into the standard "
@@ -64,6 +67,12 @@ def _is_simplex(variable: xr.DataArray, action: Action) -> bool:
     return any(
         np.allclose(np.nansum(first, axis), 1, 0, SUM_TOLERANCE) for axis in action.axes(variable)
     )
+
+
+def _is_part(variable: xr.DataArray, weights: xr.DataArray) -> bool:
+    """Whether the whole weights were computed from it."""
+    part, whole = (np.asarray(flatten(each)[:1]).ravel() for each in (variable, weights))
+    return bool(np.isclose(part[0], whole, rtol=1e-5, atol=0).any())
 
 
 def _keeping_lengths(transform: Transform) -> Transform:

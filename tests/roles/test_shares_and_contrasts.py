@@ -61,6 +61,13 @@ def test_other_scalars_are_left_alone():
     assert list(azm.suggest_roles(raw)) == [azm.Components("k")]
 
 
+def test_a_share_that_whole_weights_repeat_is_named_though_no_draw_switched():
+    raw = planted.implied(2)[1][["mu", "theta"]].isel(k=[1, 0])
+    raw["w"] = xr.concat([raw.theta, 1 - raw.theta], "k")
+    with pytest.warns(azm.MultimodalWarning, match="hardly switch.*pass shares='theta'"):
+        azm.relabel(raw, "k")
+
+
 def test_an_unclear_dim_is_named_in_dims():
     raw, truth = (
         d[["mu"]].assign(b=d.b * xr.DataArray([1, 2], dims="x")) for d in planted.implied(3)
