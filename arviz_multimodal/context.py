@@ -194,6 +194,10 @@ class Context:
         ]
         return [r for p, r in sharing if p < position], [r for p, r in sharing if p > position]
 
+    def later_axes(self, role: Role) -> set[str]:
+        """The axes of the roles that align some of a role's variables after it."""
+        return {dim for later in self.sharing_roles(role)[1] for dim in later.axis(self._whole)}
+
     def build_on(self, role: Role) -> list[Step]:
         """The alignments that move some of the running one's variables before it does."""
         step, (before, after) = self._running[-1], self.sharing_roles(role)

@@ -111,7 +111,8 @@ def aligned_groups(
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
     others = context.unclaimed(draws.assign(aligned).drop_vars(done))
-    context.note_overlooked(warn_of_omissions(others, action, transform, role.advice))
+    taken = context.later_axes(role)
+    context.note_overlooked(warn_of_omissions(others, action, transform, role.advice, taken))
 
     stored = labelled_parts(action, parts or action.symmetry.store(transform), draws)
     own = {f"{name}_rescaling": values for name, values in (rescaling or {}).items()}

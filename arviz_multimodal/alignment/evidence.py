@@ -77,7 +77,7 @@ def best_evidence(
     if np.isinf(values).any():
         return None
     values = np.nan_to_num(values)  # absent components
-    found = []
+    found: list[Evidence] = []
     raw = transform.inverse().move(values, done) if implying and done else values
     trials = chain(
         _ways(values, axes if has_axis else None, transform, reach),

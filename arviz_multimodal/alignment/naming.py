@@ -1,6 +1,6 @@
 """New places and names for the columns of draws that are already aligned."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ class Renaming:
     new: pd.Index
     base: int | None = 0  # of allocations that are numbers
 
-    def columns(self, variable: xr.DataArray, *, unmoved: Iterable[str] = ()) -> xr.DataArray:
+    def columns(self, variable: xr.DataArray, *, unmoved: Collection[str] = ()) -> xr.DataArray:
         """The variable in the new order. Its coordinates name places, and so stay put."""
         values = variable.data
         for axis, dim in enumerate(variable.dims):

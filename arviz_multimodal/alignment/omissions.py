@@ -1,6 +1,6 @@
 """Warnings about variables that were left out of a role but belong in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 import numpy as np
 import xarray as xr
@@ -20,9 +20,16 @@ MOVED = 0.2
 
 
 def warn_of_omissions(
-    draws: xr.Dataset, action: Action, transform: Transform, advice: Advice
+    draws: xr.Dataset,
+    action: Action,
+    transform: Transform,
+    advice: Advice,
+    taken: Set[str] = frozenset(),
 ) -> dict[str, str]:
-    """Warn of each variable that still shows the action's switching, and give the fixes."""
+    """Warn of each variable that still shows the action's switching, and give the fixes.
+
+    ``taken`` are the axes of other roles, which cannot be this one's too.
+    """
 
     def fix(evidence: Evidence) -> str:
         return advice(evidence.name, evidence.way, evidence.dims)
@@ -33,7 +40,7 @@ def warn_of_omissions(
         for name, variable in draws.items()
         if (name != action.lead or action.takes_all) and not is_sampler_copy(name, draws)
     ]
-    candidates = [evidence for evidence in found if evidence]
+    candidates = [evidence for evidence in found if evidence and not taken & {*evidence.dims}]
     for evidence in candidates:
         if evidence.follows:
             warn(

@@ -130,7 +130,7 @@ class Probe:
         if any(variable.dims.count(dim) != 1 for dim in action.within):
             return [None]
         reach, support = action.reach(self.draws), self.density.support.get(name, "real")
-        has_sign = support == "real" or (variable.values < 0).any()
+        has_sign = support == "real" or bool((variable.values < 0).any())
         if not action.dims:
             return [None, Choice("along", ())] if has_sign else [None]
         free = [dim for dim in dict.fromkeys(event_dims(variable)) if dim not in action.within]

@@ -64,7 +64,7 @@ class Separately(Symmetry):
 def side_by_side(blocks: Transform, n_blocks: int) -> Transform:
     """Each run of ``n_blocks`` rows as one block-diagonal element."""
     size = blocks.size
-    whole = {name: array.reshape(-1, n_blocks * size) for name, array in blocks.parts.items()}
+    whole: dict[str, Array] = {n: x.reshape(-1, n_blocks * size) for n, x in blocks.parts.items()}
     whole["permutation"] = whole["permutation"] + np.arange(n_blocks).repeat(size) * size
     if blocks.rotation is not None:
         own = blocks.rotation.reshape(-1, n_blocks, size, 1, size)

@@ -170,7 +170,8 @@ def _affine(points: Array, matrices: Array, shift: Array) -> Array:
     """``points @ matrices + shift``. NumPy is slow to add along so short an axis."""
     moved = np.empty(points.shape)
     spread = (np.broadcast_to(part, (len(points), *part.shape[1:])) for part in (matrices, shift))
-    _move_points(*(np.require(part, np.float64, ["C", "W"]) for part in (points, *spread)), moved)
+    points, matrices, shift = (np.require(x, np.float64, ["C", "W"]) for x in (points, *spread))
+    _move_points(points, matrices, shift, moved)
     return moved
 
 
