@@ -1,6 +1,6 @@
 """Whatever the user passes, as named Datasets, and back into a container of the same kind."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -99,6 +99,11 @@ def follows_draws(group: str, source: str) -> bool:
     """A prior or a warm-up may have the posterior's shape, but its draws are other draws."""
     is_prior = "prior" in group and not group.startswith("log_prior")
     return group == source or (not group.startswith("warmup") and is_prior == ("prior" in source))
+
+
+def keeping_columns(data: Data, names: Iterable[object]) -> Data:
+    """A dict's columns such as ``mu[1]`` are not joined if the call names any of them."""
+    return as_dataset(data) if isinstance(data, dict) and has_indexed_names(names) else data
 
 
 def _is_flat(data: Data, bare: bool) -> bool:

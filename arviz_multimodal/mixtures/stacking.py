@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.context import Context, Settings
-from arviz_multimodal.data.containers import Data, as_dataset
+from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import (
     as_names,
     event_dims,
@@ -15,7 +15,6 @@ from arviz_multimodal.data.draws import (
     get_variable,
     per_draw,
 )
-from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.errors import listing
 
 
@@ -52,9 +51,7 @@ def stack_components(
         raise TypeError("variables must look like {'mu': ['mu0', 'mu1', 'mu2']}.")
     parts = {name: as_names(names) for name, names in variables.items()}
     used = [name for names in parts.values() for name in names]
-    if isinstance(data, Mapping) and has_indexed_names(used):  # which reading would join
-        data = as_dataset(data)
-    context = Context(data, settings)
+    context = Context(keeping_columns(data, used), settings)
     draws = context.draws_to_edit()
     sizes = {name: len(names) for name, names in parts.items()}
     sizes |= {dim: draws.sizes[dim]} if dim in draws.dims else {}

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Context, Settings
-from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, per_draw
 from arviz_multimodal.errors import check_count, listing, warn
 from arviz_multimodal.model.binding import density_of
@@ -93,6 +93,7 @@ def modes(
     >>> out["modes"]["mass"].values.round(1)
     array([0.7, 0.3])
     """
+    data = keeping_columns(data, subjects)
     context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
     options = {"log_density": log_density, "free_vars": free_vars, "transforms": transforms}
     joint = Joint(subjects) if subjects else with_symmetries(context, Joint(()))

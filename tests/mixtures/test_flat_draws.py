@@ -89,3 +89,15 @@ def test_columns_can_still_be_stacked_by_name():
 def test_bad_input_names_its_cause(data, message):
     with pytest.raises(ValueError, match=message):
         aligned(data)
+
+
+def test_a_trees_columns_can_be_stacked_by_name():
+    tree = syn.container(
+        posterior=xr.Dataset({n: (syn.SAMPLE, x) for n, x in columns().items() if "mu" in n})
+    )
+    stacked = azm.stack_components(tree, {"mu": ["mu[1]", "mu[2]", "mu[3]"]})
+    np.testing.assert_array_equal(stacked["posterior"]["mu"], RAW.mu)
+
+
+def test_a_column_can_still_be_a_subject():
+    assert "mu[1]" in azm.modes(columns(), "mu[1]", n_modes=1)["mode_estimates"]

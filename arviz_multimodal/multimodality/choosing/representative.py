@@ -7,7 +7,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Settings
-from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.errors import check_choice
 from arviz_multimodal.model.binding import density_of
@@ -88,6 +88,7 @@ def representative(
     >>> round(float(azm.representative({"x": x}, "x")["representative"]["x"]))
     10
     """
+    data = keeping_columns(data, subjects)
     context = Context(data, settings, bare=takes_bare_labels(subjects), model=model)
     options = {"rule": rule, "loss": loss, "log_density": log_density}
     return context.run(Joint(subjects), "representative", **options)
