@@ -14,11 +14,11 @@ from arviz_multimodal.multimodality.finding._valleys import (
     DEPTH,
     EVIDENCE,
     MIN_SIDE,
-    ROUGH_EVIDENCE,
     Pace,
+    Roughness,
     Valley,
     deepest_valley,
-    rough_evidence,
+    roughness,
     survives_autocorrelation,
 )
 from arviz_multimodal.multimodality.finding._views import Views, combinations_of
@@ -51,7 +51,7 @@ def best_cut(entries: Entries, chain: Array, rng: np.random.Generator) -> Cut | 
 class _Search:
     def __init__(self, entries: Entries, chain: Array, rng: np.random.Generator) -> None:
         self.entries, self.chain, self.rng = entries, chain, rng
-        self.roughness = rough_evidence(entries.blurred)
+        self.roughness = roughness(entries.blurred)
 
     @cached_property
     def time(self) -> float:
@@ -63,27 +63,24 @@ class _Search:
             Views(self.entries.blurred, fitted=False, depth=DEPTH), self.roughness, functions
         )
         # What is no valley in one entry must not become one in a sum of several.
-        lattices = np.flatnonzero(self.entries.is_tied & (self.roughness > EVIDENCE))
+        lattices = np.flatnonzero(self.entries.is_tied & (self.roughness.evidence > EVIDENCE))
         points, kept, rescaled = self.entries.for_sums(np.r_[functions, lattices].astype(int))
         if len(rescaled):
-            yield from self._along(Views(rescaled), rough_evidence(rescaled), [])
+            yield from self._along(Views(rescaled), roughness(rescaled), [])
         if len(points) < 2:
             return
-        lumpy = np.argsort(-self.roughness[kept], kind="stable")
+        lumpy = np.argsort(-self.roughness.evidence[kept], kind="stable")
         for views in combinations_of(points, lumpy, self.chain, self.time, self.rng):
             if len(self.chain[views.tested]) >= 2 * MIN_SIDE:
-                yield from self._along(views, rough_evidence(views.values[:, views.tested]), [])
+                yield from self._along(views, roughness(views.values[:, views.tested]), [])
 
-    def _along(self, views: Views, roughness: Array, functions: list[int]) -> Iterator[Cut]:
+    def _along(self, views: Views, rough: Roughness, functions: list[int]) -> Iterator[Cut]:
         """The cuts that these views support. Views whose valley is a function's are noted."""
-        promising = np.argsort(-roughness, kind="stable")[: np.sum(roughness > ROUGH_EVIDENCE)]
-        # The more views are rough, the likelier that one has a valley by chance.
-        least, budget = EVIDENCE + np.log(max(len(promising), 1)), float(MOST_TESTED)
-        least += FITTED_EVIDENCE * views.fitted
-        for index in promising:
-            valley = deepest_valley(views.values[index][views.tested], least, views.depth)
-            if valley and (beyond := self._beyond(valley, views, index, least)) is not None:
-                view, smooth = views.values[index], self.roughness < EVIDENCE * self.time
+        budget = float(MOST_TESTED)
+        for index in rough.promising():
+            valley = deepest_valley(views.values[index][views.tested], EVIDENCE, views.depth)
+            if valley and (beyond := self._beyond(valley, views, index, rough)) is not None:
+                view, smooth = views.values[index], self.roughness.evidence < EVIDENCE * self.time
                 if is_function(view, beyond, self.entries, smooth, self.chain, self.rng):
                     functions.append(index)
                     continue
@@ -92,13 +89,14 @@ class _Search:
             if (budget := budget - 1) <= 0:
                 return
 
-    def _beyond(self, valley: Valley, views: Views, index: int, least: float) -> Array | None:
-        """The draws beyond a valley, unless slow mixing could have dug it."""
+    def _beyond(self, valley: Valley, views: Views, index: int, rough: Roughness) -> Array | None:
+        """The draws beyond a valley, unless chance or slow mixing could have dug it."""
         view, tested = views.values[index], views.tested
         # Equal values go together, however they were blurred.
         beyond = (view if views.fitted else self.entries.exact[index]) > valley.cut
-        if min(beyond.sum(), (~beyond).sum()) < MIN_SIDE:
+        if (size := min(beyond[tested].sum(), (~beyond[tested]).sum())) < MIN_SIDE:
             return None
+        least = rough.least(size) + FITTED_EVIDENCE * views.fitted
         pace = Pace(usual_time(self.entries.probes(), self.chain, beyond), views.fitted)
         is_shown = survives_autocorrelation(valley, view[tested], self.chain[tested], least, pace)
         return beyond if is_shown else None

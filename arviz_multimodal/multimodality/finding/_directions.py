@@ -11,13 +11,15 @@ def standardize(columns: Array) -> Array:
     return np.ascontiguousarray(without_units(columns.T)[0].T)
 
 
-def principal_axes(centred: Array, n_axes: int, rng: np.random.Generator) -> Array:
+def principal_axes(
+    centred: Array, n_axes: int, rng: np.random.Generator, n_steps: int = 3
+) -> Array:
     """Leading principal directions as columns, each scaled to give scores of unit variance."""
     n_draws, n_columns = centred.shape
     basis = np.eye(n_columns, dtype=centred.dtype) if n_columns <= 4 * n_axes else None
     if basis is None:
         basis = rng.standard_normal((n_columns, n_axes + 8)).astype(centred.dtype)
-        for _ in range(3):
+        for _ in range(n_steps):
             basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
     scores = (centred @ basis).astype(np.float64)
     variance, axes = np.linalg.eigh(scores.T @ scores / n_draws)

@@ -36,8 +36,10 @@ def near_pairs(view: Array, label: Array, limit: float) -> list[tuple[int, int]]
     groups = _by_mode(view @ discriminant_axes(view, label), label)
     centres = np.array([group.mean(axis=0) for group in groups])
     steps = centres[:, None] - centres
-    spread = [(group @ step.T).std(axis=0) for group, step in zip(groups, steps, strict=True)]
-    apart = 2 * (steps**2).sum(axis=2) / (np.add(spread, np.transpose(spread)) + 1e-30)
+    size = np.bincount(label)
+    scatter = [(g @ step.T).var(axis=0) * len(g) for g, step in zip(groups, steps, strict=True)]
+    pooled = np.add(scatter, np.transpose(scatter)) / (size[:, None] + size)
+    apart = (steps**2).sum(axis=2) / (np.sqrt(pooled) + 1e-30)
     pairs = [pair for pair in combinations(range(len(groups)), 2) if apart[pair] < limit]
     return sorted(pairs, key=apart.__getitem__)
 

@@ -7,6 +7,7 @@ so there is no bandwidth, and a narrow mode is seen beside a wide one.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -16,9 +17,9 @@ from arviz_multimodal.multimodality._mixing import autocorrelation_time, centre_
 
 # benchmarks/mode_calibration.py measures the error rates that these give.
 DEPTH = 0.4  # the floor's density over each peak's: normals 4 sd apart reach it, a ring does not
-EVIDENCE = 6.0  # the log likelihood ratio against a floor as dense as either peak
+EVIDENCE = 5.5  # the log likelihood ratio against a floor as dense as either peak
 PEAK = 0.75  # the share of a side's draws in its peak
-MIN_SIDE = 8  # draws
+MIN_SIDE, SMALL_SIDE = 8, 64  # draws; chance makes more clumps the smaller they are
 SETTLED = 10  # effective draws, with which a chain shows where it is
 TRUSTED = 30  # effective draws a chain; a smaller estimate may be a slow chain's luck
 
@@ -62,14 +63,36 @@ class Pace:
         return float(1 / ((1 - shared) / n_chains + shared / max(within, n_chains)))
 
 
-def rough_evidence(views: Array) -> Array:
-    """Each view's best evidence of any dip, on a coarse grid and as if draws were independent."""
-    knots, found = _knots(views.shape[1]), np.zeros(len(views))
+class Roughness(NamedTuple):
+    """Each view's best evidence of any dip, and the draws on that dip's smaller side."""
+
+    evidence: Array
+    size: Array
+
+    def promising(self) -> Array:
+        """The views that are worth a test, the roughest first."""
+        return np.argsort(-self.evidence, kind="stable")[: np.sum(self.evidence > ROUGH_EVIDENCE)]
+
+    def least(self, size: int) -> float:
+        """The evidence asked of a valley with so many draws on its smaller side.
+
+        The more views have a dip on a like scale, the likelier that one has a valley by chance.
+        """
+        n_alike = np.sum((self.evidence > ROUGH_EVIDENCE) & (self.size >= size / 2))
+        return EVIDENCE + float(np.log(max(n_alike, 1) * max(SMALL_SIDE / size, 1)))
+
+
+def roughness(views: Array) -> Roughness:
+    """A quick look at (view, draw) values, on a coarse grid and as if draws were independent."""
+    knots, found = _knots(views.shape[1]), Roughness(*np.zeros((2, len(views))))
     first = np.concatenate([np.arange(len(knots) - span) for span in (1, 2, 4)])
     last = np.concatenate([np.arange(span, len(knots)) for span in (1, 2, 4)])
+    size = np.minimum(knots[first], views.shape[1] - knots[last])
     for block in blocks(len(views), 2**20 // views.shape[1]):
-        (view, _), evidence = _dips(np.sort(views[block]), knots, first, last, ROUGH_DEPTH)
-        np.maximum.at(found[block], view, evidence)
+        (view, floor), evidence = _dips(np.sort(views[block]), knots, first, last, ROUGH_DEPTH)
+        np.maximum.at(found.evidence[block], view, evidence)
+        is_best = evidence == found.evidence[block][view]
+        found.size[block][view[is_best]] = size[floor[is_best]]
     return found
 
 
@@ -160,7 +183,7 @@ def _depths(ordered: Array, n_below: int, floor: float = FLOOR) -> tuple[float, 
     A probability near 0 and 1 only piles up at the ends of its range. So each end is stretched, as
     a logit stretches it, as far as draws crowd it.
     """
-    top, reach = len(ordered) - 1, max(int(floor / 2 * min(n_below, len(ordered) - n_below)), 2)
+    top, reach = len(ordered) - 1, max(int(floor / 2 * min(n_below, len(ordered) - n_below)), 3)
     n_below = int(np.clip(n_below, 2 * reach, top - 2 * reach))
     start, stop = n_below - reach, n_below + reach - 1
     (n_low, low), (n_high, high) = (

@@ -18,6 +18,7 @@ from arviz_multimodal.multimodality.finding._entries import CLIP
 SUM_DEPTH, DISTANCE_DEPTH = 0.2, 0.12
 DRAWS_PER_DIRECTION = 20  # with fewer, a search for non-normal directions finds them in noise
 N_PRINCIPAL, MOST_PRINCIPAL = 32, 256  # the latter if that is all of them, and draws abound
+POWER_STEPS = 6  # enough to lift a mode's direction out of thousands of entries of noise
 N_LANDMARKS = 8
 FITTED_DRAWS = 5000
 RIDGE = 1e-4  # the least variance of a direction, among entries of variance 1
@@ -36,7 +37,7 @@ class Views:
 class Cloud:
     """Centred (entry, draw) points of unit variance, with their leading principal components."""
 
-    def __init__(self, points: Array, rng: np.random.Generator) -> None:
+    def __init__(self, points: Array, rng: np.random.Generator, n_steps: int = 2) -> None:
         self.step = points.shape[1] // FITTED_DRAWS + 1
         tamed = points[:, :: self.step].clip(-CLIP, CLIP)
         centre = tamed.mean(axis=1, keepdims=True)
@@ -46,7 +47,7 @@ class Cloud:
         self.points = points - centre
         self.points *= weight
         whole = len(points) <= min(MOST_PRINCIPAL, tamed.shape[1] / 8)
-        axes = principal_axes(tamed.T, len(points) if whole else N_PRINCIPAL, rng)
+        axes = principal_axes(tamed.T, len(points) if whole else N_PRINCIPAL, rng, n_steps)
         variance = 1 / _squares(axes)
         self.axes = axes * np.sqrt(variance)
         self.variance = variance[:, None] + RIDGE
@@ -69,7 +70,7 @@ def combinations_of(
 
     ``lumpy`` ranks the entries, and ``time`` is the usual one's autocorrelation time.
     """
-    cloud = Cloud(points, rng)
+    cloud = Cloud(points, rng, POWER_STEPS)
     yield Views(_directions(cloud, time))
     residuals = cloud.decorrelate(cloud.points)  # each entry, given all the others
     radii = [_squares(points), np.einsum("ij,ij->j", cloud.points, residuals).clip(0)]
@@ -84,7 +85,7 @@ def combinations_of(
     if len(points) > N_PRINCIPAL and np.median(np.abs(with_last)) > 0.25:
         steps = cloud.points.copy()
         steps[1:] -= with_last[:, None] * cloud.points[:-1]
-        yield Views(_directions(Cloud(steps, rng), time))
+        yield Views(_directions(Cloud(steps, rng, POWER_STEPS), time))
 
 
 def _directions(cloud: Cloud, time: float) -> Array:
