@@ -98,10 +98,12 @@ class Subjects:
     def _read(self, variable: xr.DataArray) -> Array:
         # An alignment has refused any NaN but that of an absent component.
         actions = [action for _, action in self.actions if variable.name in action.follows]
-        if not actions or variable.dtype.kind != "f" or not np.isnan(variable.values).any():
+        steps = self.context.ledger.alignments(self.context.group)
+        is_aligned = actions or any(s.actions and variable.name in s.subjects for s in steps)
+        if not is_aligned or variable.dtype.kind != "f" or not np.isnan(variable.values).any():
             return read_entries(variable)
         values, n_entries = read_with_absences(variable)
-        if len(axes := actions[0].axes(variable)) == 1:
+        if actions and len(axes := actions[0].axes(variable)) == 1:
             self.n_present = n_entries * variable.sizes[event_dims(variable)[axes[0] - 1]]
             self.n_present //= values.shape[1]
         return values

@@ -1,6 +1,6 @@
 """Cut a cloud of draws in two, at the deepest valley that any view shows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import usual_time
 from arviz_multimodal.multimodality.finding._entries import Entries
-from arviz_multimodal.multimodality.finding._functions import is_function
+from arviz_multimodal.multimodality.finding._functions import curves_of_others, is_function
 from arviz_multimodal.multimodality.finding._valleys import (
     DEPTH,
     EVIDENCE,
@@ -59,29 +59,37 @@ class _Search:
 
     def cuts(self) -> Iterator[Cut]:
         functions: list[int] = []
-        yield from self._along(
-            Views(self.entries.blurred, fitted=False, depth=DEPTH), self.roughness, functions
-        )
-        # What is no valley in one entry must not become one in a sum of several.
-        lattices = np.flatnonzero(self.entries.is_tied & (self.roughness.evidence > EVIDENCE))
-        points, kept, rescaled = self.entries.for_sums(np.r_[functions, lattices].astype(int))
+        points, kept, rescaled, shares = self.entries.unpiled()
+        entries = Views(self.entries.blurred, fitted=False, depth=DEPTH)
+        yield from self._along(entries, self.roughness, functions, passed_over=shares)
         if len(rescaled):
-            yield from self._along(Views(rescaled), roughness(rescaled), [])
-        if len(points) < 2:
+            yield from self._along(Views(rescaled, depth=DEPTH), roughness(rescaled), [])
+        # What is no valley in one entry must not become one in a sum of several.
+        kept &= ~(self.entries.is_tied & (self.roughness.evidence > EVIDENCE))
+        kept &= ~curves_of_others(self.entries)
+        kept[functions] = False
+        if kept.sum() < 2:
             return
+        points = points if kept.all() else points[kept]
         lumpy = np.argsort(-self.roughness.evidence[kept], kind="stable")
         for views in combinations_of(points, lumpy, self.chain, self.time, self.rng):
             if len(self.chain[views.tested]) >= 2 * MIN_SIDE:
                 yield from self._along(views, roughness(views.values[:, views.tested]), [])
 
-    def _along(self, views: Views, rough: Roughness, functions: list[int]) -> Iterator[Cut]:
+    def _along(
+        self,
+        views: Views,
+        rough: Roughness,
+        functions: list[int],
+        passed_over: Collection[int] = (),
+    ) -> Iterator[Cut]:
         """The cuts that these views support. Views whose valley is a function's are noted."""
         budget = float(MOST_TESTED)
-        for index in rough.promising():
+        for index in (index for index in rough.promising() if index not in passed_over):
             valley = deepest_valley(views.values[index][views.tested], EVIDENCE, views.depth)
             if valley and (beyond := self._beyond(valley, views, index, rough)) is not None:
                 view, smooth = views.values[index], self.roughness.evidence < EVIDENCE * self.time
-                if is_function(view, beyond, self.entries, smooth, self.chain, self.rng):
+                if is_function(view, valley, beyond, self.entries, smooth, self.chain, self.rng):
                     functions.append(index)
                     continue
                 yield Cut(beyond, valley.depth)

@@ -4,6 +4,7 @@ Throughout the search, arrays are (entry, draw).
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Coarse:
         if not self.resolution:
             return self.values
         return self.values + rng.normal(0, self.resolution / 4, self.values.shape)
+
+
+class Unpiled(NamedTuple):
+    points: Array  # each entry, on the scale where it piles up least
+    is_spread: Array  # if not, it would put a sum's draws at the corners of a box
+    rescaled: Array  # the logs and logits
+    shares: list[int]  # the entries between 0 and 1, whose own ends are no peaks
 
 
 @dataclass(frozen=True)
@@ -64,27 +72,20 @@ class Entries:
     def probes(self) -> Array:
         return self.exact[finest(self.n_levels)]
 
-    def for_sums(self, left_out: Array) -> tuple[Array, Array, Array]:
-        """The entries fit to be added up, which they are, and those that were given a new scale.
-
-        Draws that pile up at an end would put a sum's at the corners of a box. A log or a logit
-        spreads most such entries out. The others are left out.
-        """
-        points, kept = self.blurred, np.ones(len(self.blurred), bool)
-        kept[left_out] = False
-        piled = np.flatnonzero(kept & (_piling(points) > PILED / 2))
-        points = points.copy() if len(piled) else points
-        rescaled = []
-        for entry in piled:
-            raw = self.raw[entry].astype(np.float64)
-            size = raw * np.sign(raw[0])
-            if size.min() > 0 and is_continuous(raw[:: len(raw) // 200 + 1]):
+    def unpiled(self) -> Unpiled:
+        """Draws that pile up at an end of their range are spread out by a log or a logit."""
+        piling, points, rescaled, shares = _piling(self.blurred), self.blurred, [], []
+        for entry in np.flatnonzero(piling > PILED / 2):
+            size = self.raw[entry].astype(np.float64) * np.sign(self.raw[entry, 0])
+            if size.min() > 0 and is_continuous(size[:: len(size) // 200 + 1]):
                 scales = np.log([size, size / (1 - size)] if size.max() < 1 else [size])
                 options = np.vstack([points[entry], without_units(scales)[0]])
-                points[entry] = options[_piling(options).argmin()]
+                left = _piling(options)
+                points = points if rescaled else points.copy()
+                points[entry], piling[entry] = options[left.argmin()], left.min()
                 rescaled.append(options[-1])
-        kept[piled] = _piling(points[piled]) < PILED
-        return (points if kept.all() else points[kept]), kept, np.array(rescaled)
+                shares += [entry] * int(size.max() < 1)
+        return Unpiled(points, piling < PILED, np.array(rescaled), shares)
 
 
 def finest(n_levels: Array) -> Array:

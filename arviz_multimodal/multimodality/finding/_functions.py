@@ -9,17 +9,19 @@ from scipy.special import expit
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._entries import CLIP, Entries
-from arviz_multimodal.multimodality.finding._valleys import depth_at
+from arviz_multimodal.multimodality.finding._valleys import Valley, depth_at
 
 MISPLACED = 0.02  # of the smaller side; as many as normals 4 sd apart would misplace
 NO_VALLEY, BROAD_FLOOR = 0.7, 0.25  # a depth, over this share of the smaller side
 FEW_LEVELS = 4  # a label or a flag this coarse cannot show a valley, so it cannot deny one
 MOST_JUMPS, MOST_ARGUMENTS = 8, 24
+TURNS, MOST_PAIRED = 0.1, 96  # a curve's share of turns; the entries of which every pair is tried
 SAMPLED = 200  # draws a side
 
 
 def is_function(
     view: Array,
+    valley: Valley,
     beyond: Array,
     entries: Entries,
     smooth: Array,
@@ -41,7 +43,7 @@ def is_function(
         if _passes_smoothly(entries.exact[entry], entries.blurred[entry], beyond, most_jumps):
             return True
 
-    others = np.flatnonzero(smooth & ~tells & ~is_label)
+    others = np.flatnonzero(smooth & ~is_label)
     most = min(MOST_ARGUMENTS, n_smaller // 8)
     if (tells & is_label).any() and any(
         _is_linear(view[side], entries.exact[np.ix_(others, side)], most) for side in sides
@@ -50,15 +52,34 @@ def is_function(
     chosen = others[_best_predictors(beyond[rows], sample[others].clip(-CLIP, CLIP), most)[0]]
     if len(chosen) < 2:
         return False
-    step = len(beyond) // 4000 + 1
-    slope = _boundary(entries.exact[chosen, ::step].clip(-CLIP, CLIP), beyond[::step])
-    index = slope @ entries.exact[chosen].clip(-CLIP, CLIP)
-    n_below = len(beyond) - beyond.sum()
-    return bool(
-        beyond[index.argsort()[:n_below]].sum() <= MISPLACED * n_smaller
-        and depth_at(slope @ entries.blurred[chosen].clip(-CLIP, CLIP), n_below, BROAD_FLOOR)
-        > NO_VALLEY
+    # The cut could have been anywhere on the floor, so a function need not tell those draws.
+    off_floor = np.flatnonzero((view <= valley.floor[0]) | (view >= valley.floor[1]))
+    arguments, sampled = (
+        entries.exact[chosen].clip(-CLIP, CLIP),
+        off_floor[:: len(beyond) // 4000 + 1],
     )
+    slope, threshold = _boundary(arguments[:, sampled], beyond[sampled])
+    is_above = slope @ arguments > threshold
+    if np.count_nonzero((is_above != beyond)[off_floor]) > 2 * MISPLACED * n_smaller:
+        return False
+    index = slope @ entries.blurred[chosen].clip(-CLIP, CLIP)
+    return depth_at(index, np.count_nonzero(~is_above), BROAD_FLOOR) > NO_VALLEY
+
+
+def curves_of_others(entries: Entries) -> Array:
+    """Which entries are a curve of one other. Of two that are each other's, the less normal is.
+
+    Sorted by its argument, a curve seldom turns. Anything else turns at most draws.
+    """
+    n_entries, n_draws = entries.exact.shape
+    if n_entries > MOST_PAIRED or n_draws < SAMPLED / 2:
+        return np.zeros(n_entries, bool)
+    sample = entries.exact[:, :: n_draws // SAMPLED + 1]
+    rises = np.diff(sample.T[sample.argsort()], axis=1) > 0  # (argument, draw, curve)
+    is_curve = (rises[:, 1:] != rises[:, :-1]).mean(axis=1) < TURNS
+    is_curve &= ~(entries.is_tied | entries.is_tied[:, None])
+    oddness = np.abs((sample.astype(float) ** 4).mean(axis=1) - 3).argsort().argsort()
+    return (is_curve & (~is_curve.T | (oddness[:, None] < oddness))).any(axis=0)
 
 
 def _passes_smoothly(exact: Array, blurred: Array, beyond: Array, most_jumps: float) -> bool:
@@ -95,8 +116,8 @@ def _best_predictors(target: Array, predictors: Array, most: int) -> tuple[list[
     return chosen, float(residual @ residual / total)
 
 
-def _boundary(predictors: Array, beyond: Array) -> Array:
-    """The slopes of a logistic regression, by Newton's method."""
+def _boundary(predictors: Array, beyond: Array) -> tuple[Array, float]:
+    """The slopes of a logistic regression by Newton's method, and their sum at even odds."""
     design = np.vstack([predictors, np.ones(len(beyond))])
     slope = np.zeros(len(design))
     for _ in range(10):
@@ -106,4 +127,4 @@ def _boundary(predictors: Array, beyond: Array) -> Array:
         slope += step
         if step @ curvature @ step < 1:
             break
-    return slope[:-1]
+    return slope[:-1], -slope[-1]

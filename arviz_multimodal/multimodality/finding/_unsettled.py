@@ -11,7 +11,8 @@ from arviz_multimodal.multimodality.finding._entries import PROBES
 from arviz_multimodal.multimodality.finding._valleys import SETTLED
 
 SHORTEST_CHAIN = 40  # draws; a shorter one shows neither
-LONGEST_HOLD = 0.25  # of a chain; no working sampler repeats one draw for longer
+# One draw held for this share of a chain, and this many times longer than most are, is frozen.
+LONGEST_HOLD, UNUSUAL_HOLD = 0.25, 20
 FROZEN_SPREAD = 0.02  # of the widest chain's
 DRIFT_DISTANCE = 2.0  # times the farthest that any chain strays later
 FEWEST_DRIFTING = 4  # draws; fewer may be a heavy tail's
@@ -28,11 +29,13 @@ def frozen_draws(values: Array, chain: Array) -> Array:
     if not len(values) or min(map(len, chains)) < SHORTEST_CHAIN:
         return frozen
     moved = np.r_[True, (values[:, 1:] != values[:, :-1]).any(axis=0) | (np.diff(chain) != 0)]
-    hold = np.cumsum(moved)
+    hold = np.cumsum(moved) - 1
+    lengths = np.bincount(hold)
+    usual = min(UNUSUAL_HOLD * np.median(lengths), min(map(len, chains)) / 2)
     spread = np.array([np.ptp(values[:, rows], axis=1) for rows in chains])
     spread = np.median(spread / np.maximum(spread.max(axis=0), 1e-300), axis=1)
     for rows, own in zip(chains, spread, strict=True):
-        frozen[rows] = np.bincount(hold[rows])[hold[rows]] > LONGEST_HOLD * len(rows)
+        frozen[rows] = lengths[hold[rows]] > max(LONGEST_HOLD * len(rows), usual)
         if frozen[rows].mean() > 0.5 or (own < FROZEN_SPREAD and not has_settled(values[:, rows])):
             frozen[rows] = True
     return frozen

@@ -79,7 +79,7 @@ class Roughness(NamedTuple):
         The more views have a dip on a like scale, the likelier that one has a valley by chance.
         """
         n_alike = np.sum((self.evidence > ROUGH_EVIDENCE) & (self.size >= size / 2))
-        return EVIDENCE + float(np.log(max(n_alike, 1) * max(SMALL_SIDE / size, 1)))
+        return EVIDENCE + float(np.log(max(n_alike, 1) * max(SMALL_SIDE / size, 1) ** 1.5))
 
 
 def roughness(views: Array) -> Roughness:
@@ -106,7 +106,9 @@ def deepest_valley(view: Array, least: float, depth: float = DEPTH) -> Valley | 
     while (evidence >= least).any():
         best = evidence.argmax()
         cut = _emptiest_rank(ordered, start[best], stop[best])
-        if (found := max(_depths(ordered, cut + 1))) < depth:
+        found, stretched = _depths(ordered, cut + 1)
+        # The stretch only vetoes, so it is allowed a standard error.
+        if found < depth and stretched < depth * (1 + (2 * _reach(len(view), cut + 1)) ** -0.5):
             ends = ordered[start[best]], ordered[stop[best]]
             return Valley(float(ordered[cut : cut + 2].mean()), ends, found)
         evidence[(start <= cut) & (cut < stop)] = 0
@@ -183,7 +185,7 @@ def _depths(ordered: Array, n_below: int, floor: float = FLOOR) -> tuple[float, 
     A probability near 0 and 1 only piles up at the ends of its range. So each end is stretched, as
     a logit stretches it, as far as draws crowd it.
     """
-    top, reach = len(ordered) - 1, max(int(floor / 2 * min(n_below, len(ordered) - n_below)), 3)
+    top, reach = len(ordered) - 1, _reach(len(ordered), n_below, floor)
     n_below = int(np.clip(n_below, 2 * reach, top - 2 * reach))
     start, stop = n_below - reach, n_below + reach - 1
     (n_low, low), (n_high, high) = (
@@ -199,6 +201,11 @@ def _depths(ordered: Array, n_below: int, floor: float = FLOOR) -> tuple[float, 
     spacings = (np.diff(scale, axis=0)[0] / counts for scale in (ends, stretched))
     plain, other = (float(max(s[1:4].min(), s[4:].min()) / (s[0] + TINY)) for s in spacings)
     return plain, other
+
+
+def _reach(n_draws: int, n_below: int, floor: float = FLOOR) -> int:
+    """The draws on each side of a cut that measure its depth."""
+    return max(int(floor / 2 * min(n_below, n_draws - n_below)), 3)
 
 
 def _peak_ranks(rank: Array) -> tuple[Array, Array]:

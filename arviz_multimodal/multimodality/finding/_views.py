@@ -14,8 +14,9 @@ from arviz_multimodal.multimodality.finding._directions import principal_axes
 from arviz_multimodal.multimodality.finding._entries import CLIP
 
 # A sum, and still more a distance, can fold a curved ridge into two peaks. Their valleys must be
-# deeper than an entry's.
-SUM_DEPTH, DISTANCE_DEPTH = 0.2, 0.12
+# deeper than an entry's, though less so among so many entries that the best sum is
+# found only roughly.
+SUM_DEPTH, ROUGH_SUM_DEPTH, DISTANCE_DEPTH = 0.2, 0.3, 0.12
 DRAWS_PER_DIRECTION = 20  # with fewer, a search for non-normal directions finds them in noise
 N_PRINCIPAL, MOST_PRINCIPAL = 32, 256  # the latter if that is all of them, and draws abound
 POWER_STEPS = 6  # enough to lift a mode's direction out of thousands of entries of noise
@@ -71,7 +72,8 @@ def combinations_of(
     ``lumpy`` ranks the entries, and ``time`` is the usual one's autocorrelation time.
     """
     cloud = Cloud(points, rng, POWER_STEPS)
-    yield Views(_directions(cloud, time))
+    depth = ROUGH_SUM_DEPTH if len(points) > MOST_PRINCIPAL else SUM_DEPTH
+    yield Views(_directions(cloud, time), depth=depth)
     residuals = cloud.decorrelate(cloud.points)  # each entry, given all the others
     radii = [_squares(points), np.einsum("ij,ij->j", cloud.points, residuals).clip(0)]
     spaces = [cloud.scores[:8], points[lumpy[:3]]][: 1 + (len(points) > 3)]
