@@ -103,7 +103,7 @@ def plot_credible_ball(
 
 def _partitions(ledger: Ledger, step: Step, items: ItemGrid) -> list[Clusters]:
     """The centre, in the colours of the stored estimate if it has one, and the bounds."""
-    labels = items.variable.values.ravel()
+    labels = np.ravel(items.variable)
     center = Clusters.numbered(labels)
     for partition in ledger.find("partition"):
         if partition.name == step.name and partition.source == step.source:

@@ -177,7 +177,7 @@ def probability(value: float) -> str:
 
 
 def draw_intervals(
-    ax: Axes, places: Array, ends: Array, colors: Array, filled: Any = True, **look: Any
+    ax: Axes, places: Array, ends: Array, colors: Any, filled: Any = True, **look: Any
 ) -> None:
     """A row at each place, for (estimate, lower, upper) values. ``look`` is that of the dots."""
     estimate, lower, upper = ends

@@ -199,7 +199,7 @@ def _read(shown: Shown, action: Action, names: tuple[str, ...]) -> dict[str, xr.
             found[name] = shown.draws(name)
         else:
             draws, own = whole_draws(shown, action, name)
-            dims = list(draws.dims)
+            dims = list(map(str, draws.dims))
             dims[dims.index(own)] = action.name
             dims = [f"{d}_bis" if d in dims[:at] else d for at, d in enumerate(dims)]
             kept = {d: draws[d].values for d in dims if d in draws.indexes and d != action.name}
@@ -307,9 +307,11 @@ def _draw_profiles(ax: Axes, panel: Panel, rows: Rows) -> None:
     steps = (np.arange(n_rows) - (n_rows - 1) / 2) * min(0.7 / n_rows, 0.15)
     slots = rows.slots if len(rows.dims) == 1 else rows.kept
     size = float(np.clip(500 / (n_rows * len(places)), 2, 5)) * canvas.style_scale()
-    for step, slot, (estimate, *ends) in zip(steps, slots, panel.ends.swapaxes(0, 1), strict=True):
+    for step, slot, (estimate, low, high) in zip(
+        steps, slots, panel.ends.swapaxes(0, 1), strict=True
+    ):
         (color,) = colors_of([slot])
-        ax.vlines(places + step, *ends, [color], linewidth=size / 4)
+        ax.vlines(places + step, low, high, [color], linewidth=size / 4)
         ax.plot(places + step, estimate, marker_of(slot), color=color, markersize=size)
     for place in places[1::2]:
         ax.axvspan(place - 0.5, place + 0.5, color=canvas.ink(), alpha=0.05, linewidth=0)

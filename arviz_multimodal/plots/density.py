@@ -114,7 +114,7 @@ def _feature_dim(
     data: xr.DataArray, draws: xr.Dataset, action: Action, family: Family
 ) -> list[str]:
     """The data's dim of features, if the parameters have one."""
-    sizes = {}
+    sizes: dict[str, int] = {}
     for value in (family.weights, *family.parameters.values()):
         variable = draws.get(value) if isinstance(value, str) else value
         if isinstance(variable, xr.DataArray):
@@ -210,7 +210,7 @@ def draw_density(ax: Axes, fitted: Fitted, slots: dict[int, int]) -> None:
     bins = _bins(values, fitted.is_discrete)
     heights = np.histogram(values, bins, density=True)[0]
     bars = ax.stairs(heights, bins, color=canvas.ink(), alpha=0.55, linewidth=0.7)
-    step = "mid" if fitted.is_discrete else None
+    step: Any = "mid" if fitted.is_discrete else None
     look: dict[str, Any] = {"drawstyle": "steps-mid" if step else "default"}
     band = ax.fill_between(grid, lower, upper, step=step, color=canvas.ink(), alpha=0.17, lw=0)
     (line,) = ax.plot(grid, mean, color=canvas.ink(), linewidth=1.8, **look)
@@ -236,7 +236,7 @@ def _bins(values: Array, is_discrete: bool) -> Array:
 def _draw_plane(ax: Axes, fitted: Fitted) -> None:
     dots = fitted.data[np.random.default_rng(0).permutation(len(fitted.data))[:MOST_DOTS]]
     area = float(np.clip(2500 / len(dots), 2, 14)) * canvas.style_scale() ** 2
-    ax.scatter(*dots.T, area, "0.55", linewidths=0)
+    ax.scatter(*dots.T, s=area, c="0.55", linewidths=0)
     mean, (x, y) = fitted.density[0], fitted.axes
     falling = np.sort(mean)[::-1]
     held = np.cumsum(falling) * (x[1] - x[0]) * (y[1] - y[0])

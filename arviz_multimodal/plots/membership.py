@@ -149,9 +149,9 @@ def _draw_stack(ax: Axes, mean: Array, shares: Shares, groups: Array) -> None:
     edges, tops = np.arange(len(mean) + 1) - 0.5, mean.cumsum(axis=1)
     for column in np.flatnonzero(mean.any(axis=0)):
         top, (color,) = tops[:, column], colors_of([shares.slots[column]])
-        look: dict[str, Any] = {"fill": True, "color": color, "linewidth": 0}
+        look: dict[str, Any] = {"baseline": top - mean[:, column], "color": color, "linewidth": 0}
         # Unlike Axes.stairs, this does not walk along every step to find the limits.
-        ax.add_artist(StepPatch(top, edges, baseline=top - mean[:, column], **look))
+        ax.add_artist(StepPatch(top, edges, fill=True, **look))
     if len(mean) <= MOST_PARTED_ITEMS and not shares.is_over_time:
         ax.vlines(edges[1:-1], 0, 1, [ax.get_facecolor()], linewidth=0.4)
     if len(borders := np.flatnonzero(np.diff(groups)) + 0.5) <= MOST_PARTED_ITEMS:
@@ -166,6 +166,6 @@ def _label_items(ax: Axes, groups: Array, names: list[str], labels: list[str]) -
         return
     present, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
     shown, centres = [names[group] for group in present], starts + (sizes - 1) / 2
-    room = np.diff(centres, prepend=-centres[0]).min() / len(groups) * ax.figure.get_figwidth()
-    canvas.label_ticks(ax.xaxis, shown, centres, turn=room < 1.6 * canvas.label_width(shown))
+    room = np.diff(centres, prepend=-centres[0]).min() / len(groups) * ax.bbox.width / ax.figure.dpi
+    canvas.label_ticks(ax.xaxis, shown, centres, turn=room < 1.1 * canvas.label_width(shown))
     ax.tick_params(axis="x", length=0)

@@ -33,7 +33,7 @@ NAMED_BLOCK = 0.03  # the least part of a row that has room for its cluster's na
 
 
 class Row(NamedTuple):
-    count: int
+    n_panels: int
     height: float
     draw: Callable[[Array], None]
 
@@ -116,8 +116,8 @@ def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
 
 
 def _differences(modes: xr.Dataset) -> list[str]:
-    texts = modes["difference"].values if "difference" in modes else []
-    texts = [f"Mode {mode}: {as_text(text)}" for mode, text in enumerate(texts) if text]
+    stored = list(modes["difference"].values) if "difference" in modes else []
+    texts = [f"Mode {mode}: {as_text(text)}" for mode, text in enumerate(stored) if text]
     if (n_more := len(texts) - MOST_DESCRIBED) > 1:
         texts[MOST_DESCRIBED:] = [f"The table of modes describes {n_more} more."]
     return [line for text in texts for line in canvas.wrapped(text, 125)]

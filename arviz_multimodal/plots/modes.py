@@ -75,11 +75,11 @@ def plot_modes(
     further = [] if axes is not None and np.size(axes) == 2 else further_rows(opened, step)
     first = (2, max(4, min(1.5 + 0.4 * whole.sizes["mode"], 12)))
     width = WIDTH + canvas.label_width(labels_along(modes, "chain"))
-    axes = canvas.get_rows(axes, [first, *((row.count, row.height) for row in further)], width)
+    axes = canvas.get_rows(axes, [first, *((row.n_panels, row.height) for row in further)], width)
     _draw_embedding(axes[0], modes, chains, max_draws)
     _draw_weights(axes[1], modes, chains, bool(opened.written("orientations")))
     canvas.add_key([axes[1]], chains, labels_along(modes, "chain"), "chain")
-    ends = np.cumsum([2, *(row.count for row in further)])
+    ends = np.cumsum([2, *(row.n_panels for row in further)])
     for row, start, stop in zip(further, ends, ends[1:], strict=False):
         row.draw(axes[start:stop])
     return axes[:2]
@@ -97,7 +97,7 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
     area = float(np.clip(12000 / len(shown), 6, 25)) * canvas.style_scale() ** 2
     if len(unsettled := shown[label[shown] < 0]):
         ax.scatter(
-            *points[unsettled].T, area, colors[unsettled], marker="x", alpha=0.5, linewidths=0.6
+            *points[unsettled].T, s=area, c=colors[unsettled], marker="x", alpha=0.5, linewidths=0.6
         )
     for mode in np.unique(label[label >= 0]):
         own = shown[label[shown] == mode]

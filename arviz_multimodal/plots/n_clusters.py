@@ -96,8 +96,8 @@ def count_in_draws(result: Result, var_name: str | None) -> tuple[xr.DataArray, 
     for name in (n for step in result.steps for n in step.partitions if n not in separate):
         known.append(name)
         if var_name in (None, name):
-            counts = _count_labels(result.raw[name])
-            return per_draw(counts, result.raw), f"clusters of {canvas.plain(name)}", None
+            counts = per_draw(_count_labels(result.raw[name]), result.raw)
+            return counts, f"clusters of {canvas.plain(name)}", None
     for action in (action for action in actions if not action.within):
         names = action.following("along")
         known += names
@@ -105,9 +105,9 @@ def count_in_draws(result: Result, var_name: str | None) -> tuple[xr.DataArray, 
             variable = result.raw[var_name or names[0]]
             if axes := action.axes(variable):
                 held = np.moveaxis(~np.isnan(flatten(variable)), axes[0], 1)
-                counts = np.asarray(held.any(axis=tuple(range(2, held.ndim))).sum(axis=1))
+                sizes = np.asarray(held.any(axis=tuple(range(2, held.ndim))).sum(axis=1))
                 what = f"entries of {canvas.plain(event_dims(variable)[axes[0] - 1])} present"
-                return per_draw(counts, result.raw), what, None
+                return per_draw(sizes, result.raw), what, None
     if var_name is None or not known:
         raise nothing("clusters", "partition, relabel")
     choices = listing(dict.fromkeys(known))

@@ -198,7 +198,7 @@ def _draw_plane(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:
     area = float(np.clip(4000 / len(kept), 3, 28)) * canvas.style_scale() ** 2
     for slot in np.unique(slots):
         look: dict[str, Any] = {"marker": marker_of(slot), "linewidths": 0, "zorder": 3}
-        ax.scatter(*points[slots == slot].T, area, colors_of([slot]), **look)
+        ax.scatter(*points[slots == slot].T, s=area, c=colors_of([slot]), **look)
     circled = spread_sample(slots[None], MOST_ELLIPSES)
     _draw_ellipses(ax, table, kept[circled], colors_of(slots[circled]))
     ax.set_aspect("equal", adjustable="datalim")  # distances are what the model knows
@@ -226,16 +226,17 @@ def _draw_ellipses(ax: Axes, table: Columns, kept: Array, colors: Array) -> None
         spreads = np.sqrt(np.maximum(variances, 1e-12 * variances.max() + np.finfo(float).tiny))
         radius = np.quantile(np.hypot(*((draws - centre) @ axes / spreads).T), table.shown.prob)
         angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
-        look = {"facecolor": (*color, opacity), "edgecolor": (*color, edge), "linewidth": 0.6}
-        ax.add_patch(Ellipse(centre, *(2 * radius * spreads), angle=angle, **look))
+        look: dict[str, Any] = {"facecolor": (*color, opacity), "edgecolor": (*color, edge)}
+        width, height = 2 * radius * spreads
+        ax.add_patch(Ellipse(centre, width, height, angle=angle, linewidth=0.6, **look))
 
 
 def _name_points(ax: Axes, points: Array, labels: list[str], **look: Any) -> None:
     """Each name at a corner of its point where it covers no other name, if there is one."""
     from matplotlib.transforms import Bbox
 
-    size, inches = 0.85 * canvas.tick_font_size(), ax.bbox.size / ax.figure.dpi
-    places = points * 72 * np.min(inches / np.fmax(ax.dataLim.size * 1.1, 1e-300))
+    size, inches = 0.85 * canvas.tick_font_size(), np.array(ax.bbox.size) / ax.figure.dpi
+    places = points * 72 * np.min(inches / np.fmax(1.1 * np.array(ax.dataLim.size), 1e-300))
     taken: list[Any] = []
     for point, place, label in zip(points, places, canvas.plain_labels(labels), strict=True):
         extent = np.array([len(label) * canvas.LETTER_WIDTH, 1]) * size + GAP
@@ -278,7 +279,12 @@ def _draw_linked(ax: Axes, table: Columns) -> str:
             points = linked.estimate[:, table.columns[:2]]
             area = 130 * canvas.style_scale() ** 2
             ax.scatter(
-                *points.T, area, canvas.ink(), marker="*", edgecolors=ax.get_facecolor(), zorder=4
+                *points.T,
+                s=area,
+                c=canvas.ink(),
+                marker="*",
+                edgecolors=ax.get_facecolor(),
+                zorder=4,
             )
             labels = [f"{name}[{label}]" if label else name for label in linked.labels(linked.rows)]
             _name_points(ax, points, labels, weight="bold", zorder=5)

@@ -210,8 +210,8 @@ def _of_partition(result: Result, step: Step) -> Shares:
         codes = np.empty(labels.shape, np.int32)
         for row, draw in zip(codes, labels, strict=True):
             names, own = np.unique(draw, return_inverse=True)
-            overlap = np.bincount(own * size + clusters.labels[kept], minlength=len(names) * size)
-            overlap = overlap.reshape(-1, size)
+            counts = np.bincount(own * size + clusters.labels[kept], minlength=len(names) * size)
+            overlap = counts.reshape(-1, size)
             theirs, ours = linear_sum_assignment(overlap, maximize=True)
             match = np.full(len(names), size)
             match[theirs] = np.where(overlap[theirs, ours] > 0, ours, size)
@@ -260,7 +260,7 @@ def draw_sets(
         )
         largest = np.argsort([-len(rows) for _, rows in sets], kind="stable")[:MOST_ROWS]
         sets = [sets[place] for place in np.sort(largest)]
-    n_unsettled = (label < 0).sum() if mode is None else 0
+    n_unsettled = int((label < 0).sum()) if mode is None else 0
     return (
         sets,
         f"without {canvas.counted(n_unsettled, f'unsettled {noun}')}" if n_unsettled else "",

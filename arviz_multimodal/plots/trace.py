@@ -149,7 +149,7 @@ def _draw_panel(
     for line, color in zip(lines.reshape(-1, lines.shape[2]).T, colors, strict=True):
         gaps = np.isnan(line)
         alone = ~gaps & np.roll(gaps, 1) & np.roll(gaps, -1)  # a draw that no line would reach
-        marks = (
+        marks: dict[str, Any] = (
             {"marker": ".", "markevery": alone, "markersize": 2}
             if n_draws >= 10 and alone.any()
             else {}
@@ -158,7 +158,7 @@ def _draw_panel(
             line, color=color, rasterized=values.size > canvas.MOST_VECTOR_POINTS, **look | marks
         )
     starts = np.arange(n_chains) * (n_draws + 1) - 1
-    borders = starts[1:] if n_draws > 1 else []
+    borders = starts[1:] if n_draws > 1 else starts[:0]
     ax.vlines(borders, 0, 1, canvas.ink(), transform=ax.get_xaxis_transform(), linewidth=0.5)
     ax.set_xlim(-1, starts[-1] + n_draws + 1)
     canvas.label_ticks(ax.xaxis, labels_along(variable, "chain"), starts + (n_draws + 1) / 2, False)
