@@ -77,7 +77,13 @@ def modes(
     -------
     InferenceData or DataTree
         With the groups ``modes`` (``label``, ``share``, ``chain_share``, ``mass``, ``mass_error``,
-        ``ess`` and ``embedding``) and ``mode_estimates``, by falling mass, else share.
+        ``ess``, ``embedding``, and in ``difference`` what sets each mode apart) and
+        ``mode_estimates``, by falling mass, else share. Drift and frozen chains have the label -1.
+
+    Warns
+    -----
+    MultimodalWarning
+        If chains drift at their start, are frozen, or lie apart without having settled.
 
     References
     ----------

@@ -30,6 +30,8 @@ from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
 from arviz_multimodal.symmetry import Transform
 
+MOST_EVALUATED = 20_000  # draws; with more, the search does without a model's density
+
 
 def chain_of_draws(draws: xr.Dataset | xr.DataArray) -> Array:
     return np.repeat(np.arange(draws.sizes["chain"]), draws.sizes["draw"])
@@ -120,10 +122,24 @@ class Subjects:
             return self.entries
         return {name: values for name, values in self.entries.items() if name in density.free}
 
+    def _heights(self) -> list[Array]:
+        """The model's log density as one more entry: it adds up what each shows faintly.
+
+        Not after an alignment, whose copies a prior may set at different heights.
+        """
+        density, draws = density_of(self.context), self.context.draws
+        if density is None or self.is_aligned or not {*density.free} <= {*self.entries}:
+            return []
+        if not density.is_complete or len(self.chain) > MOST_EVALUATED:
+            return []
+        heights = density.log_joint(density.point(draws))
+        is_finite = np.isfinite(heights)
+        return [np.where(is_finite, heights, np.median(heights[is_finite]))[:, None]]
+
     def find_modes(self, n_modes: int | None = None) -> Modes:
         rng, workers = self.context.rng(), self.context.workers
         scores = [pairs.scores(rng) for pairs in self.pairs]
-        variables = [*self.searched.values(), *scores]
+        variables = [*self.searched.values(), *self._heights(), *scores]
         if n_modes and n_modes > 1 and not self.entries and len(scores) == 1:
             label, estimates = partition_modes(*self.partitions.values(), n_modes, rng, workers)
             self.particles = [estimates[mode] for mode in label]

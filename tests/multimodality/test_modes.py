@@ -162,7 +162,8 @@ def test_results_work_from_a_reloaded_file_with_a_selection(rng, tmp_path):
     result.to_netcdf(tmp_path / "result.nc")
     reloaded = az.from_netcdf(tmp_path / "result.nc")
     assert azm.diagnose(reloaded).equals(azm.diagnose(result))
-    assert azm.mode_intervals(reloaded, "x").equals(azm.mode_intervals(result, "x"))
+    intervals = [azm.mode_intervals(own, "x", mode=0) for own in (reloaded, result)]
+    assert intervals[0].equals(intervals[1])
     assert azm.select_mode(reloaded, 0)["posterior"].sizes["draw"] == (x[[1, 3], :, 0] < 10).sum()
 
 

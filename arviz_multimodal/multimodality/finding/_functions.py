@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._entries import CLIP, Entries
-from arviz_multimodal.multimodality.finding._valleys import Valley, depth_at
+from arviz_multimodal.multimodality.finding._valleys import MIN_SIDE, Valley, depth_at
 
 MISPLACED = 0.02  # of the smaller side; as many as normals 4 sd apart would misplace
 NO_VALLEY, BROAD_FLOOR = 0.7, 0.25  # a depth, over this share of the smaller side
+GAP = 10.0  # times the steps between the draws on either side
 FEW_LEVELS = 4  # a label or a flag this coarse cannot show a valley, so it cannot deny one
 MOST_JUMPS, MOST_ARGUMENTS = 8, 24
 TURNS, MOST_PAIRED = 0.1, 96  # a curve's share of turns; the entries of which every pair is tried
@@ -90,7 +91,11 @@ def _passes_smoothly(exact: Array, blurred: Array, beyond: Array, most_jumps: fl
     # Where two modes overlap, the sides alternate in short runs.
     if len(changes) > most_jumps or shorter.max() < min(beyond.sum(), (~beyond).sum()) / MOST_JUMPS:
         return False
-    return depth_at(blurred, changes[shorter.argmax()], BROAD_FLOOR) > NO_VALLEY
+    boundary = int(np.clip(changes[shorter.argmax()], MIN_SIDE + 1, len(beyond) - MIN_SIDE - 1))
+    # Beside a heavy tail no floor is low, but a gap between two modes still shows.
+    steps = np.diff(np.sort(blurred)[boundary - MIN_SIDE - 1 : boundary + MIN_SIDE + 1])
+    is_gap = steps[MIN_SIDE] > GAP * max(steps[:MIN_SIDE].mean(), steps[-MIN_SIDE:].mean())
+    return not is_gap and depth_at(blurred, boundary, BROAD_FLOOR) > NO_VALLEY
 
 
 def _is_linear(target: Array, predictors: Array, most: int) -> bool:
