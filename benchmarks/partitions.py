@@ -1,30 +1,35 @@
 """Speed and quality of the partition functions beside R's salso, as Markdown tables.
 
-    python benchmarks/partitions.py --rscript DIR/bin/Rscript
+    python benchmarks/partitions.py --rscript DIR/bin/Rscript [--seed 0] [speed small quality ...]
 
-Get salso with ``micromamba create -p DIR -c conda-forge r-salso r-jsonlite``. Both sides use two
-threads. salso runs at its defaults (16 runs), and again with one run. With ``--fresh COUNT``,
-only the losses are compared, on that many new posteriors.
+Get salso with ``micromamba create -p DIR -c conda-forge r-salso``. It runs on two cores, at its
+defaults (16 runs) and with one run. Our time is the median of warm calls of the public function.
 """
 
 import argparse
-import json
-import shutil
 import subprocess
 import tempfile
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from partition_cases import CASES, blobs
+from partition_cases import SHAPES, blobs
+from scipy.stats import gmean
 
 import arviz_multimodal as azm
+from arviz_multimodal._runtime import Workers
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._packed_draws import by_falling_size, encode
+from arviz_multimodal.partitions._search.climber import Climber
+from arviz_multimodal.partitions._search.driver import empty_table
+from arviz_multimodal.partitions._search.table import Placement
 
-THREADS = 2
-REPEATS = 3
-LARGE = 1000  # items, from which a case counts towards the means
+CORES = 2
+LARGE = 800  # items, from which a shape counts towards the means
+SMALL_SHAPES = ("tiny", "50 items", "small", "two modes")
 SALSO_NAMES = {
     "vi": "VI",
     "binder": "binder",
@@ -36,35 +41,57 @@ SALSO_NAMES = {
 }
 
 
+class Answer(NamedTuple):
+    seconds: float
+    partition: list[int]
+
+
 def salso(rscript, draws, jobs):
     """The answers of partitions.R, by job."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "draws.bin")
         draws.astype(np.int32).tofile(path)
-        command = [rscript, Path(__file__).with_suffix(".R"), path, *draws.shape, THREADS, *jobs]
-        output = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
-    return {answer["job"]: answer for answer in map(json.loads, output.splitlines())}
+        command = [rscript, Path(__file__).with_suffix(".R"), path, *draws.shape, CORES, *jobs]
+        output = subprocess.check_output(list(map(str, command)), text=True)
+    lines = map(str.split, output.splitlines())
+    return {job: Answer(float(clock), list(map(int, labels))) for job, clock, _, *labels in lines}
 
 
-def warm_seconds(call):
+@cache
+def posterior(shape, seed):
+    return SHAPES[shape](seed)[0]
+
+
+def warm_seconds(call, repeats=5):
     """The median time after a first call."""
     call()
     seconds = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds))
 
 
-def loss_gap(draws, loss, answer):
-    """Our expected loss less that of salso's partition."""
-    ours = azm.partition(draws, loss=loss, progressbar=False)["partition"]["x_expected_loss"]
-    return ours.item() - azm.expected_loss(draws, "x", answer["partition"], loss=loss).item()
+def our_seconds(function, *arguments, **options):
+    """On one core, and on two."""
+    call = partial(function, *arguments, progressbar=False, **options)
+    return [warm_seconds(partial(call, n_jobs=n_jobs)) for n_jobs in (1, CORES)]
 
 
-def show_gap(gap):
-    return "0" if abs(gap) < 1e-12 else f"{gap:+.1e}"
+def excess(draws, loss, answer):
+    """Our expected loss over that of salso's partition, less 1."""
+    ours = azm.partition(draws, loss=loss, progressbar=False)["partition"]["x_expected_loss"].item()
+    theirs = azm.expected_loss(draws, "x", answer.partition, loss=loss).item()
+    return 0.0 if abs(ours - theirs) < 1e-12 else ours / theirs - 1
+
+
+def percent(share):
+    return f"{share:+.4%}" if share else "0"
+
+
+def times(ratio):
+    return f"{ratio:.1f}×" if ratio < 10 else f"{ratio:.0f}×"
 
 
 def print_table(header, rows):
@@ -73,75 +100,106 @@ def print_table(header, rows):
     print(flush=True)
 
 
-def time_case(draws, rscript):
-    """Per job: our seconds, salso's at its defaults and with one run, and the gaps in loss."""
-    settings = {"n_jobs": THREADS, "progressbar": False}
-    jobs = ["VI:16", "VI:1", "binder:16", "binder:1", "psm"]
-    theirs = salso(rscript, draws, jobs) if rscript else None
-    results = {}
-    for loss, job in (("vi", "VI search"), ("binder", "Binder search")):
-        answers = [theirs[f"{SALSO_NAMES[loss]}:{runs}"] for runs in (16, 1)] if theirs else []
-        results[job] = (
-            warm_seconds(partial(azm.partition, draws, loss=loss, **settings)),
-            [answer["seconds"] for answer in answers],
-            [loss_gap(draws, loss, answer) for answer in answers],
-        )
-    ours = warm_seconds(partial(azm.similarity, draws, **settings))
-    results["Similarity matrix"] = ours, [theirs["psm"]["seconds"]] if theirs else [], []
-    return results
+def speed(rscript, seed):
+    """VI, Binder and similarity on every shape."""
+    rows, ratios = {"vi": [], "binder": [], "psm": []}, {}
+    for shape in SHAPES:
+        draws = posterior(shape, seed)
+        theirs = salso(rscript, draws, ["VI:16", "VI:1", "binder:16", "binder:1", "psm"])
+        for job, table in rows.items():
+            if job == "psm":
+                ours, answers = our_seconds(azm.similarity, draws), [theirs[job]]
+            else:
+                ours = our_seconds(azm.partition, draws, loss=job)
+                answers = [theirs[f"{SALSO_NAMES[job]}:{runs}"] for runs in (16, 1)]
+            found = [answer.seconds / ours[1] for answer in answers]
+            for against, ratio in zip(("defaults", "one run"), found, strict=False):
+                ratios.setdefault((job, against), {})[shape] = ratio
+            size, milliseconds = "{:,} × {:,}".format(*draws.shape), (*ours, answers[0].seconds)
+            cells = [shape, size, *(f"{1e3 * s:,.1f}" for s in milliseconds), *map(times, found)]
+            table.append(cells + [percent(excess(draws, job, a)) for a in answers[:-1]])
+    header = ["Shape", "Draws × items", "One core, ms", "Two cores, ms", "salso, ms", "Ratio"]
+    for job, table in rows.items():
+        print(job)
+        print_table([*header, "Against one run", "Loss over salso's"][: len(table[0])], table)
+    means = []
+    for key, found in ratios.items():
+        large = [r for shape, r in found.items() if posterior(shape, seed).shape[1] >= LARGE]
+        spans = (f"{times(min(some))} to {times(max(some))}" for some in (large, found.values()))
+        means.append([*key, times(gmean(large)), *spans])
+    print_table(["Job", "salso", f"Mean from {LARGE} items", "Range there", "All shapes"], means)
 
 
-def compare_speed(rscript):
-    rows, ratios = [], {}
-    for name, make in CASES.items():
-        draws = make()[0]
-        for job, (ours, theirs, gaps) in time_case(draws, rscript).items():
-            timings = [f"{seconds:.2f} ({seconds / ours:.1f}×)" for seconds in theirs]
-            cells = [*[*timings, "", ""][:2], *[*map(show_gap, gaps), "", ""][:2]]
-            rows.append([job, name, "{} × {}".format(*draws.shape), f"{ours:.3f}", *cells])
-            if theirs and draws.shape[1] >= LARGE:
-                ratios.setdefault(job, []).append(np.divide(theirs, ours))
-    header = ["Job", "Case", "Draws × items", "Ours, s", "salso, s", "One-run salso, s"]
-    header += ["Loss less salso's", "Loss less one-run salso's"]
-    print_table(header, sorted(rows, key=lambda row: row[0]))
-    means = [
-        [job, *[*(f"{mean:.1f}×" for mean in np.exp(np.log(found).mean(axis=0))), ""][:2]]
-        for job, found in ratios.items()
-    ]
-    if means:
-        print_table([f"Geometric mean, {LARGE} items or more", "salso", "One-run salso"], means)
+def small(rscript, seed):
+    """Every loss on the small shapes: salso's time at its defaults over ours."""
+    rows = []
+    for shape in SMALL_SHAPES:
+        draws = posterior(shape, seed)
+        theirs = salso(rscript, draws, [f"{name}:16" for name in SALSO_NAMES.values()]).values()
+        ours = (our_seconds(azm.partition, draws, loss=loss)[1] for loss in SALSO_NAMES)
+        ratios = (answer.seconds / seconds for answer, seconds in zip(theirs, ours, strict=True))
+        rows.append(["{:,} × {:,}".format(*draws.shape), *map(times, ratios)])
+    print_table(["Draws × items", *SALSO_NAMES], rows)
 
 
-def compare_quality(rscript, count, seed):
+def quality(rscript, seed, count=30):
+    """Every loss on posteriors of random shapes."""
     rng, gaps = np.random.default_rng(seed), {loss: [] for loss in SALSO_NAMES}
     for _ in range(count):
-        shape = {"n": int(rng.integers(50, 300)), "n_draws": 200, "dim": int(rng.integers(1, 4))}
+        shape = {"n": int(rng.integers(50, 400)), "n_draws": 200, "dim": int(rng.integers(1, 4))}
         groups = {"k": int(rng.integers(3, 15)), "spread": rng.uniform(2, 5), "alpha": 1.0}
         draws = blobs(int(rng.integers(2**31)), **shape, **groups)[0]
         theirs = salso(rscript, draws, [f"{name}:16" for name in SALSO_NAMES.values()])
-        for loss, name in SALSO_NAMES.items():
-            gaps[loss].append(loss_gap(draws, loss, theirs[f"{name}:16"]))
-    rows = [
-        [loss, *np.bincount(np.digitize(found, [-1e-9, 1e-9]), minlength=3), show_gap(max(found))]
-        for loss, found in gaps.items()
-    ]
-    print_table(["Loss", "Better than salso", "Equal", "Worse", "Worst gap"], rows)
+        for loss, answer in zip(SALSO_NAMES, theirs.values(), strict=True):
+            gaps[loss].append(excess(draws, loss, answer))
+    rows = []
+    for loss, found in gaps.items():
+        counts = np.bincount(np.sign(found).astype(int) + 1, minlength=3)
+        rows.append([loss, *counts, percent(np.mean(found)), percent(max(found))])
+    print_table(["Loss", "Better than salso", "Equal", "Worse", "Mean excess", "Worst"], rows)
+
+
+def modes(rscript, seed):
+    """Two modes, beside the least that WASABI does: one default salso search for each."""
+    rows = []
+    for n_items, n_draws in ((100, 500), (400, 2000)):
+        draws = SHAPES["two modes"](seed, n=n_items, n_draws=n_draws)[0]
+        call = partial(azm.modes, draws, azm.Allocation("x"), n_modes=2)
+        ours, label = our_seconds(call), call()["modes"]["label"].values[0]
+        theirs = sum(salso(rscript, draws[label == m], ["VI:16"])["VI:16"].seconds for m in (0, 1))
+        milliseconds = (f"{1e3 * seconds:.0f}" for seconds in (*ours, theirs))
+        rows.append([f"{n_draws:,} × {n_items}", *milliseconds, times(theirs / ours[1])])
+    print_table(["Draws × items", "One core, ms", "Two cores, ms", "Searches, ms", "Ratio"], rows)
+
+
+def bandwidth(_, seed):
+    """A sweep of the VI search on one core: it reads a code and a 64-byte vector for each label."""
+    rows, serial = [], Workers(1)
+    for shape in ("separate", "many items", "20,000 draws"):
+        objective = Objective(encode(posterior(shape, seed), serial), Loss())
+        start = by_falling_size(objective.draws.draw(0))
+        table, n_columns = empty_table(objective, start, 0, 16)
+        place = Placement.all_alone(len(start), n_columns, False, serial.stop)
+        climber = Climber(table, place, np.random.default_rng(0))
+        climber.start_from(start)
+        each = warm_seconds(partial(climber.sweep, place.labels.argsort())) / table.codes.size
+        rows.append([f"Sweep, {shape}", f"{1e9 * each:.2f}", f"{65e-9 / each:.0f}"])
+    for name, n_bytes in (("512 KiB, in cache", 2**19), ("1 GiB, from memory", 2**30)):
+        seconds = warm_seconds(np.ones(n_bytes, np.uint8).max)
+        rows.append([f"NumPy's maximum of {name}", "", f"{1e-9 * n_bytes / seconds:.0f}"])
+    print_table(["Loop", "ns a label", "GB/s read"], rows)
 
 
 def main():
+    studies = {study.__name__: study for study in (speed, small, quality, modes, bandwidth)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rscript", help="path of an Rscript that has salso and jsonlite")
-    parser.add_argument("--fresh", type=int, metavar="COUNT", help="compare losses only")
-    parser.add_argument("--seed", type=int, default=0, help="of the fresh posteriors")
+    parser.add_argument("studies", nargs="*", default=list(studies), help=", ".join(studies))
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has salso")
+    parser.add_argument("--seed", type=int, default=0, help="of the posteriors")
     arguments = parser.parse_args()
-    rscript = arguments.rscript and shutil.which(arguments.rscript)
     warnings.simplefilter("ignore", azm.MultimodalWarning)
-    if not rscript:
-        print("No Rscript was given or found (--rscript), so salso is not measured.\n")
-    if not arguments.fresh:
-        compare_speed(rscript)
-    elif rscript:
-        compare_quality(rscript, arguments.fresh, arguments.seed)
+    for name in arguments.studies:
+        studies[name](arguments.rscript, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from arviz_multimodal._runtime import Array, simd, subroutine
 from arviz_multimodal._runtime.simd import LANES, bare_kernel
 
 ANGLE_TOLERANCE = 1e-6
+STEADY_ANGLE = 1e-4
 MAX_SWEEPS = 1000
 TINY = float(np.finfo(float).tiny)
 
@@ -20,7 +21,7 @@ def varimax(loadings: Array, normalize: bool = False) -> Array:
     """Rotations (sample, factor, factor) that take (sample, item, factor) loadings to varimax."""
     n_draws, n_items, n_factors = loadings.shape
     width = LANES * (_n_vectors(n_items) + _n_vectors(n_factors))
-    rows, squares = simd.aligned_zeros((n_factors, width), float), np.zeros(width)
+    rows, squares = simd.aligned_zeros((n_factors, width), float), np.zeros(width + n_factors)
     turns = np.empty((n_draws, n_factors, n_factors))
     _varimax(np.require(loadings, np.float64, ["C", "W"]), bool(normalize), rows, squares, turns)
     return turns
@@ -44,7 +45,7 @@ def _varimax(loadings: Array, normalize: bool, rows: Array, squares: Array, turn
                 scale = 1 / np.sqrt(squares[i]) if squares[i] > 0 else 1.0
                 for k in range(n_factors):
                     rows[k, i] *= scale
-        _rotate(rows, n_items)
+        _rotate(rows, n_items, squares)
         for j in range(n_factors):
             for k in range(n_factors):
                 turns[s, j, k] = rows[k, first + j]
@@ -98,17 +99,25 @@ def _sum_squares(rows: Array, n_items: int, out: Array) -> None:
 
 
 @subroutine
-def _rotate(rows: Array, n_items: int) -> None:
+def _rotate(rows: Array, n_items: int, angles: Array) -> None:
+    """Sweep in rounds of pairs that share no factor, whose angles need not wait for each other."""
+    n_factors, before = len(rows), 0.0
     for _ in range(MAX_SWEEPS):
-        settled = True
-        for j in range(len(rows)):
-            for k in range(j):
-                cos, sin = _best_angle(rows[j], rows[k], n_items)
-                if abs(sin) > ANGLE_TOLERANCE:
-                    settled = False
-                    _rotate_pair(rows[j], rows[k], cos, sin)
-        if settled:
+        largest = 0.0
+        for round_ in range(n_factors):
+            for j in range(n_factors):
+                k = round_ - j + n_factors * (j > round_)
+                if k < j:
+                    angles[2 * j], angles[2 * j + 1] = _best_angle(rows[j], rows[k], n_items)
+            for j in range(n_factors):
+                k = round_ - j + n_factors * (j > round_)
+                if k < j and abs(angles[2 * j + 1]) > ANGLE_TOLERANCE:
+                    largest = max(largest, abs(angles[2 * j + 1]))
+                    _rotate_pair(rows[j], rows[k], angles[2 * j], angles[2 * j + 1])
+        # Small angles shrink by a steady ratio, so the next sweep's can be foreseen.
+        if largest <= STEADY_ANGLE and largest * largest <= ANGLE_TOLERANCE * before:
             return
+        before = largest
 
 
 @subroutine
@@ -117,11 +126,11 @@ def _best_angle(left: Array, right: Array, n_items: int) -> tuple[float, float]:
     us = vs = uus = vvs = uvs = simd.zeros_like(left)
     for index in range(_n_vectors(n_items)):
         x, y = simd.load(left, index), simd.load(right, index)
-        u, v = x * x - y * y, (x + x) * y
+        u, v = x * x - y * y, x * y  # v is doubled after the sums
         us, vs, uus, vvs, uvs = us + u, vs + v, uus + u * u, vvs + v * v, uvs + u * v
-    sum_u, sum_v = simd.total(us), simd.total(vs)
+    sum_u, sum_v, vvs = simd.total(us), 2 * simd.total(vs), simd.repeat(4.0) * vvs
     real = simd.total(uus - vvs) - (sum_u * sum_u - sum_v * sum_v) / n_items
-    imaginary = 2 * (simd.total(uvs) - sum_u * sum_v / n_items)
+    imaginary = 2 * (2 * simd.total(uvs) - sum_u * sum_v / n_items)
     if abs(real) + abs(imaginary) <= 1e-12 * simd.total(uus + vvs) + 1e-40:  # any angle will do
         return 1.0, 0.0
     if 8 * abs(imaginary) < real:

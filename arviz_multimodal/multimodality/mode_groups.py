@@ -206,7 +206,8 @@ def _estimates(subjects: Subjects, label: Array) -> xr.Dataset:
     estimates = []
     for mode in range(label.max() + 1):
         rows = np.flatnonzero(label == mode)
-        estimate = draw_at(subjects.draws, subjects.densest(rows))
+        is_replaced = not (subjects.entries or subjects.actions)  # all of it, by best partitions
+        estimate = draw_at(subjects.draws, int(rows[0]) if is_replaced else subjects.densest(rows))
         for name in subjects.partitions:
             best = _best_partition(subjects, name, rows).reshape(estimate[name].shape)
             for _, action in subjects.actions:
@@ -236,12 +237,12 @@ def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
     whole = len(rows) == len(labels)
     if whole and (known := context.stored(Allocation(name), "partition", **PLAIN_VI)):
         return known["partition"][name].values
+    own = labels if whole else labels[rows]
     if subjects.particles is not None:
         found = subjects.particles[rows[0]]
     else:
-        own = labels if whole else labels[rows]
         found = partition_modes(own, 1, context.rng(), context.workers)[1][0]
-    return partition_of_all(context, subjects.draws[name], rows, found)
+    return partition_of_all(context, subjects.draws[name], rows, own, found)
 
 
 def _in_labels_of(draw: Array, partition: Array, coords: Array) -> Array:

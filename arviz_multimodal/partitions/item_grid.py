@@ -177,15 +177,20 @@ def read_some_labels(variable: xr.DataArray, rng: np.random.Generator) -> Array:
     return read_labels(variable) if bands is None else bands.sample
 
 
-def partition_of_all(context: Context, variable: xr.DataArray, rows: Array, found: Array) -> Array:
-    """The best partition under VI of some draws, given that of the items of `read_some_labels`."""
-    workers, bands = context.workers, as_bands(variable, context.rng(), rows)
-    if bands is None:
+def partition_of_all(
+    context: Context, variable: xr.DataArray, rows: Array, sample: Array, found: Array
+) -> Array:
+    """The best partition under VI of the draws at ``rows``.
+
+    ``sample`` is those draws of `read_some_labels`, and ``found`` their best partition.
+    """
+    workers, is_whole = context.workers, sample.shape[1] == variable.size // n_samples(variable)
+    if is_whole or (bands := as_bands(variable, context.rng(), rows)) is None:
         return found
-    if not shows_the_clusters(bands.sample):
+    if not shows_the_clusters(sample):
         objective = Objective(encode(read_labels(variable)[rows], workers), Loss())
         return minimise(objective, None, context.rng(), workers)
-    objective = Objective(encode(bands.sample, workers), Loss())
+    bands.sample, objective = sample, Objective(encode(sample, workers), Loss())
     return extend(bands, objective, found, False, context.rng(), workers)
 
 

@@ -21,7 +21,8 @@ from arviz_multimodal.partitions._similarity import pair_counts
 
 MOST_ENUMERATED = 8
 N_EXPLORERS, N_FINALISTS = 4, 2
-EXPLORED_DRAWS, EXPLORED_CELLS = 48, 8_000  # at least, in the first round; each later one doubles
+EXPLORED_DRAWS = 48  # in the first round; each later one doubles it
+FREE_CELLS = 8_000  # of draws by items: a dense table takes longer to set up than to climb
 EXPLORED_ITEMS = 20_000
 PAIRED_SINGLETONS = 1024
 
@@ -32,9 +33,8 @@ EXPLORER_LAPS, FINALIST_LAPS = 1, 2  # but at the latest after trying every kick
 EXPLORER_GAIN, FINALIST_GAIN = 1e-3, 1e-5
 
 # Work is about a nanosecond a unit.
-SMALL_WORK = 1e7  # below it, a search is too quick to cut short, and asks for more agreement
+SMALL_WORK = 3e7  # below it, a search is too quick to cut short, and asks for more agreement
 MOST_SWEEPS = 100  # past this much work, no new round starts
-NONLINEAR_EFFORT = 1  # scales amounts of work, for losses that cost more for each move
 FEWEST_AGREEING, MOST_AGREEING = 2, 4
 AGREEMENT = 1e-4
 MOST_ROUNDS = 6
@@ -45,6 +45,7 @@ class Found:
     labels: Array
     loss: float
     work: float
+    was_kicked: bool = False  # to a lower loss, which shows that there are local optima
 
 
 def minimise(
@@ -70,13 +71,10 @@ class Search:
         kind = objective.loss.kind
         if kind == VI_LB or (kind == BINDER and pairwise.suits_binder(objective.draws)):
             self.together = pair_counts(objective.draws.codes, workers)
-        is_costly = not objective.loss.is_linear and self.together is None
-        self.effort = NONLINEAR_EFFORT if is_costly else 1
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
         finished: list[Found] = []
-        work, small_work = 0.0, self.effort * SMALL_WORK
-        most_work = max(MOST_SWEEPS * self._sweep_work(self.objective), 3 * small_work)
+        work, most_work = 0.0, max(MOST_SWEEPS * self._sweep_work(self.objective), SMALL_WORK)
         for round_ in range(MOST_ROUNDS):
             n_draws = self._n_explored(round_)
             explored = self._explore(n_draws, rng)
@@ -90,10 +88,12 @@ class Search:
                 return polished[0].labels
             work += sum(found.work for found in [*explored, *polished])
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
-            is_small = work < small_work
+            is_small = work < SMALL_WORK
             near = finished[0].loss * (1 + AGREEMENT * (not is_small)) + GAIN
             agreeing = sum(found.loss <= near for found in finished)
-            is_doubtful = is_small and agreeing < len(finished)
+            # Other losses cost too much to be asked for more than that they agree.
+            is_rugged = self.objective.loss.is_linear and any(f.was_kicked for f in finished)
+            is_doubtful = is_small and (is_rugged or agreeing < len(finished))
             if agreeing >= (MOST_AGREEING if is_doubtful else FEWEST_AGREEING) or work > most_work:
                 break
         if agreeing == 1:
@@ -103,7 +103,8 @@ class Search:
 
     def _n_explored(self, round_: int) -> int:
         draws = self.objective.draws
-        wanted = max(EXPLORED_DRAWS, EXPLORED_CELLS // draws.n_items) << round_
+        nearly_free = FREE_CELLS // draws.n_items if self.objective.loss.is_linear else 0
+        wanted = max(EXPLORED_DRAWS, nearly_free) << round_
         return wanted if self.together is None and 2 * wanted <= draws.n_draws else draws.n_draws
 
     def _explore(self, n_draws: int, rng: np.random.Generator) -> list[Found]:
@@ -143,7 +144,7 @@ class Search:
         if not greedy:
             start = by_falling_size(draws.draw(int(rng.integers(draws.n_draws))))
         climber = self._settled(objective, start, 0, rng)
-        patience = max(EXPLORER_PATIENCE * self._sweep_work(objective), self.effort * EXPLORER_WORK)
+        patience = max(EXPLORER_PATIENCE * self._sweep_work(objective), EXPLORER_WORK)
         climber.improve(draws, [], patience, EXPLORER_LAPS, EXPLORER_GAIN)
         return climber
 
@@ -152,17 +153,17 @@ class Search:
     ) -> list[Found]:
         """Long climbs on all draws, which try the clusters of the donors."""
         work = FINALIST_PATIENCE * self._sweep_work(self.objective)
-        patience = max(work, self.effort * FINALIST_WORK)
+        patience = max(work, FINALIST_WORK)
 
         def climb(task: tuple[Found, np.random.Generator]) -> Found:
             climber = self._settled(self.objective, task[0].labels, PAIRED_SINGLETONS, task[1])
+            settled = climber.loss
             climber.improve(self.objective.draws, donors, patience, laps, FINALIST_GAIN)
-            return Found(climber.partition(), climber.loss, climber.work)
+            return Found(climber.partition(), climber.loss, climber.work, climber.loss < settled)
 
         tasks = zip(starts, rng.spawn(len(starts)), strict=True)
-        return self.workers.for_work(2 * len(starts) * work).map(
-            climb, tasks, "Polishing partitions"
-        )
+        sized = self.workers.for_work(2 * len(starts) * work)
+        return sized.map(climb, tasks, "Polishing partitions")
 
     def _sweep_work(self, objective: Objective) -> float:
         """Roughly the work of pricing every item once."""
