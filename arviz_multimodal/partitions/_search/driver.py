@@ -28,15 +28,15 @@ PAIRED_SINGLETONS = 1024
 
 # A climber gives up after this many sweeps' worth of kicks with no gain,
 EXPLORER_PATIENCE, FINALIST_PATIENCE = 20, 8
-EXPLORER_WORK, FINALIST_WORK = 3e5, 1e6  # or this much work if that is more,
+EXPLORER_WORK, FINALIST_WORK = 3e5, 3e6  # or this much work if that is more,
 EXPLORER_LAPS, FINALIST_LAPS = 1, 2  # but at the latest after trying every kick so many times
 EXPLORER_GAIN, FINALIST_GAIN = 1e-3, 1e-5
 
 # Work is about a nanosecond a unit.
 SMALL_WORK = 3e7  # below it, a search is too quick to cut short, and asks for more agreement
-MOST_SWEEPS = 100  # past this much work, no new round starts
+MOST_SWEEPS = 150  # past this much work, no new round starts
 FEWEST_AGREEING, MOST_AGREEING = 2, 4
-AGREEMENT = 1e-4
+AGREEMENT, DISCORD = 1e-4, 1e-3  # shares of the loss
 MOST_ROUNDS = 6
 
 
@@ -74,7 +74,7 @@ class Search:
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
         finished: list[Found] = []
-        work, most_work = 0.0, max(MOST_SWEEPS * self._sweep_work(self.objective), SMALL_WORK)
+        work, most_work = 0.0, max(MOST_SWEEPS * self._sweep_work(self.objective), 3 * SMALL_WORK)
         for round_ in range(MOST_ROUNDS):
             n_draws = self._n_explored(round_)
             explored = self._explore(n_draws, rng)
@@ -88,18 +88,22 @@ class Search:
                 return polished[0].labels
             work += sum(found.work for found in [*explored, *polished])
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
-            is_small = work < SMALL_WORK
-            near = finished[0].loss * (1 + AGREEMENT * (not is_small)) + GAIN
-            agreeing = sum(found.loss <= near for found in finished)
-            # Other losses cost too much to be asked for more than that they agree.
-            is_rugged = self.objective.loss.is_linear and any(f.was_kicked for f in finished)
-            is_doubtful = is_small and (is_rugged or agreeing < len(finished))
-            if agreeing >= (MOST_AGREEING if is_doubtful else FEWEST_AGREEING) or work > most_work:
+            agreeing, needed = self._agreement(finished, work < SMALL_WORK)
+            if agreeing >= needed or work > most_work:
                 break
         if agreeing == 1:
             others = [found.labels for found in finished[1:]]
             finished = self._polish(finished[:1], others, FINALIST_LAPS, rng)
         return finished[0].labels
+
+    def _agreement(self, finished: list[Found], is_small: bool) -> tuple[int, int]:
+        """How many of the ranked climbs reached the best loss, and how many should."""
+        best, worst = finished[0].loss + GAIN, finished[-1].loss
+        agreeing = sum(found.loss <= best * (1 + AGREEMENT * (not is_small)) for found in finished)
+        # Other losses cost too much to be doubted while their climbs agree.
+        is_rugged = self.objective.loss.is_linear and any(found.was_kicked for found in finished)
+        is_doubtful = worst > best * (1 + DISCORD) or (is_small and (is_rugged or worst > best))
+        return agreeing, MOST_AGREEING if is_doubtful else FEWEST_AGREEING
 
     def _n_explored(self, round_: int) -> int:
         draws = self.objective.draws
