@@ -24,17 +24,25 @@ import arviz
 import arviz_multimodal as azm
 fit = azm.load_example("galaxies")
 start = time.perf_counter()
-azm.summarize(fit, azm.Components("component", allocation="z"), progressbar=False)
+azm.CALL
 print(f"{time.perf_counter() - start:.1f} s")
 """
+FIRST_CALLS = (
+    'summarize(fit, azm.Components("component", allocation="z"), progressbar=False)',
+    'partition(fit, "z", progressbar=False)',
+    'similarity(fit, "z", progressbar=False)',
+)
 
 
 def print_cold_start():
-    with tempfile.TemporaryDirectory() as cache:
-        for label in ("First summarize of the example, with an empty cache", "In a later process"):
-            print(f"{label}: ", end="", flush=True)
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
+    for call in FIRST_CALLS:
+        with tempfile.TemporaryDirectory() as cache:
+            for when in ("with an empty cache", "in a later process"):
+                print(
+                    f"First {call.partition('(')[0]} of the example, {when}: ", end="", flush=True
+                )
+                command = [sys.executable, "-c", FIRST_CALL.replace("CALL", call)]
+                subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
 
 
 def seconds_to_stop(job, after):
