@@ -1,13 +1,15 @@
 """How often `modes` finds the right number, beside HDBSCAN and a BIC-chosen Gaussian mixture.
 
 Usage, from the repository's root: ``python -m benchmarks.mode_calibration PART``, where PART is
-``alarms``, ``power`` or ``shapes``. The first samples real fits, and keeps them in ``--fits``.
+``alarms``, ``power``, ``shapes`` or ``runs``. The first samples real fits, and keeps them in
+``--fits``.
 """
 
 import argparse
 import time
 import warnings
 from collections import defaultdict
+from itertools import groupby
 
 import numpy as np
 from sklearn.cluster import HDBSCAN
@@ -79,25 +81,39 @@ def shapes(seeds, _):
         yield from ((make.__name__, *make(np.random.default_rng(seed))) for seed in seeds)
 
 
+def runs(seeds, _):
+    """Point estimates from one cloud, of which none may be called a mode."""
+    for n_runs in (5, 10, 20, 50):
+        for size in (1, 3, 30, 300):
+            for rng in (np.random.default_rng([seed, n_runs, size]) for seed in seeds):
+                spread = 10 ** rng.uniform(-2.5, 0)
+                x = rng.normal(size=size) + spread * rng.normal(size=(n_runs, 1, size))
+                yield f"{n_runs} runs", 1, {"x": x}
+
+
 def report(cases, n_peer_runs):
     """Right answers by kind of posterior. The slow peers see only each kind's first runs."""
-    right, seconds = defaultdict(lambda: defaultdict(list)), defaultdict(float)
+    right, seconds = defaultdict(list), defaultdict(float)
     print("| Posterior |", " | ".join(METHODS), "|\n|---|--:|--:|--:|")
-    for kind, truth, variables in cases:
-        for name, method in METHODS.items():
-            if method is ours or len(right[kind][name]) < n_peer_runs:
+    for kind, group in groupby(cases, key=lambda case: case[0]):
+        before = {name: len(right[name]) for name in METHODS}
+        for run, (_, truth, variables) in enumerate(group):
+            for name in list(METHODS)[: None if run < n_peer_runs else 1]:
                 start = time.process_time()
-                right[kind][name].append(method(variables) == truth)
+                right[name].append(METHODS[name](variables) == truth)
                 seconds[name] += time.process_time() - start
-    whole = {name: [x for own in right.values() for x in own[name]] for name in METHODS}
-    for kind, row in (right | {"All": whole}).items():
-        print("|", kind, "|", " | ".join(f"{sum(row[n])}/{len(row[n])}" for n in METHODS), "|")
-    each = (f"{seconds[name] / max(len(whole[name]), 1):.2f}" for name in METHODS)
+        print_row(kind, (right[name][before[name] :] for name in METHODS))
+    print_row("All", (right[name] for name in METHODS))
+    each = (f"{seconds[name] / max(len(right[name]), 1):.2f}" for name in METHODS)
     print("| CPU seconds a run |", " | ".join(each), "|")
 
 
+def print_row(title, outcomes):
+    print("|", title, "|", " | ".join(f"{sum(x)}/{len(x)}" for x in outcomes), "|", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (alarms, power, shapes)}
+    parts = {part.__name__: part for part in (alarms, power, shapes, runs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--first-seed", type=int, default=1000)

@@ -36,12 +36,17 @@ class Cut:
     depth: float
 
 
-def best_cut(entries: Entries, chain: Array, rng: np.random.Generator) -> Cut | None:
-    """A cut through a shallow valley could slice a third mode, so a deeper one is looked for."""
+def best_cut(
+    entries: Entries, chain: Array, rng: np.random.Generator, n_searches: int = 1
+) -> Cut | None:
+    """A cut through a shallow valley could slice a third mode, so a deeper one is looked for.
+
+    The more searches were made, the more evidence is asked.
+    """
     if len(chain) < 2 * MIN_SIDE or not len(entries.raw):
         return None
     best = None
-    for cut in _Search(entries, chain, rng).cuts():
+    for cut in _Search(entries, chain, rng, n_searches).cuts():
         best = cut if best is None or cut.depth < best.depth else best
         if best.depth < CLEAN:
             break
@@ -49,7 +54,10 @@ def best_cut(entries: Entries, chain: Array, rng: np.random.Generator) -> Cut | 
 
 
 class _Search:
-    def __init__(self, entries: Entries, chain: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self, entries: Entries, chain: Array, rng: np.random.Generator, n_searches: int
+    ) -> None:
+        self.n_searches = n_searches
         self.entries, self.chain, self.rng = entries, chain, rng
         self.roughness = roughness(entries.blurred)
 
@@ -104,7 +112,7 @@ class _Search:
         beyond = (view if views.fitted else self.entries.exact[index]) > valley.cut
         if (size := min(beyond[tested].sum(), (~beyond[tested]).sum())) < MIN_SIDE:
             return None
-        least = rough.least(size) + FITTED_EVIDENCE * views.fitted
+        least = rough.least(size) + np.log(self.n_searches) + FITTED_EVIDENCE * views.fitted
         pace = Pace(usual_time(self.entries.probes(), self.chain, beyond), views.fitted)
         is_shown = survives_autocorrelation(valley, view[tested], self.chain[tested], least, pace)
         return beyond if is_shown else None

@@ -26,10 +26,10 @@ from arviz_multimodal.multimodality.finding._entries import (
 from arviz_multimodal.multimodality.finding._runs import are_runs, group_runs
 from arviz_multimodal.multimodality.finding._unsettled import (
     SHORTEST_CHAIN,
+    drift_among,
     drifting_draws,
     frozen_draws,
     has_settled,
-    is_drift,
 )
 from arviz_multimodal.multimodality.finding._valleys import EVIDENCE, MIN_SIDE, deepest_valley
 from arviz_multimodal.multimodality.finding._views import Cloud
@@ -144,8 +144,14 @@ def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
     label[distinct] = _modes_of_draws(draws, distinct, rng)
     label = label[copy_of]
     for mode in range(label.max() + 1) if label.max() else ():
-        if is_drift(points, label == mode, chain):
-            drifting |= label == mode
+        # Drift that was set aside leads up to this, so the chains are read without it.
+        rows = np.flatnonzero(~frozen & ~drifting)
+        if (opening := drift_among(points[:, rows], label[rows] == mode, chain[rows])).any():
+            drifting[rows[opening]] = True
+            # A draw that strays back belongs where its chain was before.
+            rows = rows[~opening]
+            before = np.maximum.accumulate(np.arange(len(rows)) * (label[rows] != mode))
+            label[rows] = label[rows[before]]
     return _Found(np.where(drifting, UNSETTLED, label), copy_of, drifting, frozen, all_frozen)
 
 
@@ -223,7 +229,9 @@ def _modes_of_draws(draws: _Draws, rows: Array, rng: np.random.Generator) -> Arr
     for pair in layout.near_pairs(view, label, PLAINLY_APART):
         first, second = joined[[*pair]]
         both = np.isin(joined[label], (first, second))
-        if first != second and not best_cut(Entries.of(values[:, both], rng), chain[both], rng):
+        if first != second and not best_cut(
+            Entries.of(values[:, both], rng), chain[both], rng, len(parts)
+        ):
             joined[joined == second] = first
     return by_falling_share(joined[label])
 

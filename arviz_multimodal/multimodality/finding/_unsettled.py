@@ -16,6 +16,7 @@ LONGEST_HOLD, UNUSUAL_HOLD = 0.25, 20
 FROZEN_SPREAD = 0.02  # of the widest chain's
 DRIFT_DISTANCE = 2.0  # times the farthest that any chain strays later
 FEWEST_DRIFTING = 4  # draws; fewer may be a heavy tail's
+STRAYS, LEAST_LEFT = 0.2, 0.1  # the share of drift that is out of turn, and of a chain after it
 ELSEWHERE = 1.5  # half ranges from the middle of where a chain ends
 
 
@@ -75,25 +76,30 @@ def drifting_draws(points: Array, chain: Array) -> Array:
                 # A chain may begin in a mode that another ends in.
                 middle = np.median(points[:, start], axis=1, keepdims=True)
                 opening[start] |= all(_remoteness(middle, *at)[0] > ELSEWHERE for at in own)
-    return opening if is_drift(points, opening, chain) else np.zeros(len(chain), bool)
+    return drift_among(points, opening, chain)
 
 
-def is_drift(points: Array, chosen: Array, chain: Array) -> bool:
-    """Whether chains only pass through these draws at their start.
+def drift_among(points: Array, chosen: Array, chain: Array) -> Array:
+    """These draws, if chains only pass through them at their start, less any that stray back.
 
-    It is a mode, not drift, if few of the chains began there and they settled before they left.
+    They are a mode, not drift, if few of the chains began there and they settled before they left.
     """
-    chains = rows_by_chain(chain)
-    begun = [chosen[rows] for rows in chains if chosen[rows].any()]
-    if not begun or min(map(len, chains)) < SHORTEST_CHAIN:
-        return False
-    for inside in begun:
-        if np.flatnonzero(inside)[-1] >= min(len(inside) / 2, 1.2 * inside.sum() + 2):
-            return False
-    if len(begun) > max(len(chains) / 2, 1):
-        return True
+    chains, opening = rows_by_chain(chain), np.zeros(len(chain), bool)
+    shortest = min(map(len, chains))
+    lengths = np.array([np.r_[0, (2 * chosen[rows] - 1).cumsum()].argmax() for rows in chains])
+    for rows, length in zip(chains, lengths, strict=True):
+        opening[rows[:length]] = True
+    is_shared = np.count_nonzero(lengths) > max(len(chains) / 2, 1)
+    if (
+        shortest < SHORTEST_CHAIN
+        or not 0 < lengths.max() < shortest * (1 - LEAST_LEFT if is_shared else 0.5)
+        or (chosen != opening).sum() > STRAYS * chosen.sum()
+    ):
+        return np.zeros(len(chain), bool)
+    if is_shared:
+        return opening
     shift = np.abs(points[:, chosen].mean(axis=1) - points[:, ~chosen].mean(axis=1))
-    return not has_settled(points[[shift.argmax()]][:, chosen], chain[chosen])
+    return opening & (not has_settled(points[[shift.argmax()]][:, chosen], chain[chosen]))
 
 
 def _have_settled(pieces: list[Array]) -> bool:
