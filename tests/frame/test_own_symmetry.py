@@ -66,7 +66,9 @@ def test_elements_that_are_no_permutations_never_reach_a_kernel():
 
 
 @pytest.mark.parametrize(
-    "symmetry", [PERMUTATION, SIGN, SIGNED_PERMUTATION, CyclicShift()], ids=str
+    "symmetry",
+    [PERMUTATION, SIGN, SIGNED_PERMUTATION, CyclicShift()],
+    ids=lambda symmetry: symmetry.name,
 )
 def test_a_finite_group_counts_lists_generates_samples_and_matches_the_same_elements(symmetry):
     def keys(transform):
@@ -87,7 +89,9 @@ def test_a_finite_group_counts_lists_generates_samples_and_matches_the_same_elem
 
 
 @pytest.mark.parametrize(
-    "kinds", list(product(["signed", "rotation", "affine"], repeat=2)), ids=str
+    "kinds",
+    list(product(["signed", "rotation", "affine"], repeat=2)),
+    ids=lambda symmetry: symmetry.name,
 )
 def test_transforms_compose_and_invert_as_their_moves_do(kinds):
     rng = np.random.default_rng(0)
