@@ -53,7 +53,9 @@ def get_rows(axes: Any, rows: Sequence[tuple[int, float]], width: float) -> Arra
     grid = plt.figure(figsize=size, layout="constrained").add_gridspec(
         len(rows), height_ratios=heights
     )
-    parts = [grid[row].subgridspec(1, count).subplots() for row, count in enumerate(counts)]
+    parts: list[Any] = [
+        grid[row].subgridspec(1, count).subplots() for row, count in enumerate(counts)
+    ]
     return np.concatenate([np.ravel(part) for part in parts])
 
 

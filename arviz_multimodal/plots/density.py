@@ -236,7 +236,7 @@ def _bins(values: Array, is_discrete: bool) -> Array:
 def _draw_plane(ax: Axes, fitted: Fitted) -> None:
     dots = fitted.data[np.random.default_rng(0).permutation(len(fitted.data))[:MOST_DOTS]]
     area = float(np.clip(2500 / len(dots), 2, 14)) * canvas.style_scale() ** 2
-    ax.scatter(*dots.T, s=area, c="0.55", linewidths=0)
+    ax.scatter(dots[:, 0], dots[:, 1], area, "0.55", linewidths=0)
     mean, (x, y) = fitted.density[0], fitted.axes
     falling = np.sort(mean)[::-1]
     held = np.cumsum(falling) * (x[1] - x[0]) * (y[1] - y[0])

@@ -167,5 +167,5 @@ def _label_items(ax: Axes, groups: Array, names: list[str], labels: list[str]) -
     present, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
     shown, centres = [names[group] for group in present], starts + (sizes - 1) / 2
     room = np.diff(centres, prepend=-centres[0]).min() / len(groups) * ax.bbox.width / ax.figure.dpi
-    canvas.label_ticks(ax.xaxis, shown, centres, turn=room < 1.1 * canvas.label_width(shown))
+    canvas.label_ticks(ax.xaxis, shown, centres, turn=bool(room < 1.1 * canvas.label_width(shown)))
     ax.tick_params(axis="x", length=0)

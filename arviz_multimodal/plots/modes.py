@@ -97,7 +97,13 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
     area = float(np.clip(12000 / len(shown), 6, 25)) * canvas.style_scale() ** 2
     if len(unsettled := shown[label[shown] < 0]):
         ax.scatter(
-            *points[unsettled].T, s=area, c=colors[unsettled], marker="x", alpha=0.5, linewidths=0.6
+            points[unsettled, 0],
+            points[unsettled, 1],
+            area,
+            colors[unsettled],
+            marker="x",
+            alpha=0.5,
+            linewidths=0.6,
         )
     for mode in np.unique(label[label >= 0]):
         own = shown[label[shown] == mode]

@@ -198,7 +198,8 @@ def _draw_plane(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:
     area = float(np.clip(4000 / len(kept), 3, 28)) * canvas.style_scale() ** 2
     for slot in np.unique(slots):
         look: dict[str, Any] = {"marker": marker_of(slot), "linewidths": 0, "zorder": 3}
-        ax.scatter(*points[slots == slot].T, s=area, c=colors_of([slot]), **look)
+        own = points[slots == slot]
+        ax.scatter(own[:, 0], own[:, 1], area, colors_of([slot]), **look)
     circled = spread_sample(slots[None], MOST_ELLIPSES)
     _draw_ellipses(ax, table, kept[circled], colors_of(slots[circled]))
     ax.set_aspect("equal", adjustable="datalim")  # distances are what the model knows
@@ -279,7 +280,8 @@ def _draw_linked(ax: Axes, table: Columns) -> str:
             points = linked.estimate[:, table.columns[:2]]
             area = 130 * canvas.style_scale() ** 2
             ax.scatter(
-                *points.T,
+                points[:, 0],
+                points[:, 1],
                 s=area,
                 c=canvas.ink(),
                 marker="*",

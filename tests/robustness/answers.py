@@ -195,7 +195,8 @@ def ball(shown, out):
 
 
 def loadings(shown, out):
-    assert_close(shown[0, "cells"], flat(syn.aligned(out).W).mean(axis=0).ravel(), 1e-6)
+    in_first_mode = flat(syn.aligned(out).W)[flat(out["modes"]["label"]) == 0]
+    assert_close(shown[0, "cells"], in_first_mode.mean(axis=0).ravel(), 1e-6)
 
 
 def modes(shown, out):
