@@ -131,7 +131,7 @@ def tight(rng):
 CASES = {  # with the number of runs
     "30x3": (20, lambda rng: signs(rng, Informed.markers(rng, 30, 3))),
     "200x10": (10, lambda rng: signs(rng, Informed.markers(rng, 200, 10))),
-    "200x10-orders": (5, orders),
+    "200x10-orders": (3, orders),
     "28x4-gibbs": (5, sparse),
     "mixture-5": (10, partial(mixture, size=5, tied=False)),
     "mixture-8-tied": (5, partial(mixture, size=8, tied=True)),
