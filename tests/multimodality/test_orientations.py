@@ -1,10 +1,11 @@
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 import arviz_multimodal as azm
 from arviz_multimodal.multimodality._smoothing import smooth
@@ -156,6 +157,24 @@ def test_two_roles_under_a_prior_that_ties_them(rng):
     np.testing.assert_allclose(found["mass"], softmax([1.5, 0.5, -0.5, -1.5]), atol=0.005)
     assert found["share"].values.tolist() == [0, 0, 0, 1]
     assert (found["a_sign"] * found["a_sign"][3]).values.tolist() == [-1, -1, 1, 1]
+
+
+def test_each_group_may_have_signs_of_its_own(rng):
+    centre = rng.normal(size=(2, 5, 2))
+    loadings = rng.normal(centre, 0.03, (2, 100, 2, 5, 2))
+    loadings[1, :, 0, :, 1] *= -1
+    fit = xr.Dataset({"W": (("chain", "draw", "g", "item", "k"), loadings)})
+    model = azm.Model(log_prior=lambda x: x["W"][:, :, 0].sum(axis=(1, 2)))
+    role = azm.Loadings("W", "k", symmetry="sign", within="g")
+    with warnings.catch_warnings(action="ignore"):  # of a heavier orientation
+        result = azm.representative(fit, role, model=model)
+    assert result["orientations"]["k_sign"].dims == ("orientation", "g", "k")
+    chosen, first = result["representative"], centre[:, 0]
+    exact = expit(2 * np.abs(first) * np.sign(chosen["W"].values[:, 0]))
+    assert chosen.attrs["mode_mass"] == pytest.approx(exact.prod(), rel=0.03)
+    assert result["orientations"]["mass"][0] == pytest.approx(
+        expit(2 * abs(first)).prod(), abs=0.01
+    )
 
 
 class Thirds(azm.Symmetry):

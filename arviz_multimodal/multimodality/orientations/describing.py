@@ -68,9 +68,10 @@ def _storable_count(count: int) -> int | float:
 
 def _labelled(action: Action, transform: Transform, draws: xr.Dataset) -> dict[str, xr.DataArray]:
     """The variables that ``alignment`` has for this action, along the orientations."""
-    parts: dict[str, Array] = action.symmetry.store(transform)
-    if action.dims and transform.keeps_values:
-        parts = transform.parts
+    by_entry = action.by_entry(transform, draws)
+    parts: dict[str, Array] = action.entry_symmetry.store(by_entry)
+    if action.dims and by_entry.keeps_values:
+        parts = by_entry.parts
     frame = draws[list(action.follows)].isel(chain=[0], draw=np.zeros(transform.n_rows, int))
     frame = frame.reset_coords(drop=True).assign_coords(draw=np.arange(transform.n_rows))
     return {
