@@ -1,7 +1,8 @@
 """How well the masses of orientations, and the reweighted draws, match answers known otherwise.
 
 Usage, from the repository's root: ``python -m benchmarks.orientations [--first-seed N] [CASE ...]``
-Prints a Markdown table. The case ``h`` needs NumPyro and ``ARVIZ_MULTIMODAL_REFERENCE``.
+Prints a Markdown table. Two more cases run only when named: ``outvoted``, and ``h``, which needs
+NumPyro and ``ARVIZ_MULTIMODAL_REFERENCE``.
 """
 
 import os
@@ -74,11 +75,16 @@ def orders(rng):
     return Case(case.fit(rng, starts, 1000), [role], case.model, exact, events, probabilities)
 
 
+def crossing_chains(rng, case):
+    """Their loadings, and the share of them in each copy."""
+    crossing = case.sample(rng, [0] * 8, 1000, crosses=True)["Lambda"].values.reshape(-1, 28, 4)
+    return crossing, np.bincount(case.copy_of(crossing), minlength=384) / len(crossing)
+
+
 def sparse(rng):
     """Gibbs chains, against others that also draw their copy. The events are the markers' signs."""
     case = SparseFactors.simulate(rng)
-    crossing = case.sample(rng, [0] * 8, 1000, crosses=True)["Lambda"].values.reshape(-1, 28, 4)
-    masses = np.bincount(case.copy_of(crossing), minlength=384) / len(crossing)
+    crossing, masses = crossing_chains(rng, case)
     return Case(
         case.sample(rng, rng.integers(384, size=4)).drop_vars("F"),
         [],
@@ -152,6 +158,8 @@ def errors(case):
 def study(name, first_seed):
     if name == "h":
         return fit_h()
+    if name == "outvoted":
+        return outvoted(np.random.default_rng(first_seed))
     (n_runs, make), runs, seconds = CASES[name], [], []
     for seed in range(first_seed, first_seed + n_runs):
         case, start = make(np.random.default_rng(seed)), time.process_time()
@@ -164,6 +172,22 @@ def study(name, first_seed):
     *found, covered = np.transpose(runs)
     cells = [name, n_runs, len(runs), *(f"{each.max():.3f}" for each in found), int(covered.sum())]
     print("|", " | ".join(map(str, cells)), f"| {min(seconds):.1f} to {max(seconds):.1f} |")
+
+
+def outvoted(rng):
+    """Two chains in a minor copy of the sparse model, one in the major, and one far off."""
+    case = SparseFactors.simulate(rng, pull=0.25)
+    masses = crossing_chains(rng, case)[1]
+    starts = np.argsort(-masses)[[1, 1, 0, 50]]
+    fit = case.sample(rng, starts).drop_vars("F")
+    result = azm.representative(fit, "Lambda", model=case.model(), progressbar=False)
+    found, chosen = result["orientations"], result["representative"]
+    print(
+        f"\nChains in copies of mass {masses[starts].round(3)}, and "
+        f"{1 - masses[starts[1:]].sum():.3f} elsewhere. Estimated elsewhere: "
+        f"{1 - found['mass'].values[found['share'].values > 0].sum():.3f}. The draw is from chain "
+        f"{chosen['source_chain'].item()}, with mass {chosen.attrs['mode_mass']:.3f}."
+    )
 
 
 def fit_h():
