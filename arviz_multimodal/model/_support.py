@@ -288,9 +288,14 @@ def contains(support: SupportLike, values: Array) -> Array:
 
 
 def holding(given: SupportLike, values: Array) -> SupportLike:
-    """The support if it holds the values; else that without its order, or without its bounds."""
+    """The support if it holds the values; else that without its order, or without its bounds.
+
+    An entry that never varies loses its bounds too, and with them its Jacobian.
+    """
     support = as_support(given)
     if support.has_equality or contains(given, values).all():
+        if isinstance(support, Interval) and (fixed := (values == values[0]).all(axis=0)).any():
+            return np.where(fixed, -np.inf, support.lower), np.where(fixed, np.inf, support.upper)
         return given
     return holding(support.entries, values) if isinstance(support, Ordered) else "real"
 

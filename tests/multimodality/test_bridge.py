@@ -158,9 +158,10 @@ def test_rotations_of_three_factors_have_the_right_volume(rng):
     check_evidence(known.Known(draws, model, roles=(role,)))
 
 
-def test_a_structural_zero_is_not_integrated_over(rng):
-    model = azm.Model(log_density=lambda x: stats.norm.logpdf(x["x"][:, 0], 3))
-    check_evidence(known.Known(known.dataset(x=rng.normal(3, 1, (*SHAPE, 2)) * [1, 0]), model))
+def test_fixed_entries_are_not_integrated_over(rng):
+    model = azm.Model(log_density=lambda x: GAMMA.logpdf(x["x"][:, 0]), support={"x": "positive"})
+    x = GAMMA.rvs((*SHAPE, 3), rng) * np.array([1, 0, 0]) + np.array([0, 0, 7])
+    check_evidence(known.Known(known.dataset(x=x), model))
 
 
 def test_crossing_chains_give_the_evidence_and_a_mass_more_precise_than_their_shares(rng):
@@ -192,6 +193,8 @@ def test_what_cannot_be_integrated_is_declined_with_its_cause(rng):
     assert "do not follow" in declined(far, normal)
     unbounded = known.dataset(x=rng.exponential(size=(2, 1000)))
     assert "support" in declined(unbounded, lambda x: -x["x"])
+    spiked = known.dataset(x=rng.normal(size=SHAPE) * (rng.random(SHAPE) < 0.5))
+    assert "zero" in declined(spiked, lambda x: -((x["x"] - 0.1) ** 2) / 2)
     turned = known.rotated(rng, draws=100)
     role = azm.Loadings("W", "k", symmetry="rotation")
     assert "continuous" in declined(turned.draws, lambda x: -(x["W"] ** 2 @ [1, 2]).sum(1), role)

@@ -76,13 +76,11 @@ class Folding:
         self._draws, self._chart, self._copies, self._rng = draws, chart, copies, rng
         rows = [chart.rows(point)[0] for point in draws]
         self._folds = [np.array_split(np.arange(len(own)), N_FOLDS) for own in rows]
-        self._proposals = [
-            [
-                chart.fit(np.delete(x, f[fold], axis=0))
-                for x, f in zip(rows, self._folds, strict=True)
-            ]
-            for fold in range(N_FOLDS)
-        ]
+        by_mode = (
+            [chart.fit(np.delete(own, fold, axis=0)) for fold in folds]
+            for own, folds in zip(rows, self._folds, strict=True)
+        )
+        self._proposals = [list(by_fold) for by_fold in zip(*by_mode, strict=True)]
         self._generators: list[Array] = []
         self.leak, self._near = 0.0, None
         if copies:

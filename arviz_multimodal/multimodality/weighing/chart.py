@@ -18,6 +18,7 @@ from arviz_multimodal.symmetry import Transform
 
 # The variance left to an entry by the others, of its own, below which it is computed from them.
 TIED = 1e-10
+SPIKE = 0.05  # of the draws; fewer zeros may be the start of a slow chain
 NAME_SUPPORT = (
     "Give each constraint in the Model's support, and let its functions read only the sampled "
     "parameters"
@@ -44,14 +45,13 @@ class Chart:
         self._plain = ~np.isin(names, [each.name for each in turning])
         names = [name for name, plain in zip(names, self._plain, strict=True) if plain]
         names += [each.name for each in turning for _ in range(each.n_columns)]
-        self._n_real, self._order = len(names), slice(None)
+        self._order: Array | slice = slice(None)
         rows = self.rows(aligned)[0]
-        real = rows[np.isfinite(rows).all(axis=1), : len(names)]
-        varies = (real != real[:1]).any(axis=0)
-        self._order = np.argsort(
-            np.pad(~varies, (0, rows.shape[1] - len(names)), constant_values=1), stable=True
-        )
-        self.names = np.array(names)[varies]  # of each continuous coordinate's variable
+        is_real = np.arange(rows.shape[1]) < len(names)
+        is_constant = (rows == rows[0]).all(axis=0)[is_real]
+        is_real[: len(names)] = ~(is_constant & np.isin(names, _may_be_fixed(density)))
+        self._order = np.argsort(~is_real, kind="stable")
+        self.names = np.array(names)[is_real[: len(names)]]  # of each continuous coordinate
 
     def rows(self, point: Point) -> tuple[Array, Array]:
         """With the log volume, in the variables' own measure, of a unit cube about each row."""
@@ -92,11 +92,23 @@ class Chart:
                 f"{listing(dict.fromkeys(self.names[still]))} hardly moves within one of the "
                 "modes. Run chains that mix within each mode"
             )
+        if (spiked := (real == 0).mean(axis=0) > SPIKE).any():
+            raise Declined(
+                f"{listing(dict.fromkeys(self.names[spiked]))} is often exactly zero, so it has no "
+                "density. Store the value that an indicator switches off, and the indicator"
+            )
         _check_untied(real, self.names)
         return Proposal(usable, len(self.names))
 
     def _at_home(self, aligned: Point) -> Point:
         return self._copies.place(aligned, self._home) if self._copies else aligned
+
+
+def _may_be_fixed(density: Density) -> list[str]:
+    """In a library's model every entry is free, and one that never varies is stuck."""
+    if "jacobian" in density.source.terms:
+        return []
+    return [name for name in density.columns if not as_support(density.support[name]).n_axes]
 
 
 def _check_untied(real: Array, names: Array) -> None:

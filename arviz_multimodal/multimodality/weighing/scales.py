@@ -155,7 +155,7 @@ class Scales:
         except Declined as declined:
             reason = (
                 f"Chains rarely cross between modes, and no mass was estimated: {declined}. "
-                "To weigh the modes with the model's own density, pass model=, with its likelihood."
+                "To weigh the modes with the model's own prior and likelihood, pass model=."
             )
             return Weights(
                 share * np.nan, share * np.nan, "none", source, reason, declined.outweighed
