@@ -20,7 +20,7 @@ from scipy import special, stats
 import arviz_multimodal as azm
 from tests.multimodality import integrable as known
 
-FIRST_SEED = int(os.environ.get("FIRST_SEED", 1000))
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 2000))
 SKEWED = (stats.skewnorm(5, -20), stats.t(4, 20, 2))
 POINTS = [-3.1, -2.4, -0.2, 0.5, 2.2, 3.0]
 
@@ -107,8 +107,8 @@ def mass_miss(case, **options):
     return (mass - case.mass, error) if attrs["method"] != "single mode" else (np.nan, np.nan)
 
 
-def evidence_miss(case):
-    found = case.evidence(progressbar=False)
+def evidence_miss(case, **options):
+    found = case.evidence(progressbar=False, **options)
     return float(found["estimate"]) - case.log_evidence, float(found["error"])
 
 
@@ -121,7 +121,7 @@ def table(cases, miss, n_runs):
         rows = []
         for seed in range(FIRST_SEED, FIRST_SEED + n_runs):
             case, start = make(np.random.default_rng(seed)), time.process_time()
-            rows.append((*miss(case), time.process_time() - start))
+            rows.append((*miss(case, random_seed=seed), time.process_time() - start))
         off, error, seconds = np.abs(rows).T
         off, error = off[~np.isnan(off)], error[~np.isnan(off)]
         cells = [f"{len(off)} of {n_runs}"]

@@ -33,4 +33,5 @@ def _is_one_of_equal_orders(
     if not density.variables[name].is_only_ordered:
         return False
     shuffled = point | {name: rng.permuted(point[name], axis=-1)}
-    return np.allclose(*(density.source.evaluate("prior", x) for x in (shuffled, point)), 1e-6)
+    after, before = (density.source.evaluate("prior", x) for x in (shuffled, point))
+    return np.allclose(after, before, rtol=1e-6)

@@ -51,7 +51,7 @@ def test_the_error_allows_for_autocorrelation():
     for rng in map(np.random.default_rng, range(8)):
         mass, error, _ = known.two_laws(rng, SKEWED, 3, rho=0.9, draws=500).weighed()
         scores.append(abs(mass - 0.7) / error)
-    assert 0.2 < np.mean(scores) < 0.9
+    assert 0.15 < np.mean(scores) < 0.75
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ MIN_GROUP = 20
 
 def orientations(transforms: Iterable[Transform], n_samples: int) -> Array:
     """As (sample, column): where each component or factor came from, and with which sign."""
-    columns = [np.zeros((n_samples, 0), np.int8)]
+    columns: list[Array] = [np.zeros((n_samples, 0), np.int8)]
     for transform in transforms:
         if transform.rotation is None:
             columns += [transform.permutation, transform.sign]

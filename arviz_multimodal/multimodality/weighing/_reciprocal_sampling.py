@@ -117,8 +117,8 @@ def estimate_mass(
         points = free.values[rows] - free.values[rows].mean(axis=0)
         _check_free(points, log_density[rows], free.names)
         misfit = _check_shape(points, log_density[rows], chain[rows], rng)
-        value, error = _log_integral(points, log_density[rows], free.names, rng)
-        integrals.append((value, np.hypot(error, SPILL_PER_MISFIT * misfit)))
+        value, noise = _log_integral(points, log_density[rows], free.names, rng)
+        integrals.append((value, np.hypot(noise, SPILL_PER_MISFIT * misfit)))
     log_integral, log_error = np.array(integrals).T
     too_rough = "its error would be too large: the chains are short, or a mode is far from normal"
     if log_error.max() > 1:

@@ -45,7 +45,7 @@ class Chart:
         self._plain = ~np.isin(names, [each.name for each in turning])
         names = [name for name, plain in zip(names, self._plain, strict=True) if plain]
         names += [each.name for each in turning for _ in range(each.n_columns)]
-        self._order: Array | slice = slice(None)
+        self._order = np.arange(len(names) + sum(x.size for x in self._discrete.values()))
         rows = self.rows(aligned)[0]
         is_real = np.arange(rows.shape[1]) < len(names)
         is_constant = (rows == rows[0]).all(axis=0)[is_real]
@@ -142,7 +142,10 @@ def turning_of(role: Role, action: Action, density: Density, draws: xr.Dataset) 
         noise = np.random.default_rng(0).normal(size=(len(point[leads[0]]), size, size))
         turns = Transform.rotating(np.linalg.qr(noise)[0] * np.sign(noise[:, :1]))
         if np.allclose(
-            density.log_joint(move(point, turns)), density.log_joint(point), **UNCHANGED
+            density.log_joint(move(point, turns)),
+            density.log_joint(point),
+            UNCHANGED["rtol"],
+            UNCHANGED["atol"],
         ):
             lead = min(leads, key=lambda name: draws[name].size)
             return Turning(density.point(draws), lead, action.axes(draws[lead])[0], move)

@@ -22,7 +22,7 @@ from arviz_multimodal.multimodality.weighing.chart import NAME_SUPPORT, Chart, t
 MOST_DRAWS = 20_000  # of a mode, beyond which they are thinned
 FEWEST_DRAWS = 12  # that leave a proposal something to be fitted to
 MOST_PARAMETERS = 5000
-COVERAGE = 1.645  # standard errors, within which the truth lies in 90% of runs
+COVERAGE = 2.0  # standard errors, so that the truth lies within the error in 90% of runs or more
 TOO_ROUGH = (
     "its error would be too large, because the draws are too few for so many parameters, mix "
     "slowly, or are far from normal. Run longer chains, or sum latent variables out of the model"

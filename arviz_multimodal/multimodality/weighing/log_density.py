@@ -111,11 +111,10 @@ def _given(context: Context, given: LogDensityLike) -> LogDensity:
     else:
         values, source = given, "the given array"
     # A function of the stored values is on their scale. An array may be on the sampler's.
-    found = LogDensity(
-        _per_sample(context, values), source, "absent" if callable(given) else "unlikely"
-    )
+    by_draw = _per_sample(context, values)
+    found = LogDensity(by_draw, source, "absent" if callable(given) else "unlikely")
     if getattr(values, "name", None) in SAMPLER_NAMES:
-        own = (x for x in sampler_densities(context) if np.array_equal(x.values, found.values))
+        own = (x for x in sampler_densities(context) if np.array_equal(x.values, by_draw))
         found = replace(found, jacobian="likely", fault=next((x.fault for x in own), ""))
     if fault := _fault(context, found, given=True):
         raise ValueError(
