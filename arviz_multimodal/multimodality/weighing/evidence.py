@@ -56,7 +56,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     Returns
     -------
     Dataset
-        ``estimate``, and the ``error`` within which the truth lies in at least 90% of runs. Both are NaN,
+        ``estimate``, and an ``error`` that covers the truth in 90% of runs or more. Both are NaN,
         with a warning, if no value can be vouched for. The attribute ``reason`` then says why;
         ``roles`` lists the symmetries counted, ``n_modes`` the modes, and ``prior_correction`` is
         what normalising the prior added.
