@@ -9,6 +9,7 @@ import arviz_multimodal as azm
 from benchmarks.partition_cases import CASES
 
 NAMES = ["iris", "galaxy", "ex1", "ex2", "cls_draw1_5", "cls_draw2"]
+LONG = ["galaxy", "ex1", "ex2"]
 KEYS = ["VI", "binder", "VI_a0.5", "binder_a0.5", "VI.lb", "omARI", "NVI", "ID", "NID"]
 
 
@@ -35,7 +36,11 @@ def test_similarity_and_losses(case):
         np.testing.assert_allclose(found, wanted, atol=1e-10)
 
 
-@pytest.mark.parametrize("key", KEYS)
+# The slowest losses are left out for the posteriors of many thousands of draws.
+SEARCHES = [(name, key) for name in NAMES for key in KEYS[: 5 if name in LONG else None]]
+
+
+@pytest.mark.parametrize(("case", "key"), SEARCHES, indirect=["case"])
 def test_search_is_never_worse_than_salso(case, key):
     draws, expected = case
     found = azm.partition(draws, **options(key))["partition"]

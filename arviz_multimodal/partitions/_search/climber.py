@@ -21,6 +21,7 @@ Table = dense.Counts | sparse.Lists | pairwise.Sums
 GAIN = 1e-11  # a smaller fall in the loss may be rounding
 KICK_WORK = 8.0  # of the bookkeeping around a kick, for each item
 LISTING_WORK = 1e5  # of listing the kicks
+MERGE_OVERTIME = 3.0  # merges gain most, so they may outlast patience by this many times
 MOST_WORK = 1e10  # on kicks in one climb, even if they still gain
 
 _KINDS = {dense.Counts: dense, sparse.Lists: sparse, pairwise.Sums: pairwise}
@@ -128,7 +129,8 @@ def _climb(
         _settle(table, place, rosters.order, rosters.close_calls)
     best, deadline = _loss(table, place), place.work[0] + work_left
     for index in range(len(listed)):
-        if (place.work[0] > deadline and listed[index, 0] != kicks.MERGE) or place.stop[0]:
+        overtime = MERGE_OVERTIME * patience * (listed[index, 0] == kicks.MERGE)
+        if place.work[0] > deadline + overtime or place.stop[0]:
             break
         place.work[0] += KICK_WORK * len(place.labels)
         n_placed, n_moved = kicks.plan(place, rosters, listed[index], donors)

@@ -49,7 +49,7 @@ class Counts(NamedTuple):
 def dense_columns(draws: Partitions, start: Array, most_singletons: int, fewest: int) -> int:
     """How many columns a dense table should have, or 0 where it would be wasteful.
 
-    Singletons beyond them stay `ALONE`.
+    Singletons get room if there are at most ``most_singletons``. Those without it stay `ALONE`.
     """
     sizes = np.bincount(start + 1)[1:]
     n_groups, n_singletons = np.count_nonzero(sizes > 1), np.count_nonzero(sizes == 1)
@@ -57,8 +57,8 @@ def dense_columns(draws: Partitions, start: Array, most_singletons: int, fewest:
     affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // _n_rows(draws)
     if draws.offsets[-1] > MOST_DRAW_CLUSTERS * draws.n_draws or needed > affordable:
         return 0
-    wanted = max(needed + min(2 * int(n_singletons), most_singletons), fewest)
-    return min(LANES * -(-wanted // LANES), affordable)
+    wanted = max(needed + 2 * int(n_singletons) * (n_singletons <= most_singletons), fewest)
+    return int(min(LANES * -(-wanted // LANES), affordable))
 
 
 def empty(objective: Objective, n_columns: int) -> Counts:

@@ -24,7 +24,7 @@ N_EXPLORERS, N_FINALISTS = 4, 2
 EXPLORED_DRAWS = 48  # in the first round; each later one doubles it
 FREE_CELLS = 8_000  # of draws by items: a dense table takes longer to set up than to climb
 EXPLORED_ITEMS = 20_000
-PAIRED_SINGLETONS = 1024
+PAIRED_SINGLETONS = 512
 
 # A climber gives up after this many sweeps' worth of kicks with no gain,
 EXPLORER_PATIENCE, FINALIST_PATIENCE = 20, 8

@@ -42,7 +42,7 @@ class Rosters(NamedTuple):
 
 
 def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.Generator) -> Array:
-    """Kicks in a random order, but with merges first, then grafts from all donors but the last.
+    """Merges by falling size, then grafts from all donors but the last, then the rest at random.
 
     Unless ``thorough``, kicks that move many items and seldom gain are left out.
     """
@@ -61,7 +61,9 @@ def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.G
     kicks[kinds == NUDGE, 2] = np.exp(rng.uniform(*np.log(NUDGED), len(large)))
     kicks[kinds == GRAFT, 2] = donor
     turn = np.where(kinds == GRAFT, 1 + (kicks[:, 2] == len(donors) - 1), 2 * (kinds != MERGE))
-    return kicks[np.argsort(turn + rng.random(len(kicks)))]
+    within_turn = rng.random(len(kicks))
+    within_turn[: len(tempted)] = 1 / sizes[tempted]
+    return kicks[np.argsort(turn + within_turn)]
 
 
 def _new_clusters(labels: Array, donors: Array, rng: np.random.Generator) -> tuple[Array, Array]:
