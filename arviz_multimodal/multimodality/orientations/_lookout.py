@@ -72,4 +72,4 @@ class Lookout:
             for name, x in here.items()
             if x.dtype.kind == "f"
         )
-        return is_apart and np.mean(self._model.log_prior(there) > -np.inf) > 2.5 * MATERIAL
+        return is_apart and bool(np.mean(self._model.log_prior(there) > -np.inf) > 2.5 * MATERIAL)

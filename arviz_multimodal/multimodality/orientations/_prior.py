@@ -5,7 +5,7 @@ Here "prior" is every term of the model that is not known to be observed.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
@@ -22,7 +22,7 @@ MAX_FEATURES = 1000  # pairs of a column and a place; 22 factors with their sign
 N_PROBES = 16
 BATCH_VALUES = 2**21
 # A change in the log prior below 1e-4 moves no mass. The relative part is float32's round-off.
-UNCHANGED = {"atol": 1e-4, "rtol": 1e-6}
+UNCHANGED: dict[str, Any] = {"atol": 1e-4, "rtol": 1e-6}
 
 
 class Movable(Protocol):
