@@ -22,6 +22,7 @@ from arviz_multimodal.errors import warn
 from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality.choosing._least_loss import densest_draw
 from arviz_multimodal.multimodality.finding._directions import standardize
+from arviz_multimodal.multimodality.finding._entries import Coarse
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
 from arviz_multimodal.partitions._particles import partition_modes
@@ -139,9 +140,10 @@ class Subjects:
     def find_modes(self, n_modes: int | None = None) -> Modes:
         rng, workers = self.context.rng(), self.context.workers
         scores = [pairs.scores(rng) for pairs in self.pairs]
-        variables = [*self.searched.values(), *self._heights(), *scores]
+        variables: list[Array | Coarse] = [*self.searched.values(), *self._heights(), *scores]
         if n_modes and n_modes > 1 and not self.entries and len(scores) == 1:
-            label, estimates = partition_modes(*self.partitions.values(), n_modes, rng, workers)
+            (labels,) = self.partitions.values()
+            label, estimates = partition_modes(labels, n_modes, rng, workers)
             self.particles = [estimates[mode] for mode in label]
             return described(variables, label, rng)
         found = find_modes(variables, self.chain, rng, n_modes, kind=self.n_present)

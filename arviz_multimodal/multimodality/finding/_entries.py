@@ -74,7 +74,8 @@ class Entries:
 
     def unpiled(self) -> Unpiled:
         """Draws that pile up at an end of their range are spread out by a log or a logit."""
-        piling, points, rescaled, shares = _piling(self.blurred), self.blurred, [], []
+        piling, points = _piling(self.blurred), self.blurred
+        rescaled, shares = list[Array](), list[int]()
         for entry in np.flatnonzero(piling > PILED / 2):
             size = self.raw[entry].astype(np.float64) * np.sign(self.raw[entry, 0])
             if size.min() > 0 and is_continuous(size[:: len(size) // 200 + 1]):
@@ -84,7 +85,7 @@ class Entries:
                 points = points if rescaled else points.copy()
                 points[entry], piling[entry] = options[left.argmin()], left.min()
                 rescaled.append(options[-1])
-                shares += [entry] * int(size.max() < 1)
+                shares += [int(entry)] * int(size.max() < 1)
         return Unpiled(points, piling < PILED, np.array(rescaled), shares)
 
 

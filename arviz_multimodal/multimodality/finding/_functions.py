@@ -64,7 +64,7 @@ def is_function(
     if np.count_nonzero((is_above != beyond)[off_floor]) > 2 * MISPLACED * n_smaller:
         return False
     index = slope @ entries.blurred[chosen].clip(-CLIP, CLIP)
-    return depth_at(index, np.count_nonzero(~is_above), BROAD_FLOOR) > NO_VALLEY
+    return depth_at(index, int(np.sum(~is_above)), BROAD_FLOOR) > NO_VALLEY
 
 
 def curves_of_others(entries: Entries) -> Array:
@@ -106,7 +106,7 @@ def _best_predictors(target: Array, predictors: Array, most: int) -> tuple[list[
     """By forward selection: the predictors that help, and the share of variance that they leave."""
     residual = target - target.mean(dtype=np.float64)
     left = predictors - predictors.mean(axis=1, keepdims=True, dtype=np.float64)
-    total, chosen = residual @ residual, []
+    total, chosen = residual @ residual, list[int]()
     floor = 1e-9 * np.einsum("ij,ij->i", left, left) + 1e-30
     for _ in range(min(most, len(left))):
         gain = (left @ residual) ** 2 / (np.einsum("ij,ij->i", left, left) + floor)

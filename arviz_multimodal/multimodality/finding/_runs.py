@@ -49,9 +49,8 @@ def group_runs(variable: Coarse) -> tuple[Array, Array]:
         together = group[:, None] == group
         ratio = gaps[n_joined] / max(distances[together].max(), narrowest)
         within = points - together @ points / together.sum(axis=1, keepdims=True)
-        if ratio > APART and _freedom(within, n_joined, points.shape[1]) * np.log(ratio) > np.log(
-            ODDS
-        ):
+        freedom = _freedom(within, int(n_joined), points.shape[1])
+        if ratio > APART and freedom * np.log(ratio) > np.log(ODDS):
             return group, same
     # Runs that ended all over the place leave no one gap, though others may agree with each other.
     group = groupings[np.searchsorted(gaps, max(DISTINCT * spread, APART * narrowest), "right")]

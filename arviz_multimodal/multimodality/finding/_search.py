@@ -90,13 +90,13 @@ def find_modes(
     draws = _Draws(_as_coarse(variables), chain, rng)
     if not len(draws.values):
         return described(variables, np.zeros(len(chain), np.intp), rng)
-    has_kinds = kind is not None and np.ptp(kind)
-    found = _search_each_kind(draws, kind, rng) if has_kinds else _search(draws, rng)
+    kind = kind if kind is not None and np.ptp(kind) else None
+    found = _search_each_kind(draws, kind, rng) if kind is not None else _search(draws, rng)
     rows, cloud = np.flatnonzero(found.label != UNSETTLED), draws.cloud(rng)
     label, shift = found.label, len(rows) < len(chain)  # unsettled draws are shown as a group
     label[rows] = by_falling_share(label[rows])
     view = layout.coordinates(cloud, label + shift)
-    if label.max() and not has_kinds and not are_runs(chain):
+    if label.max() and kind is None and not are_runs(chain):
         label[rows] = by_falling_share(layout.rehome_strays(view[rows], label[rows]))
     if n_modes not in (None, label.max() + 1):
         distinct, place = np.unique(found.copy_of[rows], return_inverse=True)
@@ -127,7 +127,7 @@ def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
     values, points, chain = draws.values, draws.points, draws.chain
     nowhere = np.zeros(len(chain), bool)
     if not len(values):
-        return _Found(*np.zeros((2, len(chain)), np.intp), nowhere, nowhere)
+        return _Found(nowhere.astype(np.intp), nowhere.astype(np.intp), nowhere, nowhere)
     if are_runs(chain):
         return _Found(*_modes_of_runs(draws, rng), nowhere, nowhere)
     probes = values[finest(draws.n_levels)]
@@ -266,6 +266,8 @@ def _lie_apart(scores: Array, label: Array, chain: Array) -> bool:
             valley = deepest_valley(view, EVIDENCE)
             if valley and len(np.unique(chain[rows])) > 1:
                 sides = [np.unique(chain[rows][(view > valley.cut) == s]) for s in (False, True)]
-                if not len(np.intersect1d(*sides)) and not has_settled(view[None], chain[rows]):
+                if not len(np.intersect1d(sides[0], sides[1])) and not has_settled(
+                    view[None], chain[rows]
+                ):
                     return True
     return False

@@ -173,7 +173,7 @@ def _dips(
 
 def _evidence(n_floor: Array | int, floor: Array | float, n_peak: Array, peak: Array) -> Array:
     """The binomial log likelihood ratio against equal density, from counts and widths."""
-    floor, peak = np.float64(floor) + TINY, np.float64(peak) + TINY
+    floor, peak = (np.asarray(width, float) + TINY for width in (floor, peak))
     density = (n_floor + n_peak) / (floor + peak)
     ratio = xlogy(n_floor, n_floor / floor / density) + xlogy(n_peak, n_peak / peak / density)
     return np.where(n_floor * peak < n_peak * floor, ratio, 0)
