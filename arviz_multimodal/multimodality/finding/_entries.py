@@ -11,7 +11,7 @@ import numpy as np
 from arviz_multimodal._runtime import Array, blocks
 
 CLIP = 6.0  # in spreads; keeps a heavy tail from choosing a direction
-FARTHEST = 1e6  # in spreads; keeps squares within single precision
+FARTHEST = 1e6  # in spreads; a log beyond this keeps squares within single precision
 ROUND_OFF = 32  # in units of the last place
 LARGEST_RESIDUE = 1e-4  # of a sum in single precision that should be constant
 TIED = 0.05  # the share of draws that repeat a value, above which an entry is blurred
@@ -133,7 +133,11 @@ def _scaled(values: Array) -> tuple[Array, Array]:
         spread = np.where(spread > 0, spread, ordered[:, -1] - ordered[:, 0])
         entries -= ordered[:, [n_draws // 2]]
         entries /= spread[:, None] / 3.29  # a normal's is its sd
-        np.clip(entries, -FARTHEST, FARTHEST, out=scaled[block], casting="same_kind")
+        if (np.ptp(ordered[:, [0, -1]], axis=1) / FARTHEST > spread / 3.29).any():
+            # A clip would pile a heavy tail up into a peak.
+            excess = np.log(np.abs(entries / FARTHEST).clip(1, 1e300))
+            entries = entries.clip(-FARTHEST, FARTHEST) * (1 + excess)
+        scaled[block] = entries
         n_levels[block] = 1 + np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1)
     return scaled, n_levels
 

@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import centre_by_group
 from arviz_multimodal.multimodality.finding._entries import Coarse, varies
+from arviz_multimodal.multimodality.finding._valleys import MIN_SIDE
 
 FEW_DRAWS, MOST_RUNS = 64, 256  # the latter if each is a chain of its own
 APART = 2.0  # the least gap between groups, in widths of the widest
@@ -21,7 +22,10 @@ LONE_SPREAD = 0.05  # of a lone entry's size; it stands for the spread
 
 
 def are_runs(chain: Array) -> bool:
-    return len(chain) <= (MOST_RUNS if len(np.unique(chain)) == len(chain) else FEW_DRAWS)
+    n_chains = len(np.unique(chain))
+    if 1 < n_chains <= len(chain) / MIN_SIDE:
+        return False  # each of these chains could show a mode of its own
+    return len(chain) <= (MOST_RUNS if n_chains == len(chain) else FEW_DRAWS)
 
 
 def group_runs(variable: Coarse) -> tuple[Array, Array]:

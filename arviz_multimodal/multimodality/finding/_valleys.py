@@ -24,7 +24,7 @@ SETTLED = 10  # effective draws, with which a chain shows where it is
 TRUSTED = 30  # effective draws a chain; a smaller estimate may be a slow chain's luck
 
 FLOOR = 0.05  # the draws about a cut that measure its depth, as a share of the smaller side
-CHASM = 2.0  # an empty gap between whole chains, in their ranges, that needs one peak only
+CHASM = 3.0  # an empty gap between whole chains, in their ranges, that needs one peak only
 ROUGH_DEPTH, ROUGH_EVIDENCE = 0.75, 2.0  # a quick look's limits for a view to be tested
 TINY = 1e-12
 
@@ -57,8 +57,8 @@ class Pace:
             within = min(within, len(side) / self.time)
         if within >= SETTLED * n_chains:
             return within
-        if n_chains == 1:
-            return 1.0
+        if n_chains == 1 or self.fitted:
+            return float(n_chains)
         shared = centred.var() / ranks.var()
         return float(1 / ((1 - shared) / n_chains + shared / max(within, n_chains)))
 
@@ -151,7 +151,7 @@ def survives_autocorrelation(
     shown = (is_peak(view[side], chain[side], n_crossings / 2) for side in sides)
     below, above = view[view < valley.cut], view[view > valley.cut]
     is_chasm = above.min() - below.max() > CHASM * max(np.ptp(below), np.ptp(above))
-    return any(shown) if is_chasm and not n_crossings else all(shown)
+    return any(shown) if is_chasm and not n_crossings and not pace.fitted else all(shown)
 
 
 def _dips(
