@@ -58,7 +58,10 @@ class Pace:
         if within >= SETTLED * n_chains:
             return within
         if n_chains == 1 or self.fitted:
-            return float(n_chains)
+            # A random walk passes for up to half settled. Beyond that, its worth grows quickly.
+            return n_chains * float(
+                np.interp(within / n_chains, [SETTLED / 2, SETTLED], [1, SETTLED])
+            )
         shared = centred.var() / ranks.var()
         return float(1 / ((1 - shared) / n_chains + shared / max(within, n_chains)))
 
