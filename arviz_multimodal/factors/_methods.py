@@ -15,6 +15,13 @@ from arviz_multimodal.factors._rotations import ROTATIONS, Rotation, has_fixed_s
 from arviz_multimodal.symmetry import SIGN, SIGNED_PERMUTATION, Symmetry, Transform
 
 
+class RotatedDistance(ScaledDistance):
+    """Of loadings and their rotations. Turning a block in each sweep beats keeping them all."""
+
+    def features(self, *block: Array) -> Array:
+        return super().features(_rotated_columns(*block).mT)
+
+
 @dataclass(frozen=True)
 class Factors:
     """Loadings to align. Means are found in the items' (item, 1) ``units``."""
@@ -56,7 +63,8 @@ class Factors:
             matrices[failed] = self.orthogonal(np.asarray(self.loadings[failed]))
         target = self.rotation.target
         symmetry = SIGNED_PERMUTATION if target is None else SIGN
-        found = solve(replace(self.turned(matrices), symmetry=symmetry).problem())
+        cost = RotatedDistance(symmetry, self.units)
+        found = solve(Problem(cost, [self.loadings, matrices], matrices.shape[2], self.workers))
         if target is not None:
             found = _with_fixed_signs(found, has_fixed_sign(target))
         return replace(found, transform=found.transform._replace(rotation=matrices))

@@ -44,7 +44,7 @@ def pair_counts(codes: Array, workers: Workers) -> Array:
 def _together(codes: Array, divisor: int, dtype: type, workers: Workers) -> Array:
     n_items, n_draws = codes.shape
     lanes = _bit_planes(codes, workers)
-    shares = np.empty((n_items, n_items), dtype)
+    shares: Array = np.empty((n_items, n_items), dtype)
 
     def fill(rows: slice) -> None:
         apart = np.empty((GROUP, GROUP), np.uint64)

@@ -189,7 +189,9 @@ def expected_loss(
     items, chosen, workers = Items(context, context.pick(var_name)), Loss(loss, a), context.workers
     estimates, layout = items.read_estimates(estimate, "estimate")
     if chosen.kind != VI_LB and (bands := items.bands()):
-        losses = [StreamedCells(bands, one).losses_by_draw(chosen).mean() for one in estimates]
+        losses = [
+            float(StreamedCells(bands, one).losses_by_draw(chosen).mean()) for one in estimates
+        ]
     else:
         score = partial(mean_loss, Objective(items.encode(), chosen), stop=workers.stop)
         losses = workers.map(score, estimates, "Losses")

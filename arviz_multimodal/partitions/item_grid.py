@@ -92,7 +92,9 @@ class Items:
 
         It is made in one go: a DataArray for each would take longer than a small search.
         """
-        named = {self.name + suffix: (*values, {}) for suffix, values in variables.items()}
+        named: dict[str, Any] = {
+            self.name + suffix: (*values, {}) for suffix, values in variables.items()
+        }
         if clashes := named.keys() & {*self.variable.dims, *self.variable.coords}:
             raise self._clash(clashes)
         named[self.name][2].update(attrs)

@@ -57,8 +57,8 @@ def dense_columns(draws: Partitions, start: Array, most_singletons: int, fewest:
     affordable = max(MOST_BYTES // BYTES_PER_CELL, draws.codes.size) // _n_rows(draws)
     if draws.offsets[-1] > MOST_DRAW_CLUSTERS * draws.n_draws or needed > affordable:
         return 0
-    wanted = max(needed + 2 * int(n_singletons) * (n_singletons <= most_singletons), fewest)
-    return int(min(LANES * -(-wanted // LANES), affordable))
+    wanted = max(needed + 2 * int(n_singletons if n_singletons <= most_singletons else 0), fewest)
+    return min(LANES * -(-wanted // LANES), affordable)
 
 
 def empty(objective: Objective, n_columns: int) -> Counts:

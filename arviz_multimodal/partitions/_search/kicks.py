@@ -58,7 +58,7 @@ def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.G
     kicks = np.zeros((len(kinds), 3), np.int64)
     kicks[:, 0] = kinds + (kinds == GRAFT) * (rng.random(len(kinds)) < 0.5)
     kicks[:, 1] = np.concatenate(clusters)
-    kicks[kinds == NUDGE, 2] = np.exp(rng.uniform(*np.log(NUDGED), len(large)))
+    kicks[kinds == NUDGE, 2] = np.exp(rng.uniform(np.log(NUDGED[0]), np.log(NUDGED[1]), len(large)))
     kicks[kinds == GRAFT, 2] = donor
     turn = np.where(kinds == GRAFT, 1 + (kicks[:, 2] == len(donors) - 1), 2 * (kinds != MERGE))
     within_turn = rng.random(len(kicks))

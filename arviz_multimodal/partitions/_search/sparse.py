@@ -187,7 +187,8 @@ def sweep(table: Lists, place: Placement, items: Array) -> int:
             estimate -= steps[sizes[own] - 1]
         place.work[0] += n_draws * (PASS_WORK + COLUMN_WORK * top * (not is_linear)) + 5 * top
         if is_linear:
-            _gather_gains(table, item, own, np.int64(0), n_draws, table.gains)
+            first = 0 * n_draws  # a literal would compile a second copy of the subroutine
+            _gather_gains(table, item, own, first, n_draws, table.gains)
             for column in range(top):
                 step, gain = steps[sizes[column] - (column == own)], table.gains[column, 0]
                 table.costs[column] = (2 - formula.a) * step - 2 * gain / n_draws
