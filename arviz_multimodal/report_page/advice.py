@@ -158,7 +158,7 @@ def _sampling(found: Findings) -> Iterator[str]:
             f"Draw more: the effective sample size of {named(few)} is under "
             f"{FEW_EFFECTIVE_DRAWS}, too few for the ends of an interval."
         )
-    if count := int(np.sum(result.statistics.get("diverging", 0))):
+    if count := np.count_nonzero(result.statistics.get("diverging", 0)):
         yield f"Look into the sampler's {counted(count, 'divergence')}, which can bias any summary."
 
 

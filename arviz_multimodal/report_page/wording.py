@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ def probability(mass: float, error: float) -> str:
     return f"{mass:.{digits}f}" + (f" ± {error:.{digits}f}" if error >= 0.0005 else "")
 
 
-def number(value: object) -> str:
+def number(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return f"{value:,}" if isinstance(value, int | np.integer) else as_text(value)
     if math.isnan(value):

@@ -1,6 +1,7 @@
 """Tables with a row for each mode, or for each orientation."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def mode_table(result: Result, name: str | None, prob: float | None) -> Table:
         raise ValueError("The result has no modes. Pass all of what modes or summarize returns.")
     warn_if_of_other_draws(result.ledger, step)
     modes = result.written("modes")
-    columns = {
+    columns: dict[str, Any] = {
         head: modes[head.replace(" ", "_")].values for head in ("share", "mass", "mass error")
     }
     notes = ["The modes that the chains found.", SHARE_AND_MASS, _why_missing(modes)]
@@ -91,14 +92,11 @@ def orientation_table(result: Result) -> Table:
         )
     heads = {"mass": "mass", "mass_error": "mass error", "share": "share", "n_copies": "copies"}
     heads |= {"mode": "mode", "pareto_k": "Pareto k"}
-    columns = {head: listed[name].values for name, head in heads.items()}
+    columns: dict[str, Any] = {head: listed[name].values for name, head in heads.items()}
     for stored in result.alignments:
         if texts := transform_texts(result, listed, stored):
-            columns[
-                f"columns of {stored.action.name}"
-                if stored.action.dims
-                else f"sign of {stored.action.name}"
-            ] = texts
+            kind = "columns" if stored.action.dims else "sign"
+            columns[f"{kind} of {stored.action.name}"] = texts
     rest = float(listed["unlisted_mass"])
     notes = [
         "The orientations: copies of a mode that the prior tells apart. Those that it cannot tell "
@@ -121,7 +119,7 @@ def transform_texts(result: Result, listed: xr.Dataset, stored: StoredAlignment)
     if order is None and signs is None:
         return [] if matrices is None else [str(m.round(3).tolist()) for m in matrices.values]
     if action.dims:
-        names = matched_names(order, signs, labels_along(stored.group, action.name)).values
+        names = np.asarray(matched_names(order, signs, labels_along(stored.group, action.name)))
     else:
         names = np.where(np.asarray(signs) < 0, "-", "+")[..., None]
     by_entry = names.reshape(len(names), -1, names.shape[-1])
