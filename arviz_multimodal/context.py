@@ -21,7 +21,7 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.data.ledger import Ledger
-from arviz_multimodal.data.steps import Step, recorded, storable
+from arviz_multimodal.data.steps import Step, is_result, recorded, storable
 from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing, noting_warnings
 from arviz_multimodal.registry import Summarizer, summarizers_for
@@ -114,8 +114,10 @@ class Context:
         """Another group at exactly the chains and draws of `draws`, or None if it has not those."""
         if group not in self.groups:
             return None
+        # Results always use chain and draw, whatever the user's own groups call them.
+        sample_dims = () if is_result(self.groups[group]) else self.sample_dims
         try:
-            dataset = select(with_sample_dims(self.groups[group], self.sample_dims), self.coords)
+            dataset = select(with_sample_dims(self.groups[group], sample_dims), self.coords)
         except ValueError:
             return None
         same = all(dataset.indexes[dim].equals(self.draws.indexes[dim]) for dim in SAMPLE_DIMS)

@@ -148,7 +148,7 @@ def _sampling(found: Findings) -> Iterator[str]:
         if result.n_unsettled:  # which is the first thing to mend
             continue
         worst = alike["r_hat"].max()
-        facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.2f}", note]))
+        facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.3f}", note]))
         yield f"Sample for longer, or reparameterise, to mend {named(alike.index)} ({facts})."
     if result.n_unsettled:
         yield "Drop the warm-up, or replace the frozen chains, and summarise again."
@@ -158,21 +158,23 @@ def _sampling(found: Findings) -> Iterator[str]:
             f"Draw more: the effective sample size of {named(few)} is under "
             f"{FEW_EFFECTIVE_DRAWS}, too few for the ends of an interval."
         )
-    if count := np.count_nonzero(result.statistics.get("diverging", 0)):
+    if count := int(np.count_nonzero(result.statistics.get("diverging", 0))):
         yield f"Look into the sampler's {counted(count, 'divergence')}, which can bias any summary."
 
 
 def _weighing(found: Findings) -> Iterator[Point]:
     result = found.result
     roles = [_as_code(step) for step in found.aligning]
-    is_given = any(not step.assumed for step in found.aligning)
+    roles += [f"azm.Allocation({name!r})" for name in found.bare_labels]
+    is_given = any(not step.assumed for step in found.aligning) or bool(found.bare_labels)
     with_model = _call("summarize", "fit", *roles * is_given, "model=model")
     if found.search is None or found.unlisted_modes:
         others = [name for name in found.unlisted_modes if not result.alignments_of(name)]
+        others = [name for name in others if name not in found.bare_labels]
         code = _call("modes", "result", *roles, *map(repr, others))
         yield Point("Look for modes, before any mean is trusted.", code)
     is_unexplained = result.n_modes > 1 or (len(found.unconverged) and not result.n_unsettled)
-    if is_unexplained and not (found.aligning or found.had_model or result.is_runs):
+    if is_unexplained and not (roles or found.had_model or result.is_runs):
         yield Point(
             "Rule out a symmetry first, as it can hide in the draws. Pass the model, in which one "
             "can be found, or state it as a role: Components for a mixture, Loadings for factors.",
@@ -180,7 +182,7 @@ def _weighing(found: Findings) -> Iterator[Point]:
         )
     if found.is_unweighed and not result.is_runs:
         reason = found.modes["mass"].attrs["reason"]
-        is_said = found.had_model or not found.aligning
+        is_said = found.had_model or not roles
         yield Point(f"Weigh the modes. {reason}", "" if is_said else with_model)
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."

@@ -157,6 +157,11 @@ class _Planner:
         result = self.result
         names = [step.name for step in result.steps if step.summarizer == "partition"]
         by_mode = [name for name in self.labels if name in result.written("mode_estimates")]
+        if not (names or by_mode) and (step := result.step("representative")):
+            for name in step.partitions:
+                found = self.exhibit(f"The clusters of {named([name])}", name, "representative")
+                found.about = name
+                yield found
         for name in names or sorted(by_mode):
             if mixture_of(result, name) and result.made("clusters"):
                 continue

@@ -29,6 +29,8 @@ class Findings:
         self.modes, self.orientations = result.written("modes"), result.written("orientations")
         self.aligning = [step for step in result.steps if step.is_alignment]
         self.left_out = [name for step in self.aligning for name in step.omits]
+        labels = dict.fromkeys(name for step in result.steps for name in step.partitions)
+        self.bare_labels = [name for name in labels if not result.alignments_of(name)]
         self.search = result.step("modes")
         options = self.search.options if self.search else {}
         self.is_forced = bool(options.get("n_modes"))

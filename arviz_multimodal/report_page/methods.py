@@ -63,6 +63,7 @@ WEIGHING = {
     "bridge sampling (Meng and Wong 1996).",
     "none": "The modes' posterior masses were not estimated.",
 }
+TARGET = "towards a target"
 RULES = {
     "density": "the draw at which a kernel estimate of the marginal posterior density was highest",
     "marginal": "the draw of highest marginal posterior density in a shortlist, with the other "
@@ -139,7 +140,7 @@ def rotation_name(step: Step) -> str:
     if step.summarizer != "align_loadings" or step.actions[0]["symmetry"]["finite"]:
         return ""
     rotation = step.role.get("rotation", "varimax")
-    return rotation if isinstance(rotation, str) else "target"
+    return rotation if isinstance(rotation, str) else TARGET
 
 
 def _align_loadings(result: Result, step: Step) -> str:
@@ -150,8 +151,9 @@ def _align_loadings(result: Result, step: Step) -> str:
     if rotation := rotation_name(step):
         is_oblique = bool(step.role.get("oblique"))
         search = f"gradient projection (Jennrich {2002 if is_oblique else 2001})"
-        turn = f"an {'oblique' if is_oblique else 'orthogonal'} rotation to "
-        turn += ROTATIONS.get(rotation, f"the {rotation} criterion by {search}")
+        turn = f"an {'oblique' if is_oblique else 'orthogonal'} rotation "
+        aim = rotation if rotation == TARGET else f"to the {rotation} criterion"
+        turn += f"to {ROTATIONS[rotation]}" if rotation in ROTATIONS else f"{aim} by {search}"
         turn += ", with Kaiser normalisation," if step.options.get("normalize") else ""
         if "procrustes" in method:
             match = f"{match}, and that mean was given {turn.rstrip(',')}"
@@ -254,7 +256,7 @@ def _modes(result: Result, step: Step) -> str:
             f"We left out {counted(result.n_unsettled, 'draw')} from drifting or frozen chains."
         )
     if result.n_modes > 1:
-        if step.partitions and step.subjects == step.partitions[:1]:
+        if forced and step.partitions and step.subjects == step.partitions[:1]:
             sentences.append(
                 "Each mode was represented by one partition, as in WASABI (Balocchi and Wade 2025)."
             )

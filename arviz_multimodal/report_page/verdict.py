@@ -43,9 +43,8 @@ def _assumed(found: Findings) -> Iterator[str]:
         if step.assumed:
             evidence = "by the model." if step.tested else f"by the draws. {step.assumed}"
             yield f"No role was given, so that symmetry was suggested {evidence}"
-    for name in dict.fromkeys(name for step in found.result.steps for name in step.partitions):
-        if not found.result.alignments_of(name):
-            yield f"The labels in {named([name])} only say which items are together."
+    for name in found.bare_labels:
+        yield f"The labels in {named([name])} only say which items are together."
     if found.left_out:
         yield f"The aligned draws leave out {named(found.left_out)}, which the role does not move."
     if not found.aligning:

@@ -34,7 +34,7 @@ DESCRIPTION = {
     "intact": "Intact is the share of draws in which the cluster is neither split nor merged.",
     "exemplar": "The exemplar is its most typical item.",
     "presence": "Presence is the share of draws that hold the component, and means are of those.",
-    "component": "Component is the aligned label that is commonest in it.",
+    "component": "Component is the aligned one that holds most of its items.",
 }
 
 
@@ -172,6 +172,10 @@ def partition_facts(result: Result, step: Step) -> pd.DataFrame:
     for head in ("intact", "exemplar", "component"):
         if f"{step.name}_{head}" in group:
             facts[head] = group[f"{step.name}_{head}"].values
+    mixture = mixture_of(result, step.subjects[0])
+    if "component" in facts and mixture and mixture.base is not None:  # so they are positions
+        names = mixture.group.get_index(mixture.action.name)
+        facts["component"] = names[facts["component"].to_numpy(int) - mixture.base]
     return facts.set_axis(pd.Index(group[f"{step.name}_cluster"].values, name="cluster"))
 
 

@@ -110,10 +110,9 @@ def _with_variances(
         stacked = values.reshape(*values.shape[: 1 + len(within)], -1, values.shape[-1])
         return loadings.copy(data=(stacked @ matrices).reshape(values.shape) * values)
 
+    head = "(communality)" if "communality" in frame.columns.unique(0) else "communality"
     communality = cells(shown.summary_of(variances(cut).sum(factor, skipna=False)), row_dims)
-    frame = pd.concat(
-        [frame, with_intervals(shown, communality, frame.index, ["communality"])], axis=1
-    )
+    frame = pd.concat([frame, with_intervals(shown, communality, frame.index, [head])], axis=1)
 
     kept = {dim: part for dim, part in cut.items() if dim in within}
     n_items, size = shown.dataset.sizes[items[0]], shown.dataset[action.lead].size

@@ -133,6 +133,12 @@ def test_a_table_that_pools_modes_is_not_recommended():
     assert "azm.modes(result, azm.Components('mu_dim_0'))" in verdict
 
 
+def test_other_names_for_the_sample_dims_change_no_verdict():
+    draws = syn.switched(syn.mixture()[0])[["mu"]]
+    renamed = azm.relabel(draws.rename(chain="c", draw="d"), "k", sample_dims=["c", "d"])
+    assert azm.report(renamed).verdict == azm.report(azm.relabel(draws, "k")).verdict
+
+
 def test_a_selection_is_not_passed_off_as_summarised(results):
     verdict = azm.report(results("stuck").sel(chain=[0, 1])).verdict
     assert verdict.startswith("Do not report this yet: the draws were selected")

@@ -42,6 +42,11 @@ def test_a_cluster_has_its_size_and_its_own_parameters(results):
     assert_describes(found["mu"], flat(out["posterior_clusters"]["mu"]))
 
 
+def test_a_cluster_names_its_component_as_the_components_table_does(results):
+    found = azm.table(results("mixture"), "z")
+    assert list(found["component"]) == [f"c{item % 4}" for item in found["exemplar"]]
+
+
 def test_a_partition_alone_has_sizes_and_no_means(results):
     found = azm.table(results("partition"))
     assert_array_equal(found["size"], [12] * 4)
