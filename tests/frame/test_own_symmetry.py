@@ -91,7 +91,7 @@ def test_a_finite_group_counts_lists_generates_samples_and_matches_the_same_elem
 @pytest.mark.parametrize(
     "kinds",
     list(product(["signed", "rotation", "affine"], repeat=2)),
-    ids=lambda symmetry: symmetry.name,
+    ids=str,
 )
 def test_transforms_compose_and_invert_as_their_moves_do(kinds):
     rng = np.random.default_rng(0)
