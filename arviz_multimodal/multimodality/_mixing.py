@@ -44,15 +44,13 @@ def lag_one_time(values: Array, chain: Array) -> Array:
 
 
 def usual_time(entries: Array, chain: Array, side: Array | None = None) -> float:
-    """The median of `lag_one_time` over the ranks of (entry, draw) values, within any two sides."""
-    side = np.zeros(len(chain), bool) if side is None else side
-    parts = [rows for rows in (np.flatnonzero(side), np.flatnonzero(~side)) if len(rows)]
-    ranks = [
-        [np.unique(entry[rows], return_inverse=True)[1] / len(rows) for entry in entries]
-        for rows in parts
-    ]
-    stretch = (2 * chain + side)[np.concatenate(parts)]
-    return float(np.median(lag_one_time(np.hstack(ranks).T, stretch)))
+    """The median of `lag_one_time` over (entry, draw) values, ranked within each chain and side."""
+    stretch = chain if side is None else 2 * chain + side
+    order = np.argsort(stretch, kind="stable")
+    parts = np.split(entries[:, order], np.flatnonzero(np.diff(stretch[order])) + 1, axis=1)
+    # Ties keep their order, so a value that is held ranks as one that creeps.
+    ranks = np.hstack([part.argsort(kind="stable").argsort() / part.shape[1] for part in parts])
+    return float(np.median(lag_one_time(ranks.T, stretch[order])))
 
 
 def standard_error(series: Array) -> float:

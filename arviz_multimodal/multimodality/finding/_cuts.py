@@ -113,6 +113,10 @@ class _Search:
         if (size := min(beyond[tested].sum(), (~beyond[tested]).sum())) < MIN_SIDE:
             return None
         least = rough.least(size) + np.log(self.n_searches) + FITTED_EVIDENCE * views.fitted
+        if not views.fitted and self.entries.is_tied[index]:
+            moves = self.entries.moves(index)
+            if len(moves) < 2 * MIN_SIDE or not deepest_valley(moves, least):
+                return None
         pace = Pace(usual_time(self.entries.probes(), self.chain, beyond), views.fitted)
         is_shown = survives_autocorrelation(valley, view[tested], self.chain[tested], least, pace)
         return beyond if is_shown else None

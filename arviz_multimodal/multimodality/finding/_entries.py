@@ -69,6 +69,15 @@ class Entries:
     def is_tied(self) -> Array:
         return self.n_levels < (1 - TIED) * self.exact.shape[1]
 
+    def moves(self, entry: int) -> Array:
+        """An entry without the values that a sampler held while it updated others.
+
+        A whole number, or a point mass at zero, may truly recur.
+        """
+        raw = self.raw[entry]
+        is_new = np.r_[True, raw[1:] != raw[:-1]] | (raw == 0)
+        return self.blurred[entry, is_new] if is_continuous(raw) else self.blurred[entry]
+
     def probes(self) -> Array:
         return self.exact[finest(self.n_levels)]
 

@@ -24,7 +24,9 @@ SETTLED = 10  # effective draws, with which a chain shows where it is
 TRUSTED = 30  # effective draws a chain; a smaller estimate may be a slow chain's luck
 
 FLOOR = 0.05  # the draws about a cut that measure its depth, as a share of the smaller side
-CHASM = 3.0  # an empty gap between whole chains, in their ranges, that needs one peak only
+# An empty gap between whole chains, in their ranges, that needs one peak only. Chains that crawl
+# can meet by chance.
+CHASM, CRAWLING_CHASM = 1.5, 3.0
 ROUGH_DEPTH, ROUGH_EVIDENCE = 0.75, 2.0  # a quick look's limits for a view to be tested
 TINY = 1e-12
 
@@ -48,8 +50,11 @@ class Pace:
     time: float
     fitted: bool
 
-    def worth(self, side: Array, chain: Array) -> float:
-        """A side's effective draws. Chains that differ and have not settled are worth one each."""
+    def worth(self, side: Array, chain: Array, by_overlap: bool) -> float:
+        """A side's effective draws. Chains that have not settled are worth one each.
+
+        With ``by_overlap``, they are worth more as far as they cover the same ground.
+        """
         ranks, n_chains = side.argsort().argsort(), len(np.unique(chain))
         centred = centre_by_group(ranks, chain)
         within = len(side) / autocorrelation_time(centred)
@@ -57,7 +62,7 @@ class Pace:
             within = min(within, len(side) / self.time)
         if within >= SETTLED * n_chains:
             return within
-        if n_chains == 1 or self.fitted:
+        if n_chains == 1 or not by_overlap:
             # A random walk passes for up to half settled. Beyond that, its worth grows quickly.
             return n_chains * float(
                 np.interp(within / n_chains, [SETTLED / 2, SETTLED], [1, SETTLED])
@@ -136,6 +141,10 @@ def survives_autocorrelation(
     beyond, runs = sides[1][outside], chain[outside]
     n_crossings = np.count_nonzero((beyond[1:] != beyond[:-1]) & (runs[1:] == runs[:-1]))
     n_floor, width = len(view) - len(beyond) + 1, high - low
+    below, above = view[view < valley.cut], view[view > valley.cut]
+    is_settled = SETTLED * pace.time <= len(chain) / len(np.unique(chain))
+    chasm = (CHASM if is_settled else CRAWLING_CHASM) * max(np.ptp(below), np.ptp(above))
+    is_chasm = bool(above.min() - below.max() > chasm and not n_crossings and not pace.fitted)
 
     def is_peak(side: Array, chain: Array, n_visits: float) -> bool:
         ordered = np.sort(side).astype(np.float64)
@@ -143,7 +152,9 @@ def survives_autocorrelation(
         peak = (ordered[starts + count] - ordered[starts]).min()
         needed = least * len(side) / max(float(_evidence(n_floor, width, count[0], peak)), TINY)
         # Each visit from the other side is a fresh draw, which no estimate's noise can take away.
-        if needed <= n_visits or (needed <= len(side) and needed <= pace.worth(side, chain) - 1):
+        if needed <= n_visits or (
+            needed <= len(side) and needed <= pace.worth(side, chain, is_chasm) - 1
+        ):
             return True
         # Rare jumps between further modes look like slow mixing. The nearest mode has none.
         if len(side) < 2 * MIN_SIDE or not (inner := deepest_valley(side, least)):
@@ -152,9 +163,7 @@ def survives_autocorrelation(
         return is_peak(side[nearest], chain[nearest], 0)
 
     shown = (is_peak(view[side], chain[side], n_crossings / 2) for side in sides)
-    below, above = view[view < valley.cut], view[view > valley.cut]
-    is_chasm = above.min() - below.max() > CHASM * max(np.ptp(below), np.ptp(above))
-    return any(shown) if is_chasm and not n_crossings and not pace.fitted else all(shown)
+    return any(shown) if is_chasm else all(shown)
 
 
 def _dips(
