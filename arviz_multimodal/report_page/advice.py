@@ -115,10 +115,11 @@ def _partition(found: Findings, name: str) -> str:
     if name not in estimate or found.result.n_modes > 1:
         return "Each mode has a best partition of its own."
     sizes, shares = estimate[f"{name}_size"].values, estimate[f"{name}_n_clusters_probability"]
+    usual = shares.to_series().idxmax()
     text = (
         f"The estimated partition has {counted(len(sizes), 'cluster')}, of "
         f"{joined(f'{size:,}' for size in sizes)} items. The commonest number of clusters in a "
-        f"draw is {int(shares.idxmax())} ({percent(float(shares.max()))} of draws)."
+        f"draw is {usual} ({percent(float(shares.max()))} of draws)."
     )
     if name in ball:
         text += (

@@ -47,9 +47,9 @@ def probability(mass: float, error: float) -> str:
 def number(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return f"{value:,}" if isinstance(value, int | np.integer) else as_text(value)
-    if math.isnan(value):
+    if math.isnan(size := abs(float(value))):
         return "–"
-    return _signed(f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e7 else f"{value:.2g}")
+    return _signed(f"{value:.3f}" if size == 0 or 0.01 <= size < 1e7 else f"{value:.2g}")
 
 
 def estimate(middle: float, lower: float, upper: float) -> tuple[str, str]:
