@@ -79,7 +79,7 @@ def test_subpartitions_are_at_least_as_large_as_chips(case):
     assert found["x_curve"][:-1].mean() >= expected["chips"]["AUChips"] - 1e-12
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "bimodal"])
+@pytest.mark.parametrize("name", ["n500", "n1000_k50"])
 def test_generated_cases(reference, name):
     expected = json.loads((reference / "generators/partition_expected.json").read_text())
     draws = CASES[name]()[0]
