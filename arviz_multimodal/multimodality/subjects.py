@@ -84,6 +84,7 @@ class Subjects:
         if not joint.subjects:
             raise ValueError(f"Group {context.group!r} has no numeric variable with draws.")
         self.context = context
+        self._standardized: Array | None = None  # all entries, if the search has left them
         self.particles: list[Array] | None = None  # by draw, once WASABI has run
         self.roles, self.actions = joint.members(), actions_of(joint, context.draws)
         self.draws = joint.comparable(context)
@@ -149,12 +150,17 @@ class Subjects:
         found = find_modes(variables, self.chain, rng, n_modes, kind=self.n_present)
         if n_modes is None and found.label.max() + 1 >= MAX_MODES:
             warn(f"The search stopped at {MAX_MODES} modes. Is a symmetry left undeclared?")
+        if not scores and self.context.model is None:
+            self._standardized = found.points
         return found
 
     def densest(self, rows: Array) -> int:
         """The position of the draw, among ``rows``, where their density is highest."""
-        parts = [standardize(values[rows]) for values in self.entries.values()]
-        points = np.concatenate([*parts, *(pairs.points(rows) for pairs in self.pairs)], axis=1)
+        if self._standardized is not None and len(rows) == len(self.chain):
+            points = np.ascontiguousarray(self._standardized.T)
+        else:
+            parts = [standardize(values[rows]) for values in self.entries.values()]
+            points = np.hstack([*parts, *(pairs.points(rows) for pairs in self.pairs)])
         discrete = all(
             values.dtype.kind != "f" or (values[:: len(values) // 16 + 1] % 1 == 0).all()
             for values in self.entries.values()
@@ -170,7 +176,9 @@ class Subjects:
         some = copy.copy(self)
         some.entries = {name: x for name, x in self.entries.items() if name in names}
         some.partitions = {name: x for name, x in self.partitions.items() if name in names}
-        vars(some).pop("pairs", None)
+        some._standardized = None
+        for cached in ("pairs", "searched"):
+            vars(some).pop(cached, None)
         return some
 
     def transforms(self) -> list[Transform]:

@@ -46,6 +46,7 @@ class Modes(NamedTuple):
     drifting: Array
     frozen: Array
     mixes_poorly: bool
+    points: Array | None = None  # (entry, draw), without their units
 
 
 class _Found(NamedTuple):
@@ -104,7 +105,7 @@ def find_modes(
         label[rows] = by_falling_share(forced[place])
     mixes_poorly = found.all_frozen or _lie_apart(cloud.scores[:2, rows], label[rows], chain[rows])
     embedding = layout.embed(view, label + shift)
-    return Modes(label, embedding, found.drifting, found.frozen, mixes_poorly)
+    return Modes(label, embedding, found.drifting, found.frozen, mixes_poorly, draws.points)
 
 
 def described(
