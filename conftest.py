@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import arviz_multimodal as azm
 from arviz_multimodal import examples
@@ -41,8 +42,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = first + rest[second_half:] + rest[:second_half]
 
 
-def pytest_collection_finish():
-    """Spare the garbage collector from walking every imported library, again and again."""
+def pytest_collection_finish(session):
+    if hasattr(session.config, "workerinput"):  # each has one core; -n 0 leaves BLAS as users do
+        threadpool_limits(1, user_api="blas")
+    # Spare the garbage collector from walking every imported library, again and again.
     gc.freeze()
     gc.set_threshold(50_000)
 

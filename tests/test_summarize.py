@@ -177,7 +177,7 @@ def test_named_functions_and_summarizers_have_the_same_defaults():
                 continue
             public = inspect.signature(getattr(azm, name)).parameters
             for option in list(inspect.signature(summarizer).parameters.values())[2:]:
-                if option.default is not option.empty:
+                if option.default is not option.empty and option.name != "among":  # for clusters
                     assert public[option.name].default == option.default, (name, option.name)
 
 

@@ -46,8 +46,8 @@ def _thread_pools() -> tuple[ThreadpoolController, ThreadpoolController]:
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, as its own would fight the pool's.
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its own would fight the pool's, and only wait on small matrices.
 
     Of calls that overlap, the first does it: only the thread that set the limit can lift it.
     """
@@ -113,7 +113,7 @@ class Workers:
     ) -> Iterator[Result]:
         # Even one task runs in the pool, which leaves this thread free to notice Ctrl-C.
         # The pool ends with the call, so no thread is alive when a sampler forks.
-        with _serial_blas(), ThreadPoolExecutor(self.n_jobs, initializer=_serial_openmp) as pool:
+        with serial_blas(), ThreadPoolExecutor(self.n_jobs, initializer=_serial_openmp) as pool:
             try:
                 tasks = deque(pool.submit(function, item) for item in items)
                 with self.progress(None, label, len(tasks)) as bar:

@@ -140,6 +140,7 @@ def test_a_target_that_leaves_the_rotation_open_is_questioned():
         align(planted()[["W"]], rotation=target)
 
 
+@pytest.mark.filterwarnings("ignore:.*times as uncertain")  # as that one draw makes them
 def test_a_draw_with_no_oblique_solution_stays_orthogonal():
     raw = planted()[["W"]].copy(deep=True)
     raw.W[0, 0, :, 2] = 0

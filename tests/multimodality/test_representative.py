@@ -74,6 +74,7 @@ def test_other_variables_are_integrated_out_and_units_do_not_matter(rng):
     assert more_central(x, where) < 0.01
 
 
+@pytest.mark.filterwarnings("ignore:Chain '1' is frozen")
 @pytest.mark.parametrize("jitter", [0, 1e-3])
 def test_a_stuck_stretch_does_not_vote_for_itself(rng, jitter):
     x = shapes.normal(rng, 10)

@@ -150,8 +150,11 @@ def stacked(out, raw, truth):
 
 def summary(out, raw, truth):
     partition = usual_partition("partition")
-    for check in (relabelled, rotated, similarity, partition, credible_ball, one_mode, raw_draw):
+    for check in (relabelled, rotated, similarity, partition, credible_ball, raw_draw):
         check(out, raw, truth)
+    # With fewer items than factors, no loading tells the sign of the last factor's scores.
+    if raw.sizes["item"] >= raw.sizes["factor"]:
+        one_mode(out, raw, truth)
 
 
 ANSWERS = {

@@ -1,7 +1,7 @@
 """What a Jacobian that nobody named could do to the masses.
 
 A sampler's log density includes the Jacobians of its transforms, and nothing records which those
-were. A mass is declined if a usual transform would move it. Otherwise its error is widened to
+were. A mass is declined if a usual transform would move it far. Otherwise its error is widened to
 cover any Jacobian that the draws leave room for.
 """
 
@@ -19,7 +19,7 @@ from arviz_multimodal.multimodality.weighing._jacobians import (
 )
 from arviz_multimodal.multimodality.weighing._masses import Declined, normalized
 
-MAX_EFFECT = 0.03  # on a mass
+MAX_EFFECT = 0.1  # on a mass. A smaller effect joins its error; a larger leaves it useless.
 SIGNIFICANT_TILT = 4.0  # standard errors
 
 NAME_TRANSFORMS = (

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import serial_blas
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.errors import MultimodalWarning, listing, warn
@@ -118,6 +119,7 @@ def _with_other_symmetries(
     return tuple(chosen)
 
 
+@serial_blas()
 def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[str, Any]]:
     context = subjects.context
     if flat := [name for name, free in density.variables.items() if free.is_flat]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, serial_blas
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
@@ -122,6 +122,7 @@ class Scales:
             return "none"
         return "unknown" if self.transforms is None else "named"
 
+    @serial_blas()
     def weigh(self, subjects: Subjects, label: Array) -> Weights:
         settled = label[label != UNSETTLED]
         share = np.bincount(settled) / len(settled)
