@@ -15,6 +15,7 @@ from arviz_multimodal.data._convergence import ess, least_mixed, rhat, telling_e
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.ledger import steps_of
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.data.weights import effective_size, source_draws, statistics_group
 from arviz_multimodal.errors import listing
 from arviz_multimodal.multimodality._mixing import UNSETTLED
@@ -164,13 +165,18 @@ class _Diagnosis:
         for step in self.alignments:
             if step.tested == "exact" and name in step.subjects:
                 return "symmetry", "the model's likelihood and prior agree between the copies"
-            if step.tested and name in step.subjects:
+            if (step.tested or self._has_orientations(step)) and name in step.subjects:
                 return "approximate_symmetry", "the model's prior differs between the copies"
         if self.density.values is None:
             return "symmetry", f"no log density to check it: {self.density.source}"
         if self.is_approximate:
             return "approximate_symmetry", f"{self.density.source} differs between the copies"
         return "symmetry", f"{self.density.source} agrees between the copies"
+
+    def _has_orientations(self, step: Step) -> bool:
+        """Whether a model's prior weighed the step's copies, with or without a likelihood."""
+        stored = self.context.groups.get("orientations", ())
+        return any(f"{step.name}_{part}" in stored for part in ("sign", "permutation"))
 
     def _why_chains_disagree(self, values: Array) -> tuple[str, str]:
         label, odd = self.label, self._odd_chain(values)
