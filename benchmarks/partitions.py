@@ -100,18 +100,18 @@ def print_table(header, rows):
     print(flush=True)
 
 
-def speed(rscript, seed):
-    """VI, Binder and similarity on every shape."""
-    rows, ratios = {"vi": [], "binder": [], "psm": []}, {}
+def speed(rscript, seed, jobs=("vi", "binder")):
+    """The search on every shape."""
+    rows, ratios = {job: [] for job in jobs}, {}
     for shape in SHAPES:
         draws = posterior(shape, seed)
-        theirs = salso(rscript, draws, ["VI:16", "VI:1", "binder:16", "binder:1", "psm"])
         for job, table in rows.items():
             if job == "psm":
-                ours, answers = our_seconds(azm.similarity, draws), [theirs[job]]
+                names, ours = [job], our_seconds(azm.similarity, draws)
             else:
+                names = [f"{SALSO_NAMES[job]}:{runs}" for runs in (16, 1)]
                 ours = our_seconds(azm.partition, draws, loss=job)
-                answers = [theirs[f"{SALSO_NAMES[job]}:{runs}"] for runs in (16, 1)]
+            answers = list(salso(rscript, draws, names).values())
             found = [answer.seconds / ours[1] for answer in answers]
             for against, ratio in zip(("defaults", "one run"), found, strict=False):
                 ratios.setdefault((job, against), {})[shape] = ratio
@@ -128,6 +128,10 @@ def speed(rscript, seed):
         spans = (f"{times(min(some))} to {times(max(some))}" for some in (large, found.values()))
         means.append([*key, times(gmean(large)), *spans])
     print_table(["Job", "salso", f"Mean from {LARGE} items", "Range there", "All shapes"], means)
+
+
+def similarity(rscript, seed):
+    speed(rscript, seed, ["psm"])
 
 
 def small(rscript, seed):
@@ -160,10 +164,10 @@ def quality(rscript, seed, count=30):
 
 
 def modes(rscript, seed):
-    """Two modes, beside the least that WASABI does: one default salso search for each."""
+    """Two modes, beside a stand-in for WASABI: one default salso search on each mode's draws."""
     rows = []
     for n_items, n_draws in ((100, 500), (400, 2000)):
-        draws = SHAPES["two modes"](seed, n=n_items, n_draws=n_draws)[0]
+        draws = posterior("two modes", seed)[:: 2000 // n_draws, :n_items].copy()
         call = partial(azm.modes, draws, azm.Allocation("x"), n_modes=2)
         ours, label = our_seconds(call), call()["modes"]["label"].values[0]
         theirs = sum(salso(rscript, draws[label == m], ["VI:16"])["VI:16"].seconds for m in (0, 1))
@@ -191,7 +195,8 @@ def bandwidth(_, seed):
 
 
 def main():
-    studies = {study.__name__: study for study in (speed, small, quality, modes, bandwidth)}
+    known = speed, similarity, small, quality, modes, bandwidth
+    studies = {study.__name__: study for study in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies), help=", ".join(studies))
     parser.add_argument("--rscript", default="Rscript", help="an Rscript that has salso")

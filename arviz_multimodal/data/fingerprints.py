@@ -30,7 +30,7 @@ def fingerprint(variable: xr.DataArray) -> Fingerprint:
     values = plain.values
     if values.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
-            content = values.astype(np.float32).tobytes()
+            content = np.ascontiguousarray(values, np.float32).data
     else:
-        content = "\0".join(map(str, values.ravel())).encode()
+        content = memoryview("\0".join(map(str, values.ravel())).encode())
     return Fingerprint(zlib.crc32(repr(layout).encode()), zlib.crc32(content))

@@ -125,12 +125,16 @@ def _count_together(
     apart: Array,
     out: Array,
 ) -> None:
-    """Some rows of ``out``, a square at a time. If ``mirrored``, each serves two triangles."""
+    """Some rows of ``out``, a square at a time.
+
+    If ``mirrored``, squares below the diagonal serve above it too. Those rows come earlier, so
+    each task pays for the first touch of its own memory alone.
+    """
     n_words, n_planes = left.shape[1:3]
-    for other in range(first_row // GROUP * mirrored, len(right)):
+    for other in range(-(-end_row // GROUP) if mirrored else len(right)):
         column = GROUP * other
         width = min(GROUP, out.shape[1] - column)
-        for row in range(first_row, min(end_row, column + 1) if mirrored else end_row, GROUP):
+        for row in range(max(first_row, column * mirrored), end_row, GROUP):
             height = min(GROUP, end_row - row)
             _count_apart(left[row // GROUP], right[other], n_words, n_planes, apart)
             for i in range(height):
