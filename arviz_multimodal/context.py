@@ -20,7 +20,7 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.ledger import Ledger, column_labels
 from arviz_multimodal.data.steps import Step, is_result, recorded, storable
 from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing, noting_warnings
@@ -335,6 +335,8 @@ class Context:
     def _add_alignment(self, step: Step, outputs: Outputs) -> None:
         """Lay aligned variables over the raw draws, beside those of other alignments."""
         moved = {*outputs[self.aligned_group].data_vars}
+        dims = [dim for action in step.actions for dim in action["dims"]]
+        step.columns = {dim: column_labels(self.draws, dim) for dim in dims}
         for other in self.ledger.alignments():
             if self.ledger.is_foreign(other):
                 continue

@@ -105,6 +105,17 @@ class Ledger:
                 "from them. Make the results again."
             )
 
+    def refuse_cut(self, step: Step) -> None:
+        """Transforms and allocations hold positions, which a selection of columns leaves wrong."""
+        for dim, then in step.columns.items():
+            now = column_labels(self.raw_draws(step), dim)
+            if len(now) != len(then) or (now != then and {*now} == {*then}):
+                raise ValueError(
+                    f"The result was cut or put in another order along {dim!r} after it was "
+                    "aligned. Pass the whole result. Use reorder for another order, and choose "
+                    "among a table's rows and columns, or with a plot's coords=."
+                )
+
     def scope_for(self, step: Step) -> str:
         """A prefix if results of other draws, such as the posterior's, are in the step's way."""
         if self.origin == "posterior":
@@ -216,6 +227,10 @@ class Ledger:
 
     def _stamp(self, group: str) -> None:
         self.groups[group] = stamped(self.groups[group], self.writers(group))
+
+
+def column_labels(draws: xr.Dataset, dim: str) -> list[str]:
+    return list(map(str, draws.get_index(dim))) if dim in draws.dims else []
 
 
 def _compete(first: Step, second: Step) -> bool:

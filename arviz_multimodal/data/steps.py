@@ -34,6 +34,7 @@ class Step:
     actions: list[dict[str, Any]] = field(default_factory=list)  # of the role, or of its members
     partitions: list[str] = field(default_factory=list)  # the subjects that hold cluster labels
     fingerprints: dict[str, list[int]] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # labels along the aligned dims
     tested: str = ""  # "exact" or "approximate", once a model's likelihood has kept its symmetry
     assumed: str = ""  # the evidence for its role, if that was suggested and not given
     warnings: list[str] = field(default_factory=list)  # raised while it ran, for the report

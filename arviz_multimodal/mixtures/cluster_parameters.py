@@ -104,6 +104,8 @@ def _clusters(
             "For a marginalised mixture, make labels with membership and draw_allocations."
         )
     others = {n for roles in context.sharing_roles(role) for r in roles for n in r.variables(draws)}
+    for step in context.ledger.alignments(context.group):  # as an earlier call may have stated
+        others |= set() if {*step.axis} & {*action.dims} else {*step.subjects}
     if shared := [name for name in names if name in others]:
         warn(f"{listing(shared)} have a symmetry of their own, so clusters leaves them out.")
         names = [name for name in names if name not in others]

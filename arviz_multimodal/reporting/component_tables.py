@@ -132,16 +132,20 @@ def component_sizes(shown: Shown, stored: StoredAlignment, name: str) -> xr.Data
     return xr.DataArray(np.reshape(counts, (len(shown.rows), -1)), dims=["draw", "component"])
 
 
-def cluster_table(
-    shown: Shown, stored: StoredAlignment, only: str | None
-) -> tuple[pd.DataFrame, str]:
+def clustered_action(result: Result, name: str) -> Action | None:
+    """That of the `clusters` step on a variable, which needs no alignment."""
+    steps = (s for s in result.steps if s.summarizer == "clusters" and name in s.subjects)
+    return next((Action.restore(step.actions[0]) for step in steps), None)
+
+
+def cluster_table(shown: Shown, action: Action, only: str | None) -> tuple[pd.DataFrame, str]:
     """Each cluster's description and its own parameters, and sentences for the caption."""
-    (labels,) = stored.action.following("labels")
+    (labels,) = action.following("labels")
     step = partition_step(shown.result, labels)
     facts = partition_facts(shown.result, step) if step else None
     if facts is None:
         raise ValueError("The result has lost the partition of its clusters. Run clusters again.")
-    names, notes = _parameters(shown, stored.action, only)
+    names, notes = _parameters(shown, action, only)
     parts, dim = [], f"{labels}_cluster"
     for name in names:
         summary = shown.summary(name)

@@ -97,6 +97,10 @@ class Result:
     def alignments(self) -> list[StoredAlignment]:
         return [s for s in stored_alignments(self.ledger, self.group) if s.step in self.steps]
 
+    def refuse_cut(self) -> None:
+        for step in self.steps:
+            self.ledger.refuse_cut(step)
+
     def alignments_of(self, name: str) -> list[StoredAlignment]:
         """Those that moved a variable, in the order in which they did."""
         return [stored for stored in self.alignments if name in stored.action.follows]

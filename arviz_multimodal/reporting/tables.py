@@ -10,6 +10,7 @@ from arviz_multimodal.errors import check_choice
 from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.component_tables import (
     cluster_table,
+    clustered_action,
     component_table,
     explained,
     fits_in_row,
@@ -84,22 +85,29 @@ def table_of(
     """``most_rows`` leaves later items unread. With no name, it is the table of ``lead``'s role."""
     if source is not None:
         check_choice("source", source, SOURCES)
+    result.refuse_cut()
     is_unnamed = var_name is None and not any(step.subjects for step in result.steps)
     if is_unnamed and source is None and mode is None and result.n_modes > 1:
         source = "reweighted" if result.made("reweighted") else "modes"
     if source in ("modes", "orientations"):
         return _masses(result, var_name, source, mode, prob)
     name = (lead or result.lead) if var_name is None else var_name
+    mixture, clustered = mixture_of(result, name), clustered_action(result, name)
+    if clustered and (source == "clusters" or not (source or mixture)):
+        held = [each for each in (name, *clustered.follows) if each in result.made("clusters")]
+        if held and (name in held or clustered.follows[name] == "labels" or var_name is None):
+            shown = show(result, held[0], "clusters", mode, prob)
+            frame, note = cluster_table(shown, clustered, var_name)
+            return described(frame, shown, note)
     if _is_of_partition(result, name, source, is_named=var_name is not None):
         return _partition(result, name, source, mode, prob)
-    mixture = mixture_of(result, name)
     if mixture and mixture.action.follows[name] == "labels":  # which the clusters' draws lack
         name = mixture.action.lead
     shown = show(result, name, source, mode, prob)
     if is_unnamed:
         frame, note = entry_list(shown, numeric_variables(shown.dataset), most_rows)
     elif mixture and shown.source == "clusters":
-        frame, note = cluster_table(shown, mixture, var_name)
+        frame, note = cluster_table(shown, mixture.action, var_name)
     elif mixture and _is_by_component(result, mixture.action, var_name):
         frame, note = component_table(shown, mixture, var_name)
     else:

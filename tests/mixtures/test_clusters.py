@@ -128,6 +128,12 @@ def test_summarize_adds_them_only_where_components_are_often_empty():
     assert "posterior_clusters" not in syn.groups(azm.summarize(full, syn.components()))
 
 
+@pytest.mark.parametrize("options", [{}, {"source": "clusters"}, {"var_name": "mu"}])
+def test_their_table_has_their_parameters_though_nothing_was_aligned(result, options):
+    means = result["posterior_clusters"]["mu"].mean(["chain", "draw"])
+    assert np.allclose(azm.table(result, **options)["mu", "mean"], means)
+
+
 def test_a_new_partition_drops_the_clusters(result):
     assert "posterior_clusters" not in syn.groups(azm.partition(result, "z", loss="binder"))
 
@@ -135,3 +141,11 @@ def test_a_new_partition_drops_the_clusters(result):
 def test_labels_are_asked_for():
     with pytest.raises(ValueError, match="draw_allocations"):
         azm.clusters(overfitted(), azm.Components("k"))
+
+
+def test_a_symmetry_from_an_earlier_call_keeps_its_variable_out():
+    draws = syn.mixture()[0][["mu", "sigma", "z"]]
+    out = azm.summarize(draws, azm.Periodic("mu", 100), using="unwrap")
+    with pytest.warns(azm.MultimodalWarning, match="'mu' have a symmetry of their own"):
+        out = azm.clusters(out, azm.Components("k", allocation="z"))
+    assert list(out["posterior_clusters"].data_vars) == ["sigma"]
