@@ -87,9 +87,8 @@ def reorder(
 
 def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names: Any) -> None:
     ledger, action, own = context.ledger, stored.action, stored.step
+    ledger.refuse_cut(own)
     labels = stored.group.get_index(action.name)
-    if labels.size != context.draws.sizes.get(action.name):
-        raise ValueError(f"The result was cut along {action.name!r}. Reorder it before selecting.")
     reach = action.reach(stored.group)
     if by is not None and not (reach.permutes or reach.mixes):
         raise ValueError(

@@ -127,6 +127,7 @@ def _apply_alignment(context: Context, role: Role, *, name: str, **extra: tuple)
         for variable in extra[argument]:
             get_variable(draws, variable)
     for stored in alignments:
+        context.ledger.refuse_cut(stored.step)
         draws = _in_stored_order(draws, context.draws, stored.action, name)
     for stored in alignments:
         further = {n: w for w, arg in ARGUMENTS.items() for n in extra[arg] if _takes(stored, w)}

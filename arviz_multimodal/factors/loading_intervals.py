@@ -141,6 +141,8 @@ def _aligned_loadings(context: Context, var_name: str) -> tuple[StoredAlignment,
     steps = context.ledger.find("align_loadings")
     for stored in stored_alignments(context.ledger):
         if stored.step in steps and var_name in stored.action.following("along", "inverse"):
+            if f"{stored.action.name}_correlation" in stored.group:  # which has a second axis
+                context.ledger.refuse_cut(stored.step)
             return stored, context.groups[stored.step.aligned_group][list(stored.action.follows)]
     raise ValueError(
         f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "

@@ -128,6 +128,7 @@ def plot_components(
     check_count("max_entries", max_entries)
     family = Family.of(distribution, weights, observed, parameters)
     opened = result_for(result, "components", "relabel, clusters")
+    opened.refuse_cut()
     names = as_names(var_names)
     action = mixture_action(opened, names)
     lead = min(names or action.follows, key=lambda name: action.follows[name] == "labels")

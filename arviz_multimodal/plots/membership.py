@@ -81,6 +81,7 @@ def plot_membership(
     if isinstance(result, xr.DataArray):
         raise TypeError("Pass the result first: plot_membership(result, probabilities).")
     opened = result_for(result, "memberships", "relabel, partition")
+    opened.refuse_cut()
     shares = find_shares(opened, var_name)
     items = shares.items
     check_item_coords(coords, items.frame)

@@ -233,6 +233,7 @@ def _check_reweighted(result: Result, name: str, mode: int | None) -> None:
 def _one_draw(result: Result, name: str, mode: int | None, prob: float) -> Shown:
     if (step := result.step("representative")) is None:
         raise _missing("representative")
+    result.refuse_cut()
     context = context_of(result.data, step)
     position, inside = draws_of_mode(context, step, name, mode)
     if modes_behind(context, step):

@@ -24,6 +24,14 @@ def assert_describes(columns, draws):
     assert_allclose(columns, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("labels", [["c3", "c2", "c1", "c0"], ["c0", "c1"], "c0"])
+def test_a_selection_of_components_is_refused_and_not_given_the_others_sizes(results, labels):
+    cut = results("mixture").sel(k=labels)
+    for reader in (azm.table, azm.report, azm.plot_components, azm.plot_membership):
+        with pytest.raises(ValueError, match="cut or put in another order along 'k'"):
+            reader(cut)
+
+
 def test_a_mixture_has_a_row_for_each_component(results):
     found, draws = azm.table(results("mixture"), prob=PROB), syn.aligned(results("mixture"))
     assert list(found.index) == ["c0", "c1", "c2", "c3"]
