@@ -1,5 +1,6 @@
 """`stack_components`: one variable per component, as one variable with a component dim."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Unpack
 
@@ -16,6 +17,8 @@ from arviz_multimodal.data.draws import (
     per_draw,
 )
 from arviz_multimodal.errors import listing
+
+STACKED_FROM = "stacked_from"  # the attr that names a stacked variable's parts, as JSON
 
 
 def stack_components(
@@ -89,4 +92,5 @@ def _stack(name: str, parts: list[xr.DataArray], dim: str) -> xr.DataArray:
         own if all(own in part.dims for part in parts) else f"{name}_dim_{axis}"
         for axis, own in enumerate(dims)
     ]
-    return per_draw(np.stack(values, axis=1), parts[0], dim, *names)
+    stacked = per_draw(np.stack(values, axis=1), parts[0], dim, *names)
+    return stacked.assign_attrs({STACKED_FROM: json.dumps([part.name for part in parts])})

@@ -43,7 +43,8 @@ def to_report(found: Findings) -> Iterator[Point]:
             call = next(each.call for each in found.exhibits if each.about == name)
             yield Point(
                 "But if your prior favours some order or sign, those means pool copies of unequal "
-                "probability. Then pass the model, and report one draw as sampled.",
+                f"probability. Then {'pass the model, and ' * (not found.stacked)}report one draw "
+                "as sampled.",
                 "source='representative'".join(call.rsplit("source='aligned'", 1)),
             )
         if source == "aligned" and any(map(is_doubtful, steps)):
@@ -95,7 +96,8 @@ def _standing(found: Findings) -> str:
             "is unknown."
         )
     heavier = ("heavier_orientation" in chosen) * ", and that no chain stayed in a heavier one"
-    return f" Say that its orientation has a mass of {mass:.2g}{heavier}."
+    row = f", number {chosen['orientation']}," if "orientation" in chosen else ""
+    return f" Say that its orientation{row} has a mass of {mass:.2g}{heavier}."
 
 
 def _conventions(steps: list[Step]) -> str:
@@ -142,8 +144,9 @@ def to_do(found: Findings) -> list[Point]:
 
 def _sampling(found: Findings) -> Iterator[str]:
     result, rows = found.result, found.relevant
+    overlooked = {name for step in found.aligning for name in step.overlooked}
     for note, alike in found.unconverged.groupby("note", sort=False):
-        if "switches" in note:
+        if "azm." in note or {*alike.index} <= overlooked:  # the note then holds the role to give
             yield f"Mend the role for {named(alike.index)} ({note})."
             continue
         if result.n_unsettled:  # which is the first thing to mend
@@ -183,8 +186,13 @@ def _weighing(found: Findings) -> Iterator[Point]:
         )
     if found.is_unweighed and not result.is_runs:
         reason = found.modes["mass"].attrs["reason"]
-        is_said = found.had_model or not roles
+        is_said = found.had_model or found.stacked or not roles
         yield Point(f"Weigh the modes. {reason}", "" if is_said else with_model)
+    elif found.untested and found.stacked:
+        yield Point(
+            f"Check that your model treats the parts of {named(found.stacked)} alike, priors "
+            "included. Passing it cannot test that, since it holds them as separate variables."
+        )
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."
         if not found.copies_differ:

@@ -35,6 +35,7 @@ class Exhibit:
     about: str = ""  # the variable, if this is a role's chief table
     is_folded: bool = False
     most_rows: int = MOST_ROWS * 4
+    kept_row: int = 0  # which is shown wherever it lies
     number: int = 0
     caption: str = ""
     grid: Grid | None = None
@@ -48,9 +49,13 @@ class Exhibit:
         except ValueError as error:
             self.caption = f"This table could not be made. {error}"
             return
-        self.caption, self.grid = found.attrs["caption"], grid_of(found.head(self.most_rows))
-        if len(found) > self.most_rows:
-            self.caption += f" Only the first {self.most_rows} of {len(found):,} rows are shown."
+        rows = [row for row in range(len(found)) if row < self.most_rows or row == self.kept_row]
+        self.caption, self.grid = found.attrs["caption"], grid_of(found.iloc[rows])
+        if len(found) > len(rows):
+            more = ", and that of the reported draw" * (len(rows) > self.most_rows)
+            self.caption += (
+                f" Only the first {self.most_rows} of {len(found):,} rows are shown{more}."
+            )
 
 
 def exhibits_of(result: Result, prob: float) -> list[Exhibit]:
@@ -77,6 +82,7 @@ class _Planner:
         if result.written("orientations"):
             listed = self.exhibit("The orientations", None, "orientations")
             listed.most_rows = MOST_ORIENTATIONS
+            listed.kept_row = result.written("representative").attrs.get("orientation", 0)
             yield listed
         plain = [
             subject

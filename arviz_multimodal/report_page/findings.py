@@ -1,11 +1,14 @@
 """The facts that a verdict rests on, and the one that matters most."""
 
+import json
 from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
 from arviz_multimodal.data.steps import Step
+from arviz_multimodal.mixtures.relabelling import DOUBTFUL_MATCH
+from arviz_multimodal.mixtures.stacking import STACKED_FROM
 from arviz_multimodal.report_page.exhibits import Exhibit
 from arviz_multimodal.report_page.wording import joined, named, probability
 from arviz_multimodal.reporting.results import Result, is_of_other_draws
@@ -67,6 +70,12 @@ class Findings:
         """The alignments that a model could test. That an angle wraps needs no test."""
         claims = [step for step in self.aligning if step.actions and not step.tested]
         return [step for step in claims if "period" not in step.role]
+
+    @cached_property
+    def stacked(self) -> dict[str, list[str]]:
+        """The variables that `stack_components` made, which the model lacks, with their parts."""
+        made = {str(n): v.attrs.get(STACKED_FROM) for n, v in self.result.raw.items()}
+        return {name: json.loads(parts) for name, parts in made.items() if parts}
 
     @cached_property
     def copies_differ(self) -> bool:
@@ -137,7 +146,7 @@ class Findings:
 
 
 def is_doubtful(step: Step) -> bool:
-    return any(message.startswith("The match is doubtful") for message in step.warnings)
+    return any(message.startswith(DOUBTFUL_MATCH) for message in step.warnings)
 
 
 def is_finite(step: Step) -> bool:

@@ -80,6 +80,7 @@ def report(
     'The chains agree, and show one mode.'
     """
     prob, found = resolve_prob(prob), Result(result)
+    found.refuse_cut()
     if path is not None:
         check_writable(Path(path))
     with warnings.catch_warnings(action="ignore", category=MultimodalWarning):  # the page has them

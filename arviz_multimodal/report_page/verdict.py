@@ -38,6 +38,8 @@ def as_plain_text(headline: str, sections: Sections) -> str:
 
 
 def _assumed(found: Findings) -> Iterator[str]:
+    for name, parts in found.stacked.items():
+        yield f"The model's {named(parts)} were joined as {named([name])}."
     for step in found.aligning:
         yield _claim(step)
         if step.assumed:

@@ -92,6 +92,25 @@ def test_the_advice_runs_as_written(results):
     assert azm.table(scope["result"]).attrs["source"] == "reweighted"
 
 
+def test_stacked_variables_are_not_sent_to_a_model_that_lacks_them():
+    mu = syn.switched(syn.mixture()[0])["mu"].values
+    parts = {f"mu{k}": mu[:, :, k] for k in range(4)}
+    fit = azm.stack_components(parts, {"mu": list(parts)})
+    verdict = azm.report(azm.relabel(fit, "component")).verdict
+    assert "‘mu3’ were joined as ‘mu’" in verdict
+    assert "model=model" not in verdict
+
+
+def test_the_reported_draws_orientation_is_always_listed(results, monkeypatch):
+    monkeypatch.setattr(exhibits, "MOST_ORIENTATIONS", 1)
+    out = results("informed")
+    own = out["representative"].attrs["orientation"]
+    found = azm.report(out)
+    assert own > 0
+    assert "and that of the reported draw" in found
+    assert f"its orientation, number {own}," in found.verdict
+
+
 def test_the_pages_numbers_are_the_tables(results):
     texts = Parsed(azm.report(results("factors"), prob=0.5)).texts
     shown = [t for t in texts[texts.index("x0") + 1 : texts.index("x1")] if t]
@@ -123,6 +142,13 @@ def test_chains_that_disagree_stop_the_reader():
     verdict = azm.report(azm.modes(fit)).verdict
     assert verdict.startswith("Do not report this yet: the draws of ‘x’")
     assert "3 divergences" in verdict
+
+
+def test_an_angle_that_wraps_needs_a_role_and_not_more_draws():
+    angle = np.random.default_rng(0).vonmises(0.1, 12, (2, 200)) % (2 * np.pi)
+    verdict = azm.report(azm.modes({"omega": angle})).verdict
+    assert "Mend the role for ‘omega’" in verdict
+    assert "Sample for longer" not in verdict
 
 
 def test_a_table_that_pools_modes_is_not_recommended():
