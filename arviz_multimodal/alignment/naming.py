@@ -43,7 +43,9 @@ class Renaming:
             old = pd.RangeIndex(len(place)) + (self.base or 0)
             new = (place + (self.base or 0)).astype(dtype)
         else:
-            old, new = self.old, np.array(self.new[place].tolist())
+            # A result may hold as text the labels that the draws hold as bytes.
+            old = self.old.map(_decoded) if dtype.kind == "U" else self.old
+            new = np.array(self.new[place].tolist())
             dtype = (
                 np.dtype(object) if dtype.kind == "O" else np.result_type(dtype, new.astype(str))
             )
@@ -62,3 +64,7 @@ class Renaming:
             return dataset
         dims = [dim for dim in self.dims if dataset.sizes.get(dim) == len(self.new)]
         return dataset.assign_coords({dim: np.array(self.new.tolist()) for dim in dims})
+
+
+def _decoded(label: object) -> object:
+    return label.decode() if isinstance(label, bytes) else label

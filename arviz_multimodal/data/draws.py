@@ -220,6 +220,6 @@ def non_finite_error(variable: xr.DataArray) -> ValueError:
         )
     return ValueError(
         f"{found} A trans-dimensional sampler may pad absent components or factors with NaN for "
-        "relabel, align_loadings and clusters, but not items or whole draws. Otherwise drop "
-        "those draws, or mend the fit."
+        "relabel, align_loadings and clusters, but not items or whole draws. Such padding needs a "
+        "role, and cannot go with model=. Otherwise drop those draws, or mend the fit."
     )

@@ -50,7 +50,7 @@ def state_probabilities(
         The transition matrix. It may vary by sequence, but not over time.
     observed : str, DataArray, DataFrame, Series or array
         One or several sequences, or their name in ``observed_data``. NaN is a missing
-        observation, so pad shorter sequences with it.
+        observation. A list of sequences of several lengths is padded with it.
     initial : str, DataArray or list, optional
         The first state's probabilities. By default, the stationary distribution.
     time_dim : str, optional
@@ -85,7 +85,7 @@ def state_probabilities(
         if not isinstance(initial, str | xr.DataArray) and np.ndim(initial) == 1:
             initial = xr.DataArray(np.asarray(initial), dims=emissions.dim)
         by_sequence["initial"] = emissions.probabilities("initial", initial, SUM_TOLERANCE)
-    layout = emissions.layout(_unstacked(emissions.read(observed)), by_sequence)
+    layout = emissions.layout(_unstacked(emissions.read(_padded(observed))), by_sequence)
     layout.settle(_sequences_and_time(layout, time_dim, as_names(item_dims)), missing=True)
     present = emissions.presence()
     moves = _transitions(layout, present)
@@ -94,6 +94,24 @@ def state_probabilities(
     arrays = [np.broadcast_to(part, (*shape, *part.shape[2:])) for part in (moves, start)]
     values = emissions.evaluate(smooth, layout, arrays, [emissions.size], "Hidden states")
     return emissions.as_probabilities(values, layout).rename("state_probabilities")
+
+
+def _padded(observed: Observed) -> Observed:
+    """A list of sequences of several lengths, as one array that ends each with NaN."""
+    if not isinstance(observed, list | tuple) or not all(map(np.ndim, observed)):
+        return observed
+    if len({*map(len, observed)}) < 2:
+        return observed
+    if any(isinstance(sequence, pd.DataFrame | xr.DataArray) for sequence in observed):
+        raise ValueError(
+            "Labelled sequences must be joined, so that their labels count: use "
+            "pd.concat(sequences, keys=...), or xr.concat with join='outer'."
+        )
+    shape = (len(observed), max(map(len, observed)), *np.shape(observed[0])[1:])
+    grid = np.full(shape, np.nan)
+    for row, sequence in zip(grid, observed, strict=True):
+        row[: len(sequence)] = sequence
+    return grid
 
 
 def _unstacked(observed: xr.DataArray) -> xr.DataArray:

@@ -26,7 +26,7 @@ from arviz_multimodal.data.observed import (
     names_along,
     renamed,
 )
-from arviz_multimodal.errors import listing
+from arviz_multimodal.errors import listing, warn
 
 
 class Layout:
@@ -126,11 +126,14 @@ class Layout:
             return False
         if any(variable.shape[1:] == (size,) for variable in fitted):
             return True
+        unclear = (
+            f"{self.observed.name!r} could be one point with {size} features, or {size} items. "
+            f"Pass one point as a table of one row, and items with item_dims={dim!r}."
+        )
         if own and dim not in own:
-            raise ValueError(
-                f"{self.observed.name!r} could be one point with {size} features, or {size} items. "
-                f"Pass one point as a table of one row, and items with item_dims={dim!r}."
-            )
+            raise ValueError(unclear)
+        if not own and any(self.shared_dims().values()):  # features usually follow the component
+            warn(f"{unclear} It is taken as items.")
         return False
 
     def settle(self, items: Sequence[str], *, missing: bool = False) -> None:

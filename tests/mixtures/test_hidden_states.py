@@ -140,3 +140,12 @@ def test_the_result_feeds_relabelling_and_labels():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         states(**{"observed": Y[0]} | options)
+
+
+def test_a_list_of_sequences_may_have_several_lengths():
+    draws = {"mu": [[[0.0, 2.0]]], "P": [[[[0.9, 0.1], [0.3, 0.7]]]]}
+    model = {"dims": ["P_dim_0", "P_dim_1", "mu_dim_0"], "transition": "P", "loc": "mu"}
+    sequences = [[0.1, 1.2, 2.0, 0.4], [1.9, 0.8]]
+    both = azm.state_probabilities(draws, st.norm, observed=sequences, **model)
+    short = azm.state_probabilities(draws, st.norm, observed=sequences[1], **model)
+    assert np.allclose(both.values[:, :, 1, :2], short)

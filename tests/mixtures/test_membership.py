@@ -169,3 +169,10 @@ def test_stacking_joins_variables_with_dims_of_their_own():
     ]:
         with pytest.raises(ValueError, match=message):
             azm.stack_components(draws, variables)
+
+
+def test_a_bare_vector_of_as_many_numbers_as_features_is_questioned():
+    draws = {"mu": [[[[0.0, 5, 1], [5, 0, 1]]]], "w": [[[0.5, 0.5]]]}
+    mixture = {"dims": ["mu_dim_0", "w_dim_0"], "weights": "w", "loc": "mu"}
+    with pytest.warns(azm.MultimodalWarning, match="could be one point with 3 features"):
+        azm.membership(draws, st.norm, observed=[0, 5, 1], **mixture)

@@ -88,6 +88,15 @@ def test_orientations_still_name_the_same_raw_copies():
     assert "f a here is strong there" in azm.table(named, source="representative").attrs["caption"]
 
 
+def test_labels_in_bytes_are_renamed_in_the_modes_estimates_too():
+    draws = syn.mixture()[0][["mu", "z"]]
+    draws = draws.assign_coords(k=draws["k"].astype("S"))
+    draws["z"] = draws["z"].copy(data=draws["k"].values[draws["z"]])
+    out = azm.modes(draws, azm.Components("k", allocation="z"))
+    named = azm.reorder(out, "k", names=list("wxyz"))
+    assert {*named["mode_estimates"]["z"].values.ravel().astype(str)} == {*"wxyz"}
+
+
 def test_descriptions_of_modes_use_the_new_names():
     mu = np.random.default_rng(0).normal([[[0, 5, 20]], [[0, 9, 20]]], 0.1, (2, 100, 3))
     out = azm.modes({"mu": mu}, azm.Components("mu_dim_0"))
