@@ -1,4 +1,4 @@
-"""Time and peak memory of `partition` as draws, items and clusters grow, as a Markdown table.
+"""CPU time and peak memory of `partition` as draws, items and clusters grow, as a Markdown table.
 
     python benchmarks/partition_scale.py
 
@@ -6,9 +6,10 @@ Each size runs warm in a process of its own. Peak memory is the whole process's,
 """
 
 import argparse
+import time
 
 import numpy as np
-from measuring import isolated, measured
+from measuring import isolated, peak_gib
 
 import arviz_multimodal as azm
 
@@ -40,15 +41,16 @@ def overlapping_groups(n_draws, n_items, n_clusters):
 def measure(size, loss):
     azm.partition(overlapping_groups(20, 100, 3), loss=loss, progressbar=False)
     draws = overlapping_groups(*size)
-    seconds, peak, out = measured(lambda: azm.partition(draws, loss=loss, progressbar=False))
-    return seconds, peak, out["partition"]["x_size"].size
+    start = time.process_time()
+    out = azm.partition(draws, loss=loss, progressbar=False)
+    return time.process_time() - start, peak_gib(), out["partition"]["x_size"].size
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loss", default="vi")
     loss = parser.parse_args().loss
-    print("| Size | Draws | Items | Clusters | Found | Seconds | Peak GiB |")
+    print("| Size | Draws | Items | Clusters | Found | CPU seconds | Peak GiB |")
     print("|---|---|---|---|---|---|---|")
     for name, size in SIZES.items():
         seconds, peak, n_found = isolated(measure, size, loss)

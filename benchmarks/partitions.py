@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from partition_cases import SHAPES, blobs
 from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
 
 import arviz_multimodal as azm
 from arviz_multimodal._runtime import Workers
@@ -43,6 +44,7 @@ SALSO_NAMES = {
 
 class Answer(NamedTuple):
     seconds: float
+    cpu_seconds: float
     partition: list[int]
 
 
@@ -54,7 +56,10 @@ def salso(rscript, draws, jobs):
         command = [rscript, Path(__file__).with_suffix(".R"), path, *draws.shape, CORES, *jobs]
         output = subprocess.check_output(list(map(str, command)), text=True)
     lines = map(str.split, output.splitlines())
-    return {job: Answer(float(clock), list(map(int, labels))) for job, clock, _, *labels in lines}
+    return {
+        job: Answer(float(clock), float(cpu), list(map(int, labels)))
+        for job, clock, cpu, *labels in lines
+    }
 
 
 @cache
@@ -62,14 +67,14 @@ def posterior(shape, seed):
     return SHAPES[shape](seed)[0]
 
 
-def warm_seconds(call, repeats=5):
+def warm_seconds(call, repeats=5, clock=time.perf_counter):
     """The median time after a first call."""
     call()
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         call()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return float(np.median(seconds))
 
 
@@ -168,12 +173,15 @@ def modes(rscript, seed):
     rows = []
     for n_items, n_draws in ((100, 500), (400, 2000)):
         draws = posterior("two modes", seed)[:: 2000 // n_draws, :n_items].copy()
-        call = partial(azm.modes, draws, azm.Allocation("x"), n_modes=2)
-        ours, label = our_seconds(call), call()["modes"]["label"].values[0]
-        theirs = sum(salso(rscript, draws[label == m], ["VI:16"])["VI:16"].seconds for m in (0, 1))
-        milliseconds = (f"{1e3 * seconds:.0f}" for seconds in (*ours, theirs))
-        rows.append([f"{n_draws:,} × {n_items}", *milliseconds, times(theirs / ours[1])])
-    print_table(["Draws × items", "One core, ms", "Two cores, ms", "Searches, ms", "Ratio"], rows)
+        call = partial(azm.modes, draws, azm.Allocation("x"), n_modes=2, progressbar=False)
+        with threadpool_limits(1):  # idle BLAS threads spin, which would count as work
+            ours = warm_seconds(call, clock=time.process_time)
+        label = call()["modes"]["label"].values[0]
+        searches = (salso(rscript, draws[label == mode], ["VI:16"])["VI:16"] for mode in (0, 1))
+        theirs = sum(answer.cpu_seconds for answer in searches)
+        milliseconds = (f"{1e3 * seconds:.0f}" for seconds in (ours, theirs))
+        rows.append([f"{n_draws:,} × {n_items}", *milliseconds, times(theirs / ours)])
+    print_table(["Draws × items", "Ours, CPU ms", "Two searches, CPU ms", "Ratio"], rows)
 
 
 def bandwidth(_, seed):

@@ -23,9 +23,9 @@ import time
 import arviz
 import arviz_multimodal as azm
 fit = azm.load_example("galaxies")
-start = time.perf_counter()
+start = time.process_time()
 azm.CALL
-print(f"{time.perf_counter() - start:.1f} s")
+print(f"{time.process_time() - start:.1f} s of CPU")
 """
 FIRST_CALLS = (
     'summarize(fit, azm.Components("component", allocation="z"), progressbar=False)',
