@@ -11,10 +11,12 @@ from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.model.role_tests import check_roles, record_tests
+from arviz_multimodal.multimodality.reusing import with_other_modes
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import complete, is_opaque, only_partitions
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
-from arviz_multimodal.suggestion.suggesting import Suggestions, suggestions
+from arviz_multimodal.suggestion.assuming import assumed_roles
+from arviz_multimodal.suggestion.suggesting import Suggestions
 
 
 def summarize(
@@ -65,7 +67,7 @@ def summarize(
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
     context = Context(data, settings, bare=takes_bare_labels(roles), model=model)
-    suggested = None if roles else suggestions(context)
+    suggested = None if roles else assumed_roles(context)
     if suggested is not None and suggested.to_stack and not context.coords:
         print(f"Variables that swap values were stacked as components: {suggested.to_stack!r}")
         data = stack_components(data, suggested.to_stack, **settings)
@@ -78,6 +80,8 @@ def summarize(
     for name in options:
         check_choice("summarizer in options", name, [n for _, names in plan for n in names])
     check_roles(context, plan[-1][0])
+    if suggested:
+        plan[-1] = with_other_modes(context, Joint(roles)), plan[-1][1]
     for role, names in plan:
         for name in names:
             try:

@@ -16,7 +16,7 @@ from arviz_multimodal.errors import warn
 def rows_of_mode(
     ledger: Ledger, step: Step, variable: xr.DataArray, mode: int | None
 ) -> Array | slice:
-    """The flat positions of a stored mode's draws. With no mode, all, and a warning if it matters.
+    """The flat positions of a stored mode's draws. With no mode, all but drift and frozen chains.
 
     ``variable`` is one that the alignment ``step`` wrote.
     """
@@ -29,7 +29,9 @@ def rows_of_mode(
                 f"The result holds {len(found)} modes, and this summary of {variable.name!r} "
                 f"averages over them, so it may describe none. Pass mode=, one of {found}."
             )
-        return slice(None)
+        return (
+            slice(None) if label is None or not (label < 0).any() else np.flatnonzero(label != -1)
+        )
     if label is None:
         raise ValueError(
             "mode= needs the modes of these draws. Pass the result of modes, or of summarize."
@@ -51,10 +53,19 @@ def _stored_labels(ledger: Ledger, step: Step, variable: xr.DataArray) -> Array 
 
 def _warn_of_orientations(groups: Mapping[str, xr.Dataset], step: Step, name: str) -> None:
     found = groups.get("orientations", xr.Dataset())
-    is_about_these = {f"{step.name}_sign", f"{step.name}_permutation"} & {*found.data_vars}
-    if is_about_these and found["share"].values[1:].any():
+    sign, order = (found.get(f"{step.name}_{part}") for part in ("sign", "permutation"))
+    if sign is None and order is None:
+        return
+    is_flipped = sign is not None and (sign.values[0] < 0).any()
+    is_moved = order is not None and (np.diff(order.values[0]) < 0).any()
+    fix = "Summarise the draws from reweight, or use mode_intervals on the representative draw."
+    if found["share"].values[1:].any():
         warn(
             f"The prior gives the orientations of {name!r} unequal mass, and this summary folds "
-            "them into one, which loses what the prior says about each factor's sign and place. "
-            "Summarise the draws from reweight, or use mode_intervals on the representative draw."
+            f"them into one, which loses what the prior says about each sign and place. {fix}"
+        )
+    elif is_flipped or is_moved:
+        warn(
+            f"The aligned draws of {name!r} have other signs or another order than the heaviest "
+            f"orientation, so their labels may contradict the prior. {fix}"
         )

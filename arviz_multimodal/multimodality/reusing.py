@@ -5,18 +5,15 @@ from typing import Any
 
 import xarray as xr
 
-from arviz_multimodal.action import Action
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.errors import warn
 from arviz_multimodal.model.binding import density_of
-from arviz_multimodal.model.role_tests import probe_of, role_test
+from arviz_multimodal.model.role_tests import role_test
+from arviz_multimodal.multimodality.subjects import Subjects
+from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import BUILT_IN, Joint, Role
-from arviz_multimodal.suggestion.suggesting import suggestions
-
-SMALL_GROUP = 720  # copies, which are quick to sum over whether or not they are separate
-SHALLOW = 2.0  # a dip in the log likelihood that any sampler crosses
+from arviz_multimodal.suggestion.assuming import assumed_roles
 
 
 def with_symmetries(context: Context, joint: Joint) -> Joint:
@@ -28,38 +25,30 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
         return Joint(tuple(map(restored_subject, step.role["subjects"])))
-    roles = []
-    for role in suggestions(context):
-        action = role.action(context.draws)
-        test = action and role_test(context, role, action)
-        if test and test.action and density.is_complete and not test.is_tested:
-            if test.action.symmetry.count(test.action.size(context.draws)) == 2:
-                continue  # the chains visited both
-            warn(
-                f"The draws look like copies under {role!r}, but a lone log_density cannot confirm "
-                "that, so only the modes that chains visited are weighed. If the likelihood has "
-                "that symmetry, pass the role as a subject to weigh all its copies."
-            )
-        elif not (test and test.action and _is_idle(context, test.action)):
-            roles.append(role)
-    moved = Joint(tuple(roles)).variables(context.draws)
+    roles = tuple(assumed_roles(context))
+    moved = Joint(roles).variables(context.draws)
     others = [name for name in joint.subjects or density.free if name not in moved]
     return Joint((*roles, *others)) if roles else joint
 
 
-def _is_idle(context: Context, action: Action) -> bool:
-    """Whether a large group only maps each mode onto itself, as it does independent entries.
+def with_other_modes(context: Context, joint: Joint) -> Joint:
+    """The subjects and, if they have modes of their own, the model's other free variables.
 
-    No valley then lies between a draw and its copies, and aligning would only distort the mode.
+    A result about the whole posterior would otherwise give those modes their shares of the draws.
     """
-    probe, count = probe_of(context), action.symmetry.count(action.size(context.draws))
-    if probe is None or count <= SMALL_GROUP or action.following("labels"):
-        return False
-    moved, rows = probe.moved(action)
-    usual = probe.at(rows)
-    halfway = usual | {name: (usual[name] + moved[name]) / 2 for name in action.follows}
-    here, there = (probe.density.term(probe.likelihood, point) for point in (usual, halfway))
-    return bool((here - there < SHALLOW).all())
+    draws, density = context.draws, density_of(context)
+    if density is None or not density.is_complete or not joint.subjects:
+        return joint
+    if any(role.action(draws) is None for role in joint.members()):
+        return joint  # which variables switch with it is unknown
+    # What switches along with a role has that role's copies, and not modes of its own.
+    actions = [role_test(context, *pair).action or pair[1] for pair in actions_of(joint, draws)]
+    taken = {*joint.variables(draws), *(name for action in actions for name in action.follows)}
+    dims = {dim for action in actions for dim in action.dims}
+    others = [n for n in density.free if n not in taken and not dims & {*draws[n].dims}]
+    if not others or not Subjects(context, Joint(tuple(others))).find_modes().label.max():
+        return joint
+    return Joint((*joint.subjects, *others))
 
 
 def stored_modes_step(context: Context) -> Step | None:

@@ -1,6 +1,7 @@
 """Copies of one mode that a strong prior has pulled so far apart that they look like several.
 
-Weighed apart, each would see the others' mass at the very edge of its draws, and be declined.
+Weighed apart, each would see the others' mass at the very edge of its draws, and be declined. So
+would a clump that chance made within a mode, which the model's density can tell from a real one.
 """
 
 from itertools import combinations, product
@@ -10,7 +11,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
-from arviz_multimodal.multimodality._mixing import UNSETTLED
+from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross
 from arviz_multimodal.multimodality.orientations._masses import STAYED
 from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
 from arviz_multimodal.roles import Joint
@@ -28,7 +29,7 @@ class _Place(NamedTuple):
 
 
 def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
-    """The labels, with one mode for those that differ only by the prior of their orientations."""
+    """The labels, with one mode for those that differ only by their copies' priors, or chance."""
     copies = copies_of(context, joint.members()) if label.max() > 0 else None
     if copies is None or copies.obstacle or copies.is_exact or not copies.density.is_complete:
         return label
@@ -39,7 +40,12 @@ def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
         if (first, second) != (target[first], target[second]):
             continue
         pairs = list(product(places[first], places[second]))
-        if pairs and all(_is_one_hill(copies, *pair) for pair in pairs):
+        both = np.select([label == first, label == second], [0, 1], UNSETTLED)
+        # Within one copy, stuck chains may differ in width alone, with no valley between means.
+        is_shared = any((one.code == other.code).all() for one, other in pairs)
+        if is_shared and not chains_cross(both, copies.chain):
+            continue
+        if all(_is_one_hill(copies, *pair) for pair in pairs):
             target[second] = first
             places[first] += places[second]
     return np.where(label == UNSETTLED, UNSETTLED, np.unique(target, return_inverse=True)[1][label])
@@ -48,13 +54,12 @@ def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
 def _places(codes: Array, rows: Array) -> list[_Place]:
     kinds, kind, counts = np.unique(codes[rows], axis=0, return_inverse=True, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MOST_PLACES]
-    return [_Place(kinds[[k]], rows[kind.ravel() == k]) for k in commonest if counts[k] >= STAYED]
+    held = commonest[counts[commonest] >= min(STAYED, int(counts.max()))]
+    return [_Place(kinds[[k]], rows[kind.ravel() == k]) for k in held]
 
 
 def _is_one_hill(copies: Copies, first: _Place, second: _Place) -> bool:
     """Whether no valley lies between the two means: in the likelihood, or in either's copy."""
-    if (first.code == second.code).all():
-        return False
     sizes = [len(first.rows), len(second.rows)]
     weights = np.repeat(np.column_stack([1 - STEPS, STEPS]) / sizes, sizes, axis=1)
     path = copies.blend(weights, np.r_[first.rows, second.rows])

@@ -18,7 +18,12 @@ from arviz_multimodal.multimodality.orientations.stacking import (
     pointwise_log_likelihood,
     stacking_weights,
 )
-from arviz_multimodal.multimodality.reusing import stored_modes_step, weighed_modes, with_symmetries
+from arviz_multimodal.multimodality.reusing import (
+    stored_modes_step,
+    weighed_modes,
+    with_other_modes,
+    with_symmetries,
+)
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
@@ -95,7 +100,7 @@ def reweight(
 def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -> Outputs:
     check_choice("method", method, MEANINGS)
     log_likelihood = pointwise_log_likelihood(context) if method == "stacking" else None
-    role = with_symmetries(context, role)
+    role = with_other_modes(context, with_symmetries(context, role))
     modes, copies = _modes(context, role), copies_of(context, role.members())
     label = np.asarray(flatten(modes["label"]))
     members = [np.flatnonzero(label == mode) for mode in modes["mode"].values]
