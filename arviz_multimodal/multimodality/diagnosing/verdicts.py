@@ -294,7 +294,8 @@ class _Diagnosis:
 
     def _is_usable(self, name: str) -> bool:
         """Whether a variable is finite, but for components that an alignment found absent."""
-        variable = (self.context.draws if name in self.context.draws else self.aligned or {})[name]
+        draws = self.context.draws
+        variable = (draws if name in draws else self.aligned or draws)[name]
         return _is_finite(variable) or any(
             name in step.subjects and step.actions for step in self.alignments
         )
