@@ -14,7 +14,9 @@ from arviz_multimodal.data.steps import Step
 def draw_at(draws: xr.Dataset, position: int) -> xr.Dataset:
     """A copy of one draw, by its position in flattened draws. No other draw is loaded."""
     where = dict(zip(SAMPLE_DIMS, divmod(position, draws.sizes["draw"]), strict=True))
-    return draws.isel(where, drop=True).compute().copy(deep=True)
+    draw = draws.isel(where, drop=True).compute()
+    # NumPy 2.0 crashes on a deep copy of its StringDType.
+    return draw.copy(data={name: variable.values.copy() for name, variable in draw.items()})
 
 
 def context_of(result: Data, step: Step) -> Context:

@@ -50,7 +50,7 @@ def _crosses_seam(phase: Array) -> bool:
 
 
 def _lies_turns_apart(radians: Array) -> bool:
-    """As the chains of a phase with an unbounded prior do."""
+    """As the chains of a phase with an unbounded prior do. Two modes may be so by chance."""
     offset = radians - np.angle(np.exp(1j * radians).sum())
     turns = np.round(offset / RADIANS)
     offset -= turns * RADIANS
@@ -58,4 +58,4 @@ def _lies_turns_apart(radians: Array) -> bool:
         return False
     copies = [offset[turns == turn] for turn in np.unique(turns)]
     means = [copy.mean() for copy in copies if len(copy) >= LEAST_COPY]
-    return bool(len(means) > 1 and np.ptp(means) < AGREEING * offset.std())
+    return bool(len(means) > 2 and np.ptp(means) < AGREEING * offset.std())

@@ -81,6 +81,7 @@ def test_a_mixture_of_angles_and_chains_whole_turns_apart_are_suggested():
     assert list(azm.suggest_roles(planted.angles()[0])) == [azm.Components("k"), azm.Periodic("mu")]
     phase = np.random.default_rng(0).normal(1, 0.1, (3, 100)) + TURN * np.array([[0], [1], [-1]])
     assert list(azm.suggest_roles({"phase": phase})) == [azm.Periodic("phase")]
+    assert not azm.suggest_roles({"phase": phase[:2]})
 
 
 def test_two_modes_or_even_draws_that_merely_span_a_period_are_no_angle():
