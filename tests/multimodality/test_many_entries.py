@@ -4,6 +4,7 @@ import pytest
 
 import arviz_multimodal as azm
 from arviz_multimodal.multimodality.diagnosing import verdicts
+from arviz_multimodal.multimodality.finding._views import _discriminant
 
 
 @pytest.mark.parametrize(("shift", "width"), [(0.8, 1), (0, 4)])
@@ -24,3 +25,12 @@ def test_one_entry_among_many_keeps_intervals_to_their_mode(monkeypatch):
     with pytest.warns(azm.MultimodalWarning, match="largest share"):
         found = azm.mode_intervals(azm.representative({"x": x}, "x"), "x")
     assert found.attrs["n_draws"] == 300
+
+
+def test_the_direction_between_chains_allows_for_any_correlation():
+    rng = np.random.default_rng(3)
+    mixing = np.linalg.qr(rng.normal(size=(40, 40)))[0] * np.geomspace(0.4, 2, 40)
+    inside = np.arange(2000) < 500
+    points = mixing @ (rng.normal(size=(40, 2000)) + 6 / np.sqrt(40) * inside)
+    view = _discriminant(points, inside) @ points
+    assert (view[inside].mean() - view[~inside].mean()) / view[~inside].std() > 5.7

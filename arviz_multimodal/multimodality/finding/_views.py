@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._directions import principal_axes
@@ -22,6 +23,7 @@ N_PRINCIPAL, MOST_PRINCIPAL = 32, 256  # the latter if that is all of them, and 
 POWER_STEPS = 6  # enough to lift a mode's direction out of thousands of entries of noise
 N_LANDMARKS = 8
 FITTED_DRAWS = 5000
+HINT = 2.5  # standard deviations between a chain and the rest that call for a closer look
 RIDGE = 1e-4  # the least variance of a direction, among entries of variance 1
 
 
@@ -155,6 +157,29 @@ def _between_chains(cloud: Cloud, chain: Array) -> Iterator[Views]:
     axes = np.column_stack([cloud.decorrelate(place), place * np.abs(place)])
     yield Views(axes.T @ cloud.points, ~early)
     yield Views((spread * np.abs(spread)).T @ sizes, ~early, depth=DISTANCE_DEPTH)
+    # Correlation among very many entries can blur what a few components leave of a difference.
+    if len(cloud.points) <= MOST_PRINCIPAL:
+        return
+    for rows, view in zip(own, place.T @ cloud.points, strict=True):
+        inside = member == member[rows.argmax()]
+        here, there = view[inside & ~early], view[~inside & ~early]
+        if here.mean() - there.mean() > HINT * max(here.std(), there.std()):
+            axis = _discriminant(cloud.points[:, early], inside[early])
+            yield Views(axis[None] @ cloud.points, ~early, depth=ROUGH_SUM_DEPTH)
+            return
+
+
+def _discriminant(points: Array, inside: Array) -> Array:
+    """Fisher's direction, with more of a ridge the fewer the draws are for so many entries."""
+    means = np.column_stack([points[:, inside == side].mean(axis=1) for side in (False, True)])
+    within = points - means[:, inside.astype(np.intp)]
+    size, n_draws = points.shape
+
+    def spread(axis: Array) -> Array:
+        return within @ (axis @ within) / n_draws + size / n_draws / 4 * axis
+
+    covariance = LinearOperator((size, size), spread, dtype=points.dtype)
+    return cg(covariance, means[:, 1] - means[:, 0], rtol=0.01, maxiter=20)[0]
 
 
 def _squares(vectors: Array) -> Array:
