@@ -56,6 +56,8 @@ class Family:
     ) -> Family | None:
         needed = {"distribution": distribution, "weights": weights, "observed": observed}
         if not (lacking := [name for name, value in needed.items() if value is None]):
+            # So that membership's arguments can be passed as they are. The result has the dims.
+            parameters = {name: value for name, value in parameters.items() if name != "dims"}
             return cls(distribution, weights, observed, parameters)
         if len(lacking) < len(needed):
             raise ValueError(f"The density also needs {listing(lacking)}, as in membership.")
