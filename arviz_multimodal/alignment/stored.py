@@ -86,7 +86,7 @@ class StoredAlignment:
 
     @property
     def is_finite(self) -> bool:
-        return self.action.is_finite(self.group)
+        return bool(self.step.actions[0]["symmetry"]["finite"])
 
     @property
     def base(self) -> int | None:

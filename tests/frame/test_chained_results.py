@@ -112,6 +112,11 @@ def test_an_items_units_do_not_decide_the_alignment(method, large):
         assert mean[1:].max(axis=1).min() > 0.65
 
 
+def test_the_first_releases_probabilities_are_still_the_defaults():
+    for call in (azm.credible_ball, azm.summarize_loadings, azm.mode_intervals, azm.plot_loadings):
+        assert call.__kwdefaults__["prob"] == 0.95
+
+
 def test_prob_none_is_arviz_own(result):
     loadings = syn.align(syn.factors(), "sign")
     with az.rc_context({"stats.ci_prob": 0.01}):

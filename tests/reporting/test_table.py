@@ -30,6 +30,8 @@ def test_a_selection_of_components_is_refused_and_not_given_the_others_sizes(res
     for reader in (azm.table, azm.report, azm.plot_components, azm.plot_membership):
         with pytest.raises(ValueError, match="cut or put in another order along 'k'"):
             reader(cut)
+    whole = azm.diagnose(results("mixture"))
+    assert azm.diagnose(cut).loc["mu", "r_hat"] <= whole.loc["mu", "r_hat"]
 
 
 def test_a_mixture_has_a_row_for_each_component(results):

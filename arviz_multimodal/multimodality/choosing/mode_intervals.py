@@ -34,7 +34,7 @@ from arviz_multimodal.roles import Joint
 
 
 def mode_intervals(
-    result: Data, var_name: str, *, prob: float | None = None, mode: int | None = None
+    result: Data, var_name: str, *, prob: float | None = 0.95, mode: int | None = None
 ) -> xr.Dataset:
     """Intervals for each entry, from the raw draws that share the representative's mode.
 
@@ -46,7 +46,7 @@ def mode_intervals(
         The result of `representative` or `summarize`.
     var_name : str
         The variable, such as the loadings.
-    prob : float, optional
+    prob : float or None, default 0.95
         The probability of the equal-tailed intervals, within that mode. None is ArviZ's
         ``stats.ci_prob``.
     mode : int, optional
