@@ -1,6 +1,7 @@
 """What the tests and the docstring examples share, and the order in which they run."""
 
 import gc
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -45,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish(session):
     if hasattr(session.config, "workerinput"):  # each has one core; -n 0 leaves BLAS as users do
         threadpool_limits(1, user_api="blas")
+    # A shell's background job ignores Ctrl-C, which some tests send.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Spare the garbage collector from walking every imported library, again and again.
     gc.freeze()
     gc.set_threshold(50_000)
