@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import arviz_multimodal as azm
-from arviz_multimodal import examples
+from arviz_multimodal import examples, registry
 
 matplotlib.use("Agg")
 
@@ -19,6 +19,19 @@ matplotlib.use("Agg")
 APART_FROM_PARTITIONS = tuple(
     f"tests/{folder}/" for folder in ("symmetry", "alignment", "mixtures", "factors", "model")
 )
+# With the tests that read the reference folder, these are left out unless -m asks for them.
+THOROUGH = (
+    "tests/robustness/",
+    "tests/plots/test_conventions.py",
+    "tests/test_dask.py",
+    "tests/test_runtime.py",
+)
+
+
+def pytest_itemcollected(item):
+    is_live = item.nodeid.startswith("tests/live/")
+    if item.nodeid.startswith(THOROUGH) or ("reference" in item.fixturenames and not is_live):
+        item.add_marker("thorough")
 
 
 def pytest_ignore_collect(collection_path):
@@ -59,6 +72,11 @@ def _read_each_example_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examples, "load_tree", lambda path: read(path).copy(deep=True))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _forget_new_summarizers(monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTRY", {k: dict(v) for k, v in registry._REGISTRY.items()})
 
 
 @pytest.fixture(autouse=True)

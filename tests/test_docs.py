@@ -4,7 +4,6 @@ import re
 import pytest
 
 import arviz_multimodal as azm
-from arviz_multimodal import registry
 from tests.pages import ROOT, examples, run_examples
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,7 +14,6 @@ WITH_EXAMPLES = [page for page in PAGES if examples(page) and page.name != "reci
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_REGISTRY", {k: dict(v) for k, v in registry._REGISTRY.items()})
     run_examples(page)
 
 

@@ -21,7 +21,9 @@ from tests import synthetic as syn
 
 
 def python(code, **environment):
-    command, environment = [sys.executable, "-W", "error", "-c", code], os.environ | environment
+    # Old libraries use what their own newest dependencies deprecate.
+    command = [sys.executable, "-W", "error", "-W", "ignore::DeprecationWarning", "-c", code]
+    environment = os.environ | environment
     done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()

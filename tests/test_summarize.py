@@ -19,12 +19,6 @@ def raw():
     return syn.switched(syn.mixture()[0])
 
 
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    copy = {kind: dict(known) for kind, known in registry._REGISTRY.items()}
-    monkeypatch.setattr(registry, "_REGISTRY", copy)
-
-
 @dataclass(frozen=True)
 class Shifted:
     var_name: str
