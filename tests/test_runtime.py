@@ -40,7 +40,8 @@ with event.install_recorder("numba:compile") as compiling:
     import arviz_multimodal as azm
     print(sorted({"matplotlib.pyplot", "dask"} & (set(sys.modules) - before)))
     azm.summarize(azm.load_example("galaxies"), azm.Components("component", allocation="z"))
-print(len(compiling.buffer))
+modules = [step.data["dispatcher"].py_func.__module__ for _, step in compiling.buffer]
+print(sum(not module.startswith("arviz.") for module in modules))  # ArviZ 0.23 caches none
 print(threading.active_count())
 """
 
