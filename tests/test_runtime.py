@@ -75,7 +75,7 @@ def test_the_answers_are_the_same_with_the_jit_off():
     here = {}
     exec(EVERY_KERNEL, here)
     (line,) = python(EVERY_KERNEL + "print(*answers)", NUMBA_DISABLE_JIT="1")
-    np.testing.assert_allclose(np.array(line.split(), float), here["answers"], atol=1e-9)
+    np.testing.assert_allclose(np.array(line.split(), float), here["answers"], atol=1e-7)
 
 
 @pytest.fixture

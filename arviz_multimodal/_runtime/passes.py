@@ -11,6 +11,8 @@ from arviz_multimodal._runtime import Array, Result, Workers, blocks
 
 TASK_ENTRIES = 1 << 19
 SHORT_PASS = 4 * TASK_ENTRIES  # a few milliseconds: over before a second core would take it up
+# Blocks that are not copied need not fit the cache. Each costs the threads turns at the GIL.
+UNCOPIED_ENTRIES = 4 * TASK_ENTRIES
 
 
 def is_lazy(values: Any) -> bool:
@@ -28,6 +30,7 @@ def scan(
     label: str = "",
     *,
     work: int = 0,
+    copies: bool = True,
 ) -> Iterable[Result]:
     """``function(*blocks)`` for consecutive blocks of draws.
 
@@ -45,7 +48,7 @@ def scan(
     def on_block(rows: slice) -> Result:
         return function(*(array[rows] for array in arrays))
 
-    return _each_block(on_block, len(arrays[0]), work, workers, label)
+    return _each_block(on_block, len(arrays[0]), work, copies, workers, label)
 
 
 def convert(
@@ -57,12 +60,19 @@ def convert(
     label: str = "",
     *,
     work: int = 0,
+    copies: bool = True,
 ) -> Array:
-    """The (sample, *shape) array of ``function(*blocks)``. It is lazy if any input is."""
+    """The (sample, *shape) array of ``function(*blocks)``. It is lazy if any input is.
+
+    Unless it ``copies``, the function takes a block of the result to write to, as ``out``.
+    """
     work = max(work, entries_per_draw(arrays), math.prod(shape))
 
     def fill(result: Array, inputs: Sequence[Array], rows: slice) -> None:
-        result[rows] = function(*(array[rows] for array in inputs))
+        if copies:
+            result[rows] = function(*(array[rows] for array in inputs))
+        else:
+            function(*(array[rows] for array in inputs), out=result[rows])
 
     def convert_chunk(*inputs: Array) -> Array:
         result = np.empty((len(inputs[0]), *shape), dtype)
@@ -73,14 +83,21 @@ def convert(
     if any(map(is_lazy, arrays)):
         return _convert_lazily(convert_chunk, _same_chunks(arrays, work), shape, dtype)
     result = np.empty((len(arrays[0]), *shape), dtype)
-    list(_each_block(partial(fill, result, arrays), len(result), work, workers, label))
+    list(_each_block(partial(fill, result, arrays), len(result), work, copies, workers, label))
     return result
 
 
 def _each_block(
-    function: Callable[[slice], Result], n_draws: int, work: int, workers: Workers, label: str
+    function: Callable[[slice], Result],
+    n_draws: int,
+    work: int,
+    copies: bool,
+    workers: Workers,
+    label: str,
 ) -> Iterable[Result]:
-    tasks = blocks(n_draws, TASK_ENTRIES // work)
+    n_tasks = math.ceil(n_draws * work / (TASK_ENTRIES if copies else UNCOPIED_ENTRIES))
+    n_tasks += n_tasks % 2 * (n_tasks > 1)  # so that two cores end together
+    tasks = blocks(n_draws, math.ceil(n_draws / max(n_tasks, 1)))
     if n_draws * work < SHORT_PASS:
         return map(function, tasks)
     return workers.stream(function, tasks, label)

@@ -17,6 +17,8 @@ class Cost:
     blocks of them, here or on a Dask worker.
     """
 
+    is_copying = True  # whether `features` copies its block, which must then be small
+
     def __init__(self, symmetry: Symmetry = PERMUTATION) -> None:
         self.symmetry = symmetry
 
@@ -57,8 +59,11 @@ class ScaledDistance(Cost):
         super().__init__(symmetry)
         self.units = units
 
-    def features(self, *block: Array) -> Array:
-        return super().features(block[0] if (self.units == 1).all() else block[0] / self.units)
+    def features(self, *block: Array) -> Any:
+        return super().features(self.scaled(block[0]))
+
+    def scaled(self, tables: Array) -> Array:
+        return tables if (self.units == 1).all() else tables / self.units
 
 
 def _columns(tables: Array) -> Array:

@@ -85,7 +85,12 @@ class Problem:
         work = min(entries_per_draw(self.arrays), 1 << 16) + self.size**3 // 16 + 400
         total, parts = 0.0, []
         for block_total, *part in scan(
-            task, self.arrays, self.workers, "Matching draws", work=work
+            task,
+            self.arrays,
+            self.workers,
+            "Matching draws",
+            work=work,
+            copies=self.cost.is_copying,
         ):
             total += block_total
             parts.append(part)

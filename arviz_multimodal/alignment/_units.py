@@ -24,7 +24,7 @@ N_LANDMARKS = 5
 def item_units(values: Array) -> Array:
     """What to divide each item of (sample, item, column) values by, as (item, 1)."""
     (sample,) = _sample([values])
-    return _units(np.sqrt(np.einsum("sik,sik->si", sample, sample)))
+    return _units(np.sqrt(np.square(sample, out=sample) @ np.ones(sample.shape[2])))
 
 
 def factor_units(factors: Sequence[Array]) -> list[Array]:
@@ -65,11 +65,9 @@ def steady_points(points: Array, *, scales: bool) -> Array:
 def _sample(arrays: Sequence[Array], most: int = SAMPLE_DRAWS) -> list[Array]:
     """Evenly spaced draws, scaled so that their squares cannot overflow."""
     most = min(max(SAMPLE_ENTRIES // entries_per_draw(arrays), 4 * LEAST_DRAWS), most)
-    samples = [
-        sample.astype(float, copy=False)
-        for sample in take_rows(arrays, spaced_rows(len(arrays[0]), most))
-    ]
-    return [sample / (np.abs(sample).max() or 1) for sample in samples]
+    samples = take_rows(arrays, spaced_rows(len(arrays[0]), most))
+    samples = [sample.astype(float, copy=False) for sample in samples]
+    return [np.divide(x, max(x.max(), -x.min()) or 1, out=x) for x in samples]
 
 
 def _units(lengths: Array) -> Array:

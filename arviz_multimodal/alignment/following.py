@@ -13,6 +13,7 @@ from arviz_multimodal.action import Action, Follower
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import flatten, unflatten
 from arviz_multimodal.symmetry import Transform
+from arviz_multimodal.symmetry._transform import product
 
 Spellings = Mapping[str, Spelling | None]
 
@@ -31,8 +32,31 @@ def moved_variables(
     for name, way in action.follows.items():
         variable = draws[name]
         own = transform.unsigned() if way in ("unsigned", "labels") else transform
-        moved[name] = _moved(variable, action.follower(variable, spellings.get(name)), own, workers)
+        if way == "along" and _is_product(action, variable, own):
+            moved[name] = unflatten(
+                times_matrices(flatten(variable), own.matrix(), workers), variable
+            )
+        else:
+            follower = action.follower(variable, spellings.get(name))
+            moved[name] = _moved(variable, follower, own, workers)
     return moved
+
+
+def times_matrices(values: Array, matrices: Array, workers: Workers) -> Array:
+    """(sample, item, column) values times (sample, column, column) matrices, as doubles."""
+    arrays, shape = [values, matrices], values.shape[1:]
+    return convert(product, arrays, shape, np.float64, workers, "Rotating", copies=False)
+
+
+def _is_product(action: Action, variable: xr.DataArray, transform: Transform) -> bool:
+    """Whether `times_matrices` can move it, which saves copying each block of the result."""
+    is_table = variable.ndim == 4 and variable.dtype == np.float64 and action.axes(variable) == [2]
+    return (
+        is_table
+        and not action.within
+        and transform.rotation is not None
+        and transform.shift is None
+    )
 
 
 def rescaled(

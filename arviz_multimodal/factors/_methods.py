@@ -7,19 +7,14 @@ from functools import partial
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
-from arviz_multimodal._runtime.passes import convert, scan
+from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import Alignment, Problem
+from arviz_multimodal.alignment.following import times_matrices
 from arviz_multimodal.errors import warn
+from arviz_multimodal.factors._rotated_cost import RotatedDistance
 from arviz_multimodal.factors._rotations import ROTATIONS, Rotation, has_fixed_sign, towards
 from arviz_multimodal.symmetry import SIGN, SIGNED_PERMUTATION, Symmetry, Transform
-
-
-class RotatedDistance(ScaledDistance):
-    """Of loadings and their rotations. Turning a block in each sweep beats keeping them all."""
-
-    def features(self, *block: Array) -> Array:
-        return super().features(_rotated_columns(*block).mT)
 
 
 @dataclass(frozen=True)
@@ -44,9 +39,7 @@ class Factors:
         return np.concatenate(list(scan(function, [self.loadings], self.workers, label, work=work)))
 
     def turned(self, matrices: Array) -> "Factors":
-        arrays, shape = [self.loadings, matrices], self.loadings.shape[:0:-1]
-        columns = convert(_rotated_columns, arrays, shape, np.float64, self.workers)
-        return replace(self, loadings=columns.swapaxes(1, 2))
+        return replace(self, loadings=times_matrices(self.loadings, matrices, self.workers))
 
     @property
     def rotation_units(self) -> Array:
@@ -63,8 +56,11 @@ class Factors:
             matrices[failed] = self.orthogonal(np.asarray(self.loadings[failed]))
         target = self.rotation.target
         symmetry = SIGNED_PERMUTATION if target is None else SIGN
-        cost = RotatedDistance(symmetry, self.units)
-        found = solve(Problem(cost, [self.loadings, matrices], matrices.shape[2], self.workers))
+        if self.rotation.oblique:
+            found = solve(replace(self.turned(matrices), symmetry=symmetry).problem())
+        else:
+            cost = RotatedDistance(symmetry, self.units)
+            found = solve(Problem(cost, [self.loadings, matrices], matrices.shape[2], self.workers))
         if target is not None:
             found = _with_fixed_signs(found, has_fixed_sign(target))
         return replace(found, transform=found.transform._replace(rotation=matrices))
@@ -121,10 +117,6 @@ def _with_fixed_signs(found: Alignment, fixed: Array) -> Alignment:
     usual = np.where(fixed & (sign.sum(axis=0) < 0), -1, 1)
     transform = found.transform._replace(sign=np.where(fixed, 1, sign).astype(np.int8))
     return replace(found, transform=transform, mean=found.mean * usual)
-
-
-def _rotated_columns(loadings: Array, rotation: Array) -> Array:
-    return rotation.mT @ loadings.mT
 
 
 def _rsp(factors: Factors) -> Alignment:

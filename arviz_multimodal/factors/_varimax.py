@@ -3,16 +3,19 @@
 The usual iteration of SVDs can stall far from the optimum. A planar rotation cannot.
 
 The kernel copies one draw at a time into ``rows``, which has a row for each factor: its loadings,
-then its column of the rotation so far. Each part is padded with zeros to whole vectors.
+then its column of the rotation so far. Each part is padded with zeros to whole vectors. They are
+in single precision, whose rounding is below the tolerance; the rotation is then made orthogonal
+in double precision.
 """
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, simd, subroutine
+from arviz_multimodal._runtime import Array, inlined, simd, subroutine
 from arviz_multimodal._runtime.simd import LANES, bare_kernel
 
 ANGLE_TOLERANCE = 1e-6
 STEADY_ANGLE = 1e-4
+ROUNDING = 5e-7  # of the sums for an angle, as a share of their terms
 MAX_SWEEPS = 1000
 TINY = float(np.finfo(float).tiny)
 
@@ -20,10 +23,15 @@ TINY = float(np.finfo(float).tiny)
 def varimax(loadings: Array, normalize: bool = False) -> Array:
     """Rotations (sample, factor, factor) that take (sample, item, factor) loadings to varimax."""
     n_draws, n_items, n_factors = loadings.shape
-    width = LANES * (_n_vectors(n_items) + _n_vectors(n_factors))
-    rows, squares = simd.aligned_zeros((n_factors, width), float), np.zeros(width + n_factors)
+    shape = n_factors + 1, LANES * (_n_vectors(n_items) + _n_vectors(n_factors))
+    raw, rows = simd.aligned_zeros((2, *shape), np.float32)
     turns = np.empty((n_draws, n_factors, n_factors))
-    _varimax(np.require(loadings, np.float64, ["C", "W"]), bool(normalize), rows, squares, turns)
+    # The criterion has fourth powers, which could overflow in the user's units.
+    loadings = np.require(loadings, np.float64, ["C", "W"])
+    scales = 1 / np.maximum(np.maximum(loadings.max(axis=(1, 2)), -loadings.min(axis=(1, 2))), TINY)
+    _varimax(loadings, scales, bool(normalize), raw, rows, turns)
+    for _ in range(2):  # each Newton-Schulz step squares the departure from orthogonality
+        turns = turns @ (1.5 * np.eye(n_factors) - 0.5 * (turns.mT.copy() @ turns))
     return turns
 
 
@@ -33,69 +41,85 @@ def _n_vectors(length: int) -> int:
 
 
 @bare_kernel
-def _varimax(loadings: Array, normalize: bool, rows: Array, squares: Array, turns: Array) -> None:
+def _varimax(
+    loadings: Array, scales: Array, normalize: bool, raw: Array, rows: Array, turns: Array
+) -> None:
+    """``raw`` is laid out as ``rows`` is. The last row of each is spare."""
     n_items, n_factors = loadings.shape[1:]
     first = LANES * _n_vectors(n_items)  # where the rotation starts
+    squares, spare, raw, rows = raw[-1], rows[-1], raw[:-1], rows[:-1]
     for s in range(len(loadings)):
-        _fill(loadings[s], first, rows)
-        _start(rows, n_items, squares)
-        if normalize:
-            _sum_squares(rows, n_items, squares)
-            for i in range(n_items):
-                scale = 1 / np.sqrt(squares[i]) if squares[i] > 0 else 1.0
-                for k in range(n_factors):
-                    rows[k, i] *= scale
-        _rotate(rows, n_items, squares)
+        _fill(loadings[s], scales[s], raw, squares)
+        _start(raw, n_items, squares, spare, rows)
+        for i in range(n_items * normalize):
+            scale = 1 / np.sqrt(squares[i]) if squares[i] > 0 else 1.0
+            for k in range(n_factors):
+                rows[k, i] *= scale
+        _rotate(rows, n_items, spare)
         for j in range(n_factors):
             for k in range(n_factors):
                 turns[s, j, k] = rows[k, first + j]
 
 
 @subroutine
-def _fill(loadings: Array, first: int, rows: Array) -> None:
-    """Scaled, because the criterion has fourth powers, which could overflow in the user's units."""
+def _fill(loadings: Array, scale: float, raw: Array, squares: Array) -> None:
     n_items, n_factors = loadings.shape
-    largest = TINY
-    for i in range(n_items):
-        for k in range(n_factors):
-            if abs(loadings[i, k]) > largest:
-                largest = abs(loadings[i, k])
-    scale = 1 / largest
     for k in range(n_factors):
         for i in range(n_items):
-            rows[k, i] = scale * loadings[i, k]
-        for j in range(n_factors):
-            rows[k, first + j] = j == k
+            raw[k, i] = scale * loadings[i, k]
+    for v in range(_n_vectors(n_items)):
+        total = simd.zeros_like(squares)
+        for k in range(n_factors):
+            x = simd.load(raw[k], v)
+            total = total + x * x
+        simd.store(squares, v, total)
+
+
+@inlined
+def _greatest(values: Array, length: int) -> int:
+    """Its position. Floats of one sign rank as their bits do, and those the compiler vectorises."""
+    bits, most = values.view(np.int32), np.int32(0)
+    for i in range(length):
+        most = max(most, bits[i])
+    position = length - 1
+    for i in range(length):
+        position = min(position, i if bits[i] == most else length)
+    return position
 
 
 @subroutine
-def _start(rows: Array, n_items: int, unexplained: Array) -> None:
+def _start(raw: Array, n_items: int, squares: Array, unexplained: Array, rows: Array) -> None:
     """Point each factor in turn at the item that those before it leave most unexplained.
 
     That is close to varimax already. It is also the same however the sampler turned the draw,
     and so is the local optimum reached from it.
     """
-    for j in range(len(rows) - 1):
-        _sum_squares(rows[j:], n_items, unexplained)
-        item, most = 0, 0.0
-        for i in range(n_items):
-            if unexplained[i] > most:
-                item, most = i, unexplained[i]
-        for k in range(j + 1, len(rows)):
-            x, y = rows[j, item], rows[k, item]
+    n_factors, first = len(rows), LANES * _n_vectors(n_items)
+    for i in range(first):
+        unexplained[i] = squares[i]
+    for k in range(n_factors):
+        for j in range(n_factors):
+            rows[k, first + j] = j == k
+    for j in range(n_factors):
+        item = _greatest(unexplained, n_items)
+        for k in range(j, n_factors):
+            along = 0.0
+            for m in range(n_factors):
+                along += rows[k, first + m] * raw[m, item]
+            rows[k, item] = along
+        x = np.float64(rows[j, item])
+        for k in range(j + 1, n_factors):
+            y = np.float64(rows[k, item])
             length = np.sqrt(x * x + y * y)
             if length > 1e-100:
-                _rotate_pair(rows[j], rows[k], x / length, y / length)
-
-
-@subroutine
-def _sum_squares(rows: Array, n_items: int, out: Array) -> None:
-    for v in range(_n_vectors(n_items)):
-        total = simd.zeros_like(out)
-        for k in range(len(rows)):
-            x = simd.load(rows[k], v)
-            total = total + x * x
-        simd.store(out, v, total)
+                _rotate_pair(rows[j, first:], rows[k, first:], x / length, y / length)
+                x = length
+        for v in range(first // LANES):
+            total = simd.zeros_like(raw)
+            for m in range(n_factors):
+                total = total + simd.repeat(rows[j, first + m]) * simd.load(raw[m], v)
+            simd.store(rows[j], v, total)
+            simd.store(unexplained, v, simd.load(unexplained, v) - total * total)
 
 
 @subroutine
@@ -108,19 +132,19 @@ def _rotate(rows: Array, n_items: int, angles: Array) -> None:
             for j in range(n_factors):
                 k = round_ - j + n_factors * (j > round_)
                 if k < j:
-                    angles[2 * j], angles[2 * j + 1] = _best_angle(rows[j], rows[k], n_items)
+                    angles[j], angles[k] = _best_angle(rows[j], rows[k], n_items)
             for j in range(n_factors):
                 k = round_ - j + n_factors * (j > round_)
-                if k < j and abs(angles[2 * j + 1]) > ANGLE_TOLERANCE:
-                    largest = max(largest, abs(angles[2 * j + 1]))
-                    _rotate_pair(rows[j], rows[k], angles[2 * j], angles[2 * j + 1])
+                if k < j and abs(angles[k]) > ANGLE_TOLERANCE:
+                    largest = max(largest, abs(angles[k]))
+                    _rotate_pair(rows[j], rows[k], angles[j], angles[k])
         # Small angles shrink by a steady ratio, so the next sweep's can be foreseen.
         if largest <= STEADY_ANGLE and largest * largest <= ANGLE_TOLERANCE * before:
             return
         before = largest
 
 
-@subroutine
+@inlined
 def _best_angle(left: Array, right: Array, n_items: int) -> tuple[float, float]:
     """With w = (x + iy)² for each item, the best angle is a quarter of arg(Σ(w − mean w)²)."""
     us = vs = uus = vvs = uvs = simd.zeros_like(left)
@@ -128,10 +152,11 @@ def _best_angle(left: Array, right: Array, n_items: int) -> tuple[float, float]:
         x, y = simd.load(left, index), simd.load(right, index)
         u, v = x * x - y * y, x * y  # v is doubled after the sums
         us, vs, uus, vvs, uvs = us + u, vs + v, uus + u * u, vvs + v * v, uvs + u * v
-    sum_u, sum_v, vvs = simd.total(us), 2 * simd.total(vs), simd.repeat(4.0) * vvs
-    real = simd.total(uus - vvs) - (sum_u * sum_u - sum_v * sum_v) / n_items
-    imaginary = 2 * (2 * simd.total(uvs) - sum_u * sum_v / n_items)
-    if abs(real) + abs(imaginary) <= 1e-12 * simd.total(uus + vvs) + 1e-40:  # any angle will do
+    share = 1 / n_items
+    sum_u, sum_v, vvs = simd.total(us), 2 * simd.total(vs), simd.repeat(np.float32(4)) * vvs
+    real = simd.total(uus - vvs) - (sum_u * sum_u - sum_v * sum_v) * share
+    imaginary = 2 * (2 * simd.total(uvs) - sum_u * sum_v * share)
+    if max(abs(imaginary), -real) <= ROUNDING * simd.total(uus + vvs) + 1e-30:  # nothing to gain
         return 1.0, 0.0
     if 8 * abs(imaginary) < real:
         # A small argument is nearly its tangent, and the next sweep mends the difference.
@@ -148,9 +173,9 @@ def _best_angle(left: Array, right: Array, n_items: int) -> tuple[float, float]:
     return real / length, imaginary / length
 
 
-@subroutine
+@inlined
 def _rotate_pair(left: Array, right: Array, cos: float, sin: float) -> None:
-    cosines, sines = simd.repeat(cos), simd.repeat(sin)
+    cosines, sines = simd.repeat(np.float32(cos)), simd.repeat(np.float32(sin))
     for v in range(len(left) // LANES):
         x, y = simd.load(left, v), simd.load(right, v)
         simd.store(left, v, cosines * x + sines * y)

@@ -29,7 +29,16 @@ def assign(gains: Array, permutation: Array) -> None:
         gain, column_of = gains[s], permutation[s]
         for j in range(size):
             price[j], owner[j] = 0.0, -1
-        for start in range(size):
+        n_direct = 0  # rows whose best column is free, which is usually all of them
+        while n_direct < size:
+            best, most = 0, gain[n_direct, 0]
+            for j in range(1, size):
+                best, most = (j, gain[n_direct, j]) if gain[n_direct, j] > most else (best, most)
+            if owner[best] >= 0:
+                break
+            owner[best], column_of[n_direct] = n_direct, best
+            n_direct += 1
+        for start in range(n_direct, size):
             for j in range(size):
                 distance[j], via[j], done[j] = price[j] - gain[start, j], start, 0
             while True:

@@ -148,7 +148,7 @@ class Transform(NamedTuple):
                 points = last.reshape(len(last), -1, self.size)
                 moved = _affine(points, self.matrix(), self.shift)
                 return np.moveaxis(moved.reshape(last.shape), -1, axis)
-            turned = _product(last.reshape(len(last), -1, self.size), self.matrix())
+            turned = product(last.reshape(len(last), -1, self.size), self.matrix())
             moved = np.moveaxis(turned.reshape(last.shape), -1, 1)
         else:
             moved = np.moveaxis(values, axis, 1)[np.arange(len(values))[:, None], self.permutation]
@@ -194,10 +194,12 @@ def _move_points(points: Array, matrices: Array, shift: Array, moved: Array) -> 
                 moved[s, i, k] += offset
 
 
-def _product(values: Array, matrices: Array) -> Array:
+def product(values: Array, matrices: Array, out: Array | None = None) -> Array:
     """An absent column, which is NaN, spreads only to those that it is mixed into."""
-    product = values @ matrices
-    if not np.isnan(product.sum()):
-        return product
-    absent = np.isnan(values)
-    return np.where(absent @ (matrices != 0), np.nan, np.where(absent, 0, values) @ matrices)
+    found = np.matmul(values, matrices, out=out)
+    if np.isnan(found.sum()):
+        absent = np.isnan(values)
+        found[:] = np.where(
+            absent @ (matrices != 0), np.nan, np.where(absent, 0, values) @ matrices
+        )
+    return found

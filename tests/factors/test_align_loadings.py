@@ -32,6 +32,17 @@ def test_two_factor_varimax_equals_a_search_over_angles(normalize):
     np.testing.assert_allclose(criterion(loadings @ turn), best, rtol=1e-5)
 
 
+@pytest.mark.parametrize("second", [1.0, 1e-2])
+@pytest.mark.parametrize("general", [0.0, 3.0])
+def test_varimax_reaches_the_exact_angle_with_many_items(general, second):
+    rng = np.random.default_rng(0)
+    loadings = rng.laplace(size=(4, 20_000, 2)) * [1, second] + [general, 0]
+    loadings = loadings @ np.linalg.qr(rng.normal(size=(4, 2, 2))).Q
+    squares = ((loadings @ varimax(loadings)) @ [1, 1j]) ** 2
+    left = np.angle(((squares - squares.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)) / 4
+    np.testing.assert_allclose(left, 0, atol=1e-5)
+
+
 @pytest.mark.parametrize(("n_items", "n_factors"), [(30, 6), (16, 3), (17, 16), (33, 17)])
 def test_varimax_is_stationary_orthogonal_and_free_of_units(n_items, n_factors):
     loadings = np.random.default_rng(0).normal(size=(10, n_items, n_factors))
