@@ -326,10 +326,11 @@ class Context:
         annotated = {group: ds.drop_encoding() for group, ds in outputs.items() if ds.data_vars}
         method = step.options.get("method", step.summarizer)
         record = storable({"options": step.options, "random_seed": self.random_seed})
+        first = storable({"method": method})
         for dataset in annotated.values():
             dataset.attrs = storable(dataset.attrs)
             for variable in (dataset.variables[name] for name in dataset.data_vars):
-                variable.attrs = storable({"method": method} | variable.attrs) | record
+                variable.attrs = first | storable(variable.attrs) | record
         return annotated
 
     def _add_alignment(self, step: Step, outputs: Outputs) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 from abc import ABC
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 import xarray as xr
@@ -23,6 +23,7 @@ class Results(Protocol):
     """As much of `Context` as a role needs."""
 
     draws: xr.Dataset
+    groups: Mapping[str, xr.Dataset]
     aligned_group: str
 
     def results(self, role: Any, summarizer: str, **options: Any) -> dict[str, xr.Dataset]: ...

@@ -46,21 +46,17 @@ class Container:
 
     def rebuild(self, groups: Mapping[str, xr.Dataset]) -> Data:
         """A new container of the original's kind that holds exactly these groups."""
-        if isinstance(self.original, xr.DataTree):
-            return self._rebuild_tree(groups)
-        if LEGACY_ARVIZ:
+        if LEGACY_ARVIZ and not isinstance(self.original, xr.DataTree):
             return inference_data_class()(attrs=getattr(self.original, "attrs", None), **groups)
-        return xr.DataTree.from_dict(dict(groups))
-
-    def _rebuild_tree(self, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
-        tree = self.original.copy()  # keeps the root's attrs and any nested groups
-        for name in self.groups.keys() - groups.keys():
-            del tree[name]
-        for name, dataset in groups.items():
-            if name not in self.groups:
-                tree[name] = dataset
-            elif dataset is not self.groups[name]:
-                tree[name].dataset = dataset
+        tree, nodes = xr.DataTree(), {}
+        if isinstance(self.original, xr.DataTree):  # keeps the root's attrs and any nested groups
+            tree = xr.DataTree(self.original.to_dataset(), name=self.original.name)
+            nodes = {name: node for name, node in self.original.children.items() if name in groups}
+        # All at once, because a tree checks every group again whenever it gains one.
+        tree.children = {
+            name: xr.DataTree(groups[name], nodes[name].children if name in nodes else None)
+            for name in {**nodes, **groups}
+        }
         return tree
 
 

@@ -20,8 +20,9 @@ class Fingerprint(NamedTuple):
 def fingerprint(variable: xr.DataArray) -> Fingerprint:
     """The same after a trip through netCDF or Zarr, which may change a dtype."""
     layout: list[object] = [variable.dims, variable.shape]
-    for dim in sorted({*variable.indexes} & {*variable.dims}, key=str):
-        index = variable.indexes[dim]
+    indexes = variable.indexes
+    for dim in sorted({*indexes} & {*variable.dims}, key=str):
+        index = indexes[dim]
         layout += map(str, index[spaced_rows(len(index), MOST_LABELS)])
     n_draws, plain = variable.sizes["draw"], variable.variable
     n_kept = max(MOST_ENTRIES * n_draws // (2 * variable.size), 1)

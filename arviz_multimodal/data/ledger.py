@@ -72,13 +72,13 @@ class Ledger:
         """
         group, draws, found = step.source["group"], None, {}
         for name in names:
-            variable = self.groups.get(group, xr.Dataset()).variables.get(name)
+            variable = self.groups[group].variables.get(name) if group in self.groups else None
             if variable is None or (variable.chunks and name not in step.subjects):
                 continue
             if (group, name) not in self._fingerprints:
                 draws = draws or with_sample_dims(self.groups[group], step.source["sample_dims"])
-                has_draws = name in draws and is_sampled(draws[name]) and variable.size
-                self._fingerprints[group, name] = fingerprint(draws[name]) if has_draws else None
+                has_draws = name in draws and is_sampled(array := draws[name]) and variable.size
+                self._fingerprints[group, name] = fingerprint(array) if has_draws else None
             if mark := self._fingerprints[group, name]:
                 found[name] = list(mark)
         return found

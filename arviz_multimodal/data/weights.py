@@ -27,7 +27,8 @@ def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[s
     places = [(statistics, name) for name in (*LOG_WEIGHT_NAMES, *WEIGHT_NAMES)]
     places += [(group, name) for name in LOG_WEIGHT_NAMES if "weight" in name or name == "logwt"]
     # Among the parameters a "weight" may be a mixture's, but that does not sum to one over draws.
-    places += [(group, name) for name in WEIGHT_NAMES if _sums_to_one(groups[group].get(name))]
+    named = (name for name in WEIGHT_NAMES if name in groups[group].data_vars)
+    places += [(group, name) for name in named if _sums_to_one(groups[group][name])]
     return [
         (where, name)
         for where, name in places
@@ -38,8 +39,8 @@ def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[s
     ]
 
 
-def _sums_to_one(variable: xr.DataArray | None) -> bool:
-    if variable is None or variable.dtype.kind != "f" or not {*variable.dims} <= {*SAMPLE_DIMS}:
+def _sums_to_one(variable: xr.DataArray) -> bool:
+    if variable.dtype.kind != "f" or not {*variable.dims} <= {*SAMPLE_DIMS}:
         return False
     return variable.size > 1 and bool(abs(variable.values.sum() - 1) < 1e-4)
 

@@ -7,12 +7,13 @@ import pytest
 from arviz_multimodal._runtime import Workers, workers
 from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, encode
-from arviz_multimodal.partitions._search import dense, driver, pairwise, sparse
+from arviz_multimodal.partitions._search import curved, dense, driver, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import Climber
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 from tests.partitions import oracle
 
 TABLES = [("dense", loss, a) for loss, a in oracle.LOSSES if loss in ("vi", "binder")]
+TABLES += [("curved", loss, 1.0) for loss in ("omari", "nvi", "id", "nid")]
 TABLES += [("pairwise", "binder", a) for a in (1.0, 1.4)]
 TABLES += [("pairwise" if loss == "vi_lb" else "sparse", loss, a) for loss, a in oracle.LOSSES]
 
@@ -26,7 +27,7 @@ def make_climber(kind, draws, loss, a, n_columns):
     if kind == "pairwise":
         table = pairwise.empty(*arguments, oracle.together(draws).sum(0, np.int32))
     else:
-        table = {"dense": dense, "sparse": sparse}[kind].empty(*arguments)
+        table = {"dense": dense, "curved": curved, "sparse": sparse}[kind].empty(*arguments)
     place = Placement.all_alone(draws.shape[1], n_columns, False, Workers().stop)
     return Climber(table, place, np.random.default_rng(0))
 

@@ -12,19 +12,19 @@ from arviz_multimodal._runtime import Array, subroutine
 from arviz_multimodal._runtime.kernels import by_tuple_class
 from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.partitions._packed_draws import Partitions, by_falling_size, check_stop
-from arviz_multimodal.partitions._search import dense, kicks, pairwise, sparse
+from arviz_multimodal.partitions._search import agenda, curved, dense, kicks, pairwise, sparse
 from arviz_multimodal.partitions._search.kicks import FEWEST_RECHECKED, Rosters
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 
-Table = dense.Counts | sparse.Lists | pairwise.Sums
+Table = dense.Counts | curved.Slopes | sparse.Lists | pairwise.Sums
 
 GAIN = 1e-11  # a smaller fall in the loss may be rounding
 KICK_WORK = 8.0  # of the bookkeeping around a kick, for each item
-LISTING_WORK = 1e5  # of listing the kicks
+LISTING_WORK = 3e4  # of listing the kicks
 MERGE_OVERTIME = 3.0  # merges gain most, so they may outlast patience by this many times
 MOST_WORK = 1e10  # on kicks in one climb, even if they still gain
 
-_KINDS = {dense.Counts: dense, sparse.Lists: sparse, pairwise.Sums: pairwise}
+_KINDS = {dense.Counts: dense, curved.Slopes: curved, sparse.Lists: sparse, pairwise.Sums: pairwise}
 _assign, _sweep, _loss = (
     by_tuple_class({kind: getattr(module, name) for kind, module in _KINDS.items()})
     for name in ("assign", "sweep", "loss")
@@ -59,9 +59,10 @@ class Climber:
 
     def start_from(self, start: Array) -> None:
         """Settle from labels that go by falling size. `ALONE` items are placed greedily."""
-        order = self._shuffle(start)
-        placed = (start[order] != ALONE) & (start[order] < len(self.place.sizes))
-        self._run(order[placed], start[order[placed]], order[~placed], settle=True)
+        order = self._rosters.order[:] = agenda.shuffled(start, self.rng)
+        columns = start[order]
+        placed = (columns != ALONE) & (columns < len(self.place.sizes))
+        self._run(order[placed], columns[placed], order[~placed], settle=True)
 
     def improve(
         self, draws: Partitions, donors: list[Array], patience: float, laps: int, notable: float
@@ -74,21 +75,14 @@ class Climber:
         deadline, idle_laps = self.work + patience, 0
         while self.work < min(deadline, end) and idle_laps < laps and self.loss > GAIN:
             stock = np.array([*donors, draws.draw(int(self.rng.integers(draws.n_draws)))])
-            listed = kicks.list_kicks(self.place, stock, idle_laps > 0, self.rng)
+            listed = agenda.list_kicks(self.place, stock, idle_laps > 0, self.rng)
             self.place.work[0] += LISTING_WORK
-            self._shuffle(self.place.labels)
+            self._rosters.order[:] = agenda.shuffled(self.place.labels, self.rng)
             loss, left = self.loss, max(deadline - self.work, 0.0)
             deadline = self._run(kicking=(listed, stock, left, float(patience), notable * loss))
             donors, idle_laps = [], 0 if self.loss < loss * (1 - notable) - GAIN else idle_laps + 1
         if self.loss < settled_loss - GAIN:
             self._run(settle=True)
-
-    def _shuffle(self, labels: Array) -> Array:
-        """A new order of items, with cluster-mates together because they read the same counts."""
-        items = self.rng.permutation(len(labels))
-        keys = (labels[items] + self.rng.integers(256)).astype(np.uint8)
-        self._rosters.order[:] = items[np.argsort(keys, kind="stable")]
-        return self._rosters.order
 
     def _run(
         self,

@@ -85,13 +85,13 @@ def _n_rows(draws: Partitions) -> int:
 
 
 @subroutine
-def _row(codes: Array, draw: int) -> np.uint64:
+def row_of(codes: Array, draw: int) -> np.uint64:
     """Rows go by code and then by draw. An item's code changes little, so its rows are close."""
     return np.uint64(codes[np.uint64(draw)]) * np.uint64(len(codes)) + np.uint64(draw)
 
 
 @subroutine
-def _prefetch_next(codes: Array, items: Array, position: int) -> None:
+def prefetch_next(codes: Array, items: Array, position: int) -> None:
     simd.prefetch(codes, items[min(position + 2, len(items) - 1)], 0, codes.shape[1])
 
 
@@ -106,15 +106,56 @@ def loss(table: Counts, place: Placement) -> float:
 
 @subroutine
 def assign(table: Counts, place: Placement, items: Array, columns: Array) -> None:
+    """Of many items only the counts are moved, and what follows from them is then made afresh."""
+    top, n_draws = columns_in_use(place.sizes), len(table.joint_sums)
+    for position in range(len(items)):
+        top = max(top, columns[position] + 1)
+    n_cells = top * table.counts.shape[1] // LANES
+    in_bulk = n_cells < len(items) * n_draws
     for position in range(len(items)):
         if place.stop[0]:
             return
-        _prefetch_next(table.codes, items, position)
-        _move(place, table, items[position], columns[position])
+        prefetch_next(table.codes, items, position)
+        if in_bulk:
+            _count(place, table, items[position], place.labels[items[position]], np.int32(-1))
+            _count(place, table, items[position], columns[position], np.int32(1))
+            place.labels[items[position]] = columns[position]
+        else:
+            move(place, table, items[position], columns[position])
+    if in_bulk:
+        place.work[0] += MOVE_WORK * n_cells
+        _follow_counts(table, top)
 
 
 @subroutine
-def _move(place: Placement, table: Counts, item: int, target: int) -> None:
+def _count(place: Placement, table: Counts, item: int, column: int, change: np.int32) -> None:
+    if column != ALONE:
+        codes, counts = table.codes[item], table.counts[column // LANES, column % LANES :]
+        place.sizes[column] += change
+        place.work[0] += PASS_WORK * len(codes)
+        for draw in range(len(codes)):
+            counts[np.uint64(LANES) * row_of(codes, draw)] += change
+
+
+@subroutine
+def _follow_counts(table: Counts, top: int) -> None:
+    sums = table.joint_sums
+    for draw in range(len(sums)):
+        sums[draw] = 0.0
+    for block in range((top + LANES - 1) // LANES):
+        counts, gains = table.counts[block], table.gains[block]
+        n_lanes = np.uint64(min(top - block * LANES, LANES))
+        for first in range(0, len(counts) // LANES, len(sums)):
+            for draw in range(len(sums)):
+                total, row = 0.0, np.uint64(LANES * (first + draw))
+                for cell in range(row, row + n_lanes):
+                    gains[cell] = table.steps[counts[cell]]
+                    total += table.terms[counts[cell]]
+                sums[draw] += total
+
+
+@subroutine
+def move(place: Placement, table: Counts, item: int, target: int) -> None:
     codes, steps, sums = table.codes[item], table.steps, table.joint_sums
     source = place.labels[item]
     place.labels[item] = target
@@ -124,7 +165,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
         counts = table.counts[source // LANES, source % LANES :]
         gains = table.gains[source // LANES, source % LANES :]
         for draw in range(len(codes)):
-            cell = np.uint64(LANES) * _row(codes, draw)
+            cell = np.uint64(LANES) * row_of(codes, draw)
             count = np.uint32(counts[cell] - 1)
             step = steps[count]
             counts[cell], gains[cell] = count, step
@@ -135,7 +176,7 @@ def _move(place: Placement, table: Counts, item: int, target: int) -> None:
         counts = table.counts[target // LANES, target % LANES :]
         gains = table.gains[target // LANES, target % LANES :]
         for draw in range(len(codes)):
-            cell = np.uint64(LANES) * _row(codes, draw)
+            cell = np.uint64(LANES) * row_of(codes, draw)
             count = np.uint32(counts[cell] + 1)
             sums[draw] += steps[counts[cell]]
             counts[cell], gains[cell] = count, steps[count]
@@ -150,10 +191,10 @@ def _sum_gains(gains: Array, codes: Array, scratch: Array, out: Array) -> None:
         last = min(first + DRAWS_PER_SUM, len(codes))
         even = odd = simd.zeros_like(gains)  # two sums, so that neither waits for the other
         for draw in range(first, last - 1, 2):
-            even = even + simd.load(gains, _row(codes, draw))
-            odd = odd + simd.load(gains, _row(codes, draw + 1))
+            even = even + simd.load(gains, row_of(codes, draw))
+            odd = odd + simd.load(gains, row_of(codes, draw + 1))
         if last & 1:
-            even = even + simd.load(gains, _row(codes, last - 1))
+            even = even + simd.load(gains, row_of(codes, last - 1))
         simd.store(scratch, 0, even + odd)
         for lane in range(LANES):
             out[lane] += scratch[lane]
@@ -196,7 +237,7 @@ def _exact_cost(place: Placement, table: Counts, item: int, column: int) -> floa
     counts, total = table.counts[column // LANES, column % LANES :], 0.0
     place.work[0] += 2 * PASS_WORK * len(codes)
     for draw in range(len(codes)):
-        total += table.steps[np.uint32(counts[np.uint64(LANES) * _row(codes, draw)] - itself)]
+        total += table.steps[np.uint32(counts[np.uint64(LANES) * row_of(codes, draw)] - itself)]
     return (2 - table.a) * table.steps[place.sizes[column] - itself] - 2 * total / len(codes)
 
 
@@ -206,7 +247,7 @@ def sweep(table: Counts, place: Placement, items: Array) -> int:
     for position in range(len(items)):
         if place.stop[0]:
             break
-        _prefetch_next(table.codes, items, position)
+        prefetch_next(table.codes, items, position)
         item = items[position]
         own = place.labels[item]
         scale = table.steps[_price_roughly(place, table, item, top)]
@@ -226,6 +267,6 @@ def sweep(table: Counts, place: Placement, items: Array) -> int:
             else:
                 break
         if target != own:
-            _move(place, table, item, target)
+            move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1
     return n_moves

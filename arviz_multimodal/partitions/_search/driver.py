@@ -13,7 +13,7 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.partitions._crosstab import mean_loss
 from arviz_multimodal.partitions._losses import BINDER, VI_LB, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, spread_sample
-from arviz_multimodal.partitions._search import dense, pairwise, sparse
+from arviz_multimodal.partitions._search import curved, dense, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import GAIN, Climber, Table
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 from arviz_multimodal.partitions._shortlists import all_partitions, expected_losses, first_least
@@ -175,9 +175,12 @@ class Search:
         n_clusters = draws.offsets[-1] / draws.n_draws
         if self.together is not None:
             is_binder = objective.loss.kind == BINDER
-            return draws.n_items * (20 + 6 * n_clusters if is_binder else 2.5 * draws.n_items)
-        if objective.loss.is_linear and n_clusters <= dense.MOST_DRAW_CLUSTERS:
-            return draws.n_items * (dense.PASS_WORK * draws.n_draws + 50) * (1 + n_clusters // 16)
+            return draws.n_items * (
+                20 + 6 * n_clusters if is_binder else pairwise.PRICE_WORK * draws.n_items
+            )
+        if n_clusters <= dense.MOST_DRAW_CLUSTERS:
+            per_draw = dense.PASS_WORK if objective.loss.is_linear else curved.USUAL_WORK
+            return draws.n_items * (per_draw * draws.n_draws + 50) * (1 + n_clusters // 16)
         per_column = 0 if objective.loss.is_linear else sparse.COLUMN_WORK * draws.n_draws
         return draws.n_items * (sparse.PASS_WORK * draws.n_draws + n_clusters * (per_column + 5))
 
@@ -205,8 +208,8 @@ def empty_table(
     n_columns = max_clusters or len(start)
     if together is not None:
         return pairwise.empty(objective, n_columns, together), n_columns
-    if objective.loss.is_linear:
-        room = dense.dense_columns(objective.draws, start, most_singletons, max_clusters or 0)
-        if room >= (max_clusters or 1):
-            return dense.empty(objective, min(n_columns, room)), min(n_columns, room)
+    room = dense.dense_columns(objective.draws, start, most_singletons, max_clusters or 0)
+    if room >= (max_clusters or 1):
+        kind = dense if objective.loss.is_linear else curved
+        return kind.empty(objective, min(n_columns, room)), min(n_columns, room)
     return sparse.empty(objective, n_columns), n_columns

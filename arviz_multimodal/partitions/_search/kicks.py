@@ -16,9 +16,6 @@ GRAFT = 4  # adopt a cluster of another partition, which can split, merge or shi
 SPLITTING_GRAFT = 5  # the same, but the items left over stay together
 
 FEWEST_RECHECKED = 24
-NUDGED = (2, 24)  # items, from and to
-LEAST_TEMPTED = 0.25  # share of a cluster's items that would rather join another than be alone
-MOST_DISSOLVED = 64  # items; a larger cluster tends to form again
 
 
 class Rosters(NamedTuple):
@@ -39,43 +36,6 @@ class Rosters(NamedTuple):
         order, items, columns, pool, close, labels, rivals = np.empty((7, len(place.labels)), int)
         tally, margins = np.zeros(len(place.sizes) + 1, int), np.empty(len(order))
         return cls(order, items, columns, pool, close, tally, labels, rivals, margins)
-
-
-def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.Generator) -> Array:
-    """Merges by falling size, then grafts from all donors but the last, then the rest at random.
-
-    Unless ``thorough``, kicks that move many items and seldom gain are left out.
-    """
-    labels, sizes = place.labels, place.sizes
-    own = np.flatnonzero(sizes > 1)
-    n_tempted = np.bincount(labels + 1, place.rivals != ALONE, len(sizes) + 1)[own + 1]
-    tempted = own[(n_tempted >= LEAST_TEMPTED * sizes[own]) | thorough]
-    small = own[(sizes[own] <= MOST_DISSOLVED) | thorough]
-    large = own[sizes[own] > 2 * NUDGED[0]]
-    donor, grafted = _new_clusters(labels, donors, rng)
-    clusters = [tempted, tempted, small, large, grafted]
-    kinds = np.repeat([MERGE, SCATTER, DISSOLVE, NUDGE, GRAFT], list(map(len, clusters)))
-    kicks = np.zeros((len(kinds), 3), np.int64)
-    kicks[:, 0] = kinds + (kinds == GRAFT) * (rng.random(len(kinds)) < 0.5)
-    kicks[:, 1] = np.concatenate(clusters)
-    kicks[kinds == NUDGE, 2] = np.exp(rng.uniform(np.log(NUDGED[0]), np.log(NUDGED[1]), len(large)))
-    kicks[kinds == GRAFT, 2] = donor
-    turn = np.where(kinds == GRAFT, 1 + (kicks[:, 2] == len(donors) - 1), 2 * (kinds != MERGE))
-    within_turn = rng.random(len(kicks))
-    within_turn[: len(tempted)] = 1 / sizes[tempted]
-    return kicks[np.argsort(turn + within_turn)]
-
-
-def _new_clusters(labels: Array, donors: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The donor and label of each cluster of several items that is not met earlier."""
-    stacked = np.vstack([labels, donors]) + 1
-    width = stacked.max() + 1
-    keys = (stacked + width * np.arange(len(stacked))[:, None]).ravel()
-    found = np.flatnonzero(np.bincount(keys) > 1)
-    found = found[found % width > 0]
-    fingerprints = np.bincount(keys, np.tile(rng.random(len(labels)), len(stacked)))[found]
-    firsts = found[np.unique(fingerprints, return_index=True)[1]]
-    return np.divmod(firsts[firsts >= width] - width - 1, width)
 
 
 @subroutine

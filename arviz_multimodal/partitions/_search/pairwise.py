@@ -16,9 +16,13 @@ from arviz_multimodal.partitions._search.table import (
 )
 
 TOLERANCE = 1e-10
-LARGEST_PRODUCT = 1e200
+# Factors are multiplied up, since a logarithm for each would dominate the cost.
+LARGEST_PRODUCT, ITEMS_PER_CHECK = 1e100, 512  # an item's factor in a price is 2 at most
+NOWHERE = ALONE - 1
+STRANDS = 4  # of each sum by column, so that cluster-mates do not wait for each other
 MOST_BINDER_ITEMS = 4096  # with more, counting all pairs takes longer than it saves
-COLUMN_WORK, BINDER_MOVE_WORK = 2.0, 0.2  # for each column, and for each item
+COLUMN_WORK = 2.0
+PRICE_WORK, MOVE_WORK = 1.0, 0.2  # for each item
 
 
 class Sums(NamedTuple):
@@ -29,7 +33,9 @@ class Sums(NamedTuple):
     within: Array  # each item's total similarity to its own cluster, itself included
     terms: Array
     steps: Array
-    scratch: Array  # (3, column)
+    costs: Array  # scratch space, as are the next two
+    factors: Array  # by item
+    strands: Array  # ((1 + column) * strand, 2): a sum and a product
     a: float
     anywhere: float  # the part of the loss that no estimate changes
 
@@ -52,7 +58,9 @@ def empty(objective: Objective, n_columns: int, together: Array) -> Sums:
         np.ones(n_items),
         objective.terms,
         objective.steps,
-        np.zeros((3, n_columns)),
+        np.zeros(n_columns),
+        np.empty(n_items),
+        np.empty(((1 + n_columns) * STRANDS, 2)),
         objective.loss.a,
         float(anywhere),
     )
@@ -68,9 +76,12 @@ def loss(table: Sums, place: Placement) -> float:
             if labels[item] != ALONE:
                 joint += table.by_column[labels[item], item] - table.n_draws
         return (total - 2 * joint / table.n_draws) / (len(labels) * len(labels))
+    product = 1.0
     for within in table.within:
-        total -= 2 * np.log2(within)
-    return total / len(labels)
+        product *= within
+        if product > LARGEST_PRODUCT:
+            total, product = total - 2 * np.log2(product), 1.0
+    return (total - 2 * np.log2(product)) / len(labels)
 
 
 @subroutine
@@ -94,15 +105,18 @@ def _move(place: Placement, table: Sums, item: int, target: int) -> None:
         place.sizes[target] += 1
         for other in range(len(labels) * table.is_binder):
             table.by_column[target, other] = kept * table.by_column[target, other] + counts[other]
-    place.work[0] += len(labels) * (BINDER_MOVE_WORK if table.is_binder else 1.0)
+    place.work[0] += MOVE_WORK * len(labels)
     if not table.is_binder:
-        own_total, per_draw = 1.0, 1 / table.n_draws
+        own_total, per_draw = 0, 1 / table.n_draws
+        joined, left = (
+            target if target != ALONE else NOWHERE,
+            source if source != ALONE else NOWHERE,
+        )
         for other in range(len(labels)):
-            if labels[other] != ALONE and other != item:
-                joins, share = labels[other] == target, counts[other] * per_draw
-                within[other] += share * (np.int64(joins) - (labels[other] == source))
-                own_total += share * joins
-        within[item] = own_total
+            gained = counts[other] if labels[other] == joined else 0
+            within[other] += per_draw * (gained - (counts[other] if labels[other] == left else 0))
+            own_total += gained
+        within[item] = max(per_draw * own_total, 1.0)
 
 
 @inlined
@@ -111,30 +125,46 @@ def _price_binder(place: Placement, table: Sums, item: int, top: int) -> None:
     place.work[0] += COLUMN_WORK * top + 20
     for column in range(top):
         gain = per_draw * table.by_column[column, np.uint64(item)]
-        table.scratch[0, column] = 2 * (2 - table.a) * place.sizes[column] - gain
+        table.costs[column] = 2 * (2 - table.a) * place.sizes[column] - gain
     if own != ALONE:
-        table.scratch[0, own] += 2 * table.a
+        table.costs[own] += 2 * table.a
 
 
 @inlined
 def _price_vi_lb(place: Placement, table: Sums, item: int, top: int) -> None:
     labels, own, per_draw = place.labels, place.labels[item], 1 / table.n_draws
-    costs, totals, growth = table.scratch[0], table.scratch[1], table.scratch[2]
-    place.work[0] += 2.5 * len(labels) + 10 * top
+    counts, costs, factors, strands = (
+        table.together[item],
+        table.costs,
+        table.factors,
+        table.strands,
+    )
+    place.work[0] += PRICE_WORK * len(labels) + 15 * top
+    for other in range(len(labels)):
+        share = counts[other] * per_draw
+        factors[other] = 1 + share / (
+            table.within[other] - (share if labels[other] == own else 0.0)
+        )
+    for slot in range((1 + top) * STRANDS):
+        strands[slot, 0], strands[slot, 1] = 0.0, 1.0
+    factors[item], strands[(1 + own) * STRANDS, 0] = 1.0, -table.n_draws
     for column in range(top):
         costs[column] = table.steps[place.sizes[column] - (column == own)]
-        totals[column] = growth[column] = 1.0
-    for other in range(len(labels)):
-        column, share = labels[other], table.together[item, other] * per_draw
-        if share > 0 and column != ALONE and other != item:
-            totals[column] += share
-            # Factors are multiplied up, since a logarithm for each would dominate the cost.
-            growth[column] *= 1 + share / (table.within[other] - share * (column == own))
-            if growth[column] > LARGEST_PRODUCT:
-                costs[column] -= 2 * np.log2(growth[column])
-                growth[column] = 1.0
-    for column in range(top):
-        costs[column] -= 2 * np.log2(growth[column] * totals[column])
+    for first in range(0, len(labels), ITEMS_PER_CHECK):
+        last = min(first + ITEMS_PER_CHECK, len(labels))
+        for other in range(np.uint64(first), np.uint64(last)):
+            slot = np.uint64((1 + labels[other]) * STRANDS + np.int64(other) % STRANDS)
+            strands[slot, 0] += counts[other]
+            strands[slot, 1] *= factors[other]
+        for column in range(top):
+            total, product, head = 0.0, 1.0, (1 + column) * STRANDS
+            for slot in range(head, head + STRANDS):
+                total, product = total + strands[slot, 0], product * strands[slot, 1]
+            if last == len(labels) or product > LARGEST_PRODUCT:
+                product *= 1 + per_draw * total * (last == len(labels))
+                costs[column] -= 2 * np.log2(product)
+                for slot in range(head, head + STRANDS):
+                    strands[slot, 1] = 1.0
 
 
 @subroutine
@@ -147,7 +177,7 @@ def sweep(table: Sums, place: Placement, items: Array) -> int:
             _price_binder(place, table, item, top)
         else:
             _price_vi_lb(place, table, item, top)
-        target = choose(place, item, table.scratch[0], top, TOLERANCE)
+        target = choose(place, item, table.costs, top, TOLERANCE)
         if target != place.labels[item]:
             _move(place, table, item, target)
             top, n_moves = max(top, target + 1), n_moves + 1

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, subroutine, summing_kernel
-from arviz_multimodal.partitions._losses import BINDER, VI, Objective, cost_and_scale
+from arviz_multimodal._runtime import Array, subroutine
+from arviz_multimodal.partitions._losses import BINDER, VI, Objective
 from arviz_multimodal.partitions._packed_draws import starts_of
+from arviz_multimodal.partitions._search.formula import Formula, total_loss
 from arviz_multimodal.partitions._search.table import (
     ALONE,
     Placement,
@@ -21,13 +22,6 @@ from arviz_multimodal.partitions._search.table import (
 DRAWS_PER_PASS = 256
 TOLERANCE = 1e-11
 PASS_WORK, COLUMN_WORK, MOVE_WORK = 6.0, 0.5, 3.0  # for each draw
-
-
-class Formula(NamedTuple):
-    kind: int
-    a: float
-    n_items: float
-    whole_sum: float
 
 
 class Lists(NamedTuple):
@@ -59,7 +53,7 @@ def empty(objective: Objective, n_columns: int) -> Lists:
         np.empty((starts[-1], 2), np.uint32),
         np.zeros(draws.n_draws),
         objective.draw_sums,
-        Formula(loss.kind, loss.a, objective.n_items, objective.whole_sum),
+        Formula.of(objective),
         np.zeros(n_columns),
         np.zeros((n_columns + 1, 1 if loss.is_linear else min(draws.n_draws + 1, DRAWS_PER_PASS))),
         np.zeros((2, DRAWS_PER_PASS)),
@@ -71,7 +65,7 @@ def loss(table: Lists, place: Placement) -> float:
     estimate, total = sum_of_terms(table.terms, place.sizes), 0.0
     for first in range(0, len(table.joint_sums), DRAWS_PER_PASS):
         draw_sums, joint = table.draw_sums[first:], table.joint_sums[first : first + DRAWS_PER_PASS]
-        total += _total_loss(table.formula, draw_sums, estimate, joint, table.joint_without[1])
+        total += total_loss(table.formula, draw_sums, estimate, joint, table.joint_without[1])
     return total / len(table.joint_sums)
 
 
@@ -116,26 +110,6 @@ def _move(place: Placement, table: Lists, item: int, target: int) -> None:
             entries[entry, 1] += 1
 
 
-@summing_kernel
-def _total_loss(
-    formula: Formula, draw_sums: Array, estimate: float, joint: Array, gains: Array
-) -> float:
-    total = 0.0
-    for draw in range(len(joint)):
-        draw_sum, joint_sum = draw_sums[draw], joint[draw] + gains[draw]
-        a, scale = cost_and_scale(
-            formula.kind,
-            formula.a,
-            draw_sum,
-            estimate,
-            joint_sum,
-            formula.n_items,
-            formula.whole_sum,
-        )
-        total += (a * (draw_sum - joint_sum) + (2 - a) * (estimate - joint_sum)) / scale
-    return total
-
-
 @subroutine
 def _gather_gains(table: Lists, item: int, own: int, first: int, last: int, gains: Array) -> None:
     """Add what the item would bring to each column, by draw or summed, as ``gains`` has room."""
@@ -161,12 +135,12 @@ def _price_by_draw(place: Placement, table: Lists, item: int, top: int, estimate
         draw_sums, joint = table.draw_sums[first:last], table.joint_without[0, : last - first]
         for draw in range(last - first):
             joint[draw] = table.joint_sums[first + draw] - gains[own, draw]
-        alone = _total_loss(formula, draw_sums, estimate, joint, gains[ALONE])
+        alone = total_loss(formula, draw_sums, estimate, joint, gains[ALONE])
         for column in range(top):
             others = place.sizes[column] - (column == own)
             if others > 0:
                 grown = estimate + table.steps[others]
-                joined = _total_loss(formula, draw_sums, grown, joint, gains[column])
+                joined = total_loss(formula, draw_sums, grown, joint, gains[column])
                 costs[column] += (joined - alone) / n_draws
                 for draw in range(last - first):
                     gains[column, draw] = 0.0

@@ -1,6 +1,6 @@
 """A partition under revision, with the counts that price moving any of its items.
 
-There are three kinds of table. Each is a module with a NamedTuple of arrays, a function that makes
+There are four kinds of table. Each is a module with a NamedTuple of arrays, a function that makes
 one, and three subroutines that take it and a `Placement`:
 
 - ``assign(table, place, items, columns)`` moves items, whatever it costs;
