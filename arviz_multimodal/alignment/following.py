@@ -13,7 +13,7 @@ from arviz_multimodal.action import Action, Follower
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import flatten, unflatten
 from arviz_multimodal.symmetry import Transform
-from arviz_multimodal.symmetry._transform import product
+from arviz_multimodal.symmetry._transform import times_matrices
 
 Spellings = Mapping[str, Spelling | None]
 
@@ -40,12 +40,6 @@ def moved_variables(
             follower = action.follower(variable, spellings.get(name))
             moved[name] = _moved(variable, follower, own, workers)
     return moved
-
-
-def times_matrices(values: Array, matrices: Array, workers: Workers) -> Array:
-    """(sample, item, column) values times (sample, column, column) matrices, as doubles."""
-    arrays, shape = [values, matrices], values.shape[1:]
-    return convert(product, arrays, shape, np.float64, workers, "Rotating", copies=False)
 
 
 def _is_product(action: Action, variable: xr.DataArray, transform: Transform) -> bool:

@@ -10,11 +10,11 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import scan
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import Alignment, Problem
-from arviz_multimodal.alignment.following import times_matrices
 from arviz_multimodal.errors import warn
 from arviz_multimodal.factors._rotated_cost import RotatedDistance
 from arviz_multimodal.factors._rotations import ROTATIONS, Rotation, has_fixed_sign, towards
 from arviz_multimodal.symmetry import SIGN, SIGNED_PERMUTATION, Symmetry, Transform
+from arviz_multimodal.symmetry._transform import times_matrices
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, kernel
+from arviz_multimodal._runtime import Array, Workers, kernel
+from arviz_multimodal._runtime.passes import convert
 
 
 class Transform(NamedTuple):
@@ -148,7 +149,7 @@ class Transform(NamedTuple):
                 points = last.reshape(len(last), -1, self.size)
                 moved = _affine(points, self.matrix(), self.shift)
                 return np.moveaxis(moved.reshape(last.shape), -1, axis)
-            turned = product(last.reshape(len(last), -1, self.size), self.matrix())
+            turned = _product(last.reshape(len(last), -1, self.size), self.matrix())
             moved = np.moveaxis(turned.reshape(last.shape), -1, 1)
         else:
             moved = np.moveaxis(values, axis, 1)[np.arange(len(values))[:, None], self.permutation]
@@ -194,7 +195,13 @@ def _move_points(points: Array, matrices: Array, shift: Array, moved: Array) -> 
                 moved[s, i, k] += offset
 
 
-def product(values: Array, matrices: Array, out: Array | None = None) -> Array:
+def times_matrices(values: Array, matrices: Array, workers: Workers) -> Array:
+    """(sample, item, column) values times (sample, column, column) matrices, as doubles."""
+    arrays, shape = [values, matrices], values.shape[1:]
+    return convert(_product, arrays, shape, np.float64, workers, "Rotating", copies=False)
+
+
+def _product(values: Array, matrices: Array, out: Array | None = None) -> Array:
     """An absent column, which is NaN, spreads only to those that it is mixed into."""
     found = np.matmul(values, matrices, out=out)
     if np.isnan(found.sum()):

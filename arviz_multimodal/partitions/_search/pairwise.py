@@ -153,9 +153,9 @@ def _price_vi_lb(place: Placement, table: Sums, item: int, top: int) -> None:
     for first in range(0, len(labels), ITEMS_PER_CHECK):
         last = min(first + ITEMS_PER_CHECK, len(labels))
         for other in range(np.uint64(first), np.uint64(last)):
-            slot = np.uint64((1 + labels[other]) * STRANDS + np.int64(other) % STRANDS)
-            strands[slot, 0] += counts[other]
-            strands[slot, 1] *= factors[other]
+            strand = np.uint64((1 + labels[other]) * STRANDS + np.int64(other) % STRANDS)
+            strands[strand, 0] += counts[other]
+            strands[strand, 1] *= factors[other]
         for column in range(top):
             total, product, head = 0.0, 1.0, (1 + column) * STRANDS
             for slot in range(head, head + STRANDS):
