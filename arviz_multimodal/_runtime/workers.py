@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 QUIET_SECONDS = 3.0
-BRIEF_NANOSECONDS = 2e6  # starting and joining threads takes a good part of this
+BRIEF_NANOSECONDS = 5e6  # starting, waking and joining threads can take a third of this
 
 _LIMITING_BLAS = threading.Lock()
 

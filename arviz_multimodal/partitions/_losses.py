@@ -19,6 +19,7 @@ from arviz_multimodal.partitions._packed_draws import Partitions
 
 LOSSES = ("vi", "binder", "omari", "nvi", "id", "nid", "vi_lb")
 VI, BINDER, OMARI, NVI, ID, NID, VI_LB = range(len(LOSSES))
+KINKED = (ID, NID)  # their slopes jump where a draw's sum meets the estimate's
 
 
 @dataclass(frozen=True)

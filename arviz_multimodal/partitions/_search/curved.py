@@ -11,7 +11,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array, inlined, simd, subroutine, summing_kernel
 from arviz_multimodal._runtime.simd import LANES
-from arviz_multimodal.partitions._losses import ID, NID, Objective
+from arviz_multimodal.partitions._losses import KINKED, Objective
 from arviz_multimodal.partitions._search import dense
 from arviz_multimodal.partitions._search.dense import LARGEST_RISE, PASS_WORK, ROUNDING
 from arviz_multimodal.partitions._search.formula import Formula, total_loss, weights_at
@@ -70,7 +70,7 @@ def _tangent(
     formula: Formula, draw_sums: Array, estimate: float, joint: Array, reach: float, weights: Array
 ) -> Tangent:
     """Also fills in ``weights``. No item moves a sum by more than ``reach``."""
-    kink = reach if formula.kind in (ID, NID) else 0.0  # where a draw's sum meets the estimate's
+    kink = reach if formula.kind in KINKED else 0.0
     total = rise = fall = doubt = 0.0
     for draw in range(len(joint)):
         draw_sum, joint_sum = draw_sums[draw], joint[draw]

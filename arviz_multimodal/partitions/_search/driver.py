@@ -11,7 +11,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.partitions._crosstab import mean_loss
-from arviz_multimodal.partitions._losses import BINDER, VI_LB, Objective
+from arviz_multimodal.partitions._losses import BINDER, KINKED, VI_LB, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, spread_sample
 from arviz_multimodal.partitions._search import curved, dense, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import GAIN, Climber, Table
@@ -20,7 +20,8 @@ from arviz_multimodal.partitions._shortlists import all_partitions, expected_los
 from arviz_multimodal.partitions._similarity import pair_counts
 
 MOST_ENUMERATED = 8
-N_EXPLORERS, N_FINALISTS = 4, 2
+# A kink makes many local optima: with 4 explorers, 1.4% of ID searches ended 0.1% above salso's.
+N_EXPLORERS, N_EXPLORERS_OF_KINKS = 4, 8
 EXPLORED_DRAWS = 48  # in the first round; each later one doubles it
 FREE_CELLS = 8_000  # of draws by items: a dense table takes longer to set up than to climb
 EXPLORED_ITEMS = 20_000
@@ -82,7 +83,8 @@ class Search:
             if is_unanimous and n_draws == self.objective.draws.n_draws:
                 return explored[0].labels
             donors = [*(hints or ()), *(found.labels for found in [*finished[:2], *explored])]
-            starts = explored[: 1 if is_unanimous else N_FINALISTS]
+            runner_up = next((one for one in explored if one.loss > explored[0].loss + GAIN), None)
+            starts = explored[:1] if is_unanimous else [explored[0], runner_up or explored[1]]
             polished = self._polish(starts, donors, min(round_ + 1, FINALIST_LAPS), rng)
             if is_unanimous and polished[0].loss >= explored[0].loss - GAIN:
                 return polished[0].labels
@@ -131,8 +133,9 @@ class Search:
             return Found(labels, losses[key], climber.work + draws.codes.size)
 
         share = n_draws / draws.n_draws
-        work = N_EXPLORERS * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
-        tasks = enumerate(rng.spawn(N_EXPLORERS))
+        n_explorers = N_EXPLORERS_OF_KINKS if whole.loss.kind in KINKED else N_EXPLORERS
+        work = n_explorers * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
+        tasks = enumerate(rng.spawn(n_explorers))
         found = self.workers.for_work(work).map(climb, tasks, "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
 
