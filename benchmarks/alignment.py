@@ -116,8 +116,12 @@ def compare_stephens(rscript):
 def compare_rsp():
     for name in (name for name in CASES if name.startswith("fa")):
         loadings = CASES[name]()["loadings"]
-        ours, out = timed(rsp_call(loadings))
-        theirs, aligned = timed(partial(plain_rsp, loadings), repeats=1)
+        seconds = []
+        for _ in range(5):  # in turns, since a shared machine's speed drifts
+            ours, out = timed(rsp_call(loadings))
+            theirs, aligned = timed(partial(plain_rsp, loadings), repeats=1)
+            seconds.append((ours, theirs))
+        ours, theirs = np.median(seconds, axis=0)
         quality = spread(out["posterior_aligned"]["W"].values[0]) / spread(aligned)
         yield name, loadings.shape, ours, theirs, quality
 

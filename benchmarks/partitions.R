@@ -1,7 +1,7 @@
 # Times salso on one posterior, for partitions.py.
 # Usage: Rscript partitions.R DRAWS.bin N_DRAWS N_ITEMS N_CORES JOB...
 # A job is "psm" or LOSS:RUNS, such as "VI:16". Prints a line for each job: its name, the mean
-# seconds on the clock and of the processor, and any partition.
+# seconds, and any partition.
 suppressMessages(library(salso))
 args <- commandArgs(trailingOnly = TRUE)
 shape <- as.integer(args[2:3])
@@ -29,5 +29,5 @@ for (job in args[-(1:4)]) {
     repeats <- repeats + 1
   }
   spent <- (proc.time() - start) / repeats
-  cat(job, spent[["elapsed"]], spent[["user.self"]] + spent[["sys.self"]], partition, "\n")
+  cat(job, spent[["elapsed"]], partition, "\n")
 }

@@ -1,6 +1,6 @@
 """Speed and quality of the partition functions beside R's salso, as Markdown tables.
 
-    python benchmarks/partitions.py --rscript DIR/bin/Rscript [--seed 0] [speed small quality ...]
+    python benchmarks/partitions.py --rscript DIR/bin/Rscript [--seed 0] [speed losses quality ...]
 
 Get salso with ``micromamba create -p DIR -c conda-forge r-salso``. It runs on two cores, at its
 defaults (16 runs) and with one run. Our time is the median of warm calls of the public function.
@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 from partition_cases import SHAPES, blobs
 from scipy.stats import gmean
-from threadpoolctl import threadpool_limits
 
 import arviz_multimodal as azm
 from arviz_multimodal._runtime import Workers
@@ -30,7 +29,11 @@ from arviz_multimodal.partitions._search.table import Placement
 
 CORES = 2
 LARGE = 800  # items, from which a shape counts towards the means
-SMALL_SHAPES = ("tiny", "50 items", "small", "two modes")
+EVERY_LOSS = (  # a shape, and how many of its draws
+    *(("tiny", 200), ("50 items", 500), ("50 items", 1000), ("50 items", 2000)),
+    *(("small", 200), ("small", 1000), ("two modes", 200), ("two modes", 2000)),
+    *(("separate", 1000), ("200 draws", 200)),
+)
 SALSO_NAMES = {
     "vi": "VI",
     "binder": "binder",
@@ -44,22 +47,18 @@ SALSO_NAMES = {
 
 class Answer(NamedTuple):
     seconds: float
-    cpu_seconds: float
     partition: list[int]
 
 
-def salso(rscript, draws, jobs):
-    """The answers of partitions.R, by job."""
+def salso(rscript, draws, jobs, script="partitions.R"):
+    """The script's answers, by job."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "draws.bin")
         draws.astype(np.int32).tofile(path)
-        command = [rscript, Path(__file__).with_suffix(".R"), path, *draws.shape, CORES, *jobs]
+        command = [rscript, Path(__file__).with_name(script), path, *draws.shape, CORES, *jobs]
         output = subprocess.check_output(list(map(str, command)), text=True)
     lines = map(str.split, output.splitlines())
-    return {
-        job: Answer(float(clock), float(cpu), list(map(int, labels)))
-        for job, clock, cpu, *labels in lines
-    }
+    return {job: Answer(float(clock), list(map(int, labels))) for job, clock, *labels in lines}
 
 
 @cache
@@ -67,14 +66,14 @@ def posterior(shape, seed):
     return SHAPES[shape](seed)[0]
 
 
-def warm_seconds(call, repeats=5, clock=time.perf_counter):
-    """The median time after a first call."""
+def warm_seconds(call):
+    """The median time after a first call, of at least five and for as long as salso is timed."""
     call()
     seconds = []
-    for _ in range(repeats):
-        start = clock()
+    while len(seconds) < 5 or sum(seconds) < 0.3:
+        start = time.perf_counter()
         call()
-        seconds.append(clock() - start)
+        seconds.append(time.perf_counter() - start)
     return float(np.median(seconds))
 
 
@@ -139,19 +138,21 @@ def similarity(rscript, seed):
     speed(rscript, seed, ["psm"])
 
 
-def small(rscript, seed):
-    """Every loss on the small shapes: salso's time at its defaults over ours."""
+def losses(rscript, seed):
+    """Every loss on the quicker shapes: salso's time at its defaults over ours."""
     rows = []
-    for shape in SMALL_SHAPES:
+    for shape, n_draws in EVERY_LOSS:
         draws = posterior(shape, seed)
-        theirs = salso(rscript, draws, [f"{name}:16" for name in SALSO_NAMES.values()]).values()
-        ours = (our_seconds(azm.partition, draws, loss=loss)[1] for loss in SALSO_NAMES)
-        ratios = (answer.seconds / seconds for answer, seconds in zip(theirs, ours, strict=True))
+        draws, ratios = draws[:: len(draws) // n_draws].copy(), []
+        for loss, name in SALSO_NAMES.items():
+            (theirs,) = salso(rscript, draws, [f"{name}:16"]).values()
+            ours = warm_seconds(partial(azm.partition, draws, loss=loss, progressbar=False))
+            ratios.append(theirs.seconds / ours)
         rows.append(["{:,} × {:,}".format(*draws.shape), *map(times, ratios)])
     print_table(["Draws × items", *SALSO_NAMES], rows)
 
 
-def quality(rscript, seed, count=30):
+def quality(rscript, seed, count=100):
     """Every loss on posteriors of random shapes."""
     rng, gaps = np.random.default_rng(seed), {loss: [] for loss in SALSO_NAMES}
     for _ in range(count):
@@ -168,20 +169,27 @@ def quality(rscript, seed, count=30):
     print_table(["Loss", "Better than salso", "Equal", "Worse", "Mean excess", "Worst"], rows)
 
 
+def distance_to_nearest(draws, particles):
+    """What WASABI minimises: the mean VI from each draw to the nearest particle."""
+    by_particle = [azm.expected_loss(one[None], "x", draws).values for one in particles]
+    return np.min(by_particle, axis=0).mean()
+
+
 def modes(rscript, seed):
-    """Two modes, beside a stand-in for WASABI: one default salso search on each mode's draws."""
+    """Two modes, beside wasabi.R with salso's default runs and with one."""
     rows = []
-    for n_items, n_draws in ((100, 500), (400, 2000)):
+    for n_items, n_draws in ((50, 200), (100, 500), (400, 2000)):
         draws = posterior("two modes", seed)[:: 2000 // n_draws, :n_items].copy()
         call = partial(azm.modes, draws, azm.Allocation("x"), n_modes=2, progressbar=False)
-        with threadpool_limits(1):  # idle BLAS threads spin, which would count as work
-            ours = warm_seconds(call, clock=time.process_time)
-        label = call()["modes"]["label"].values[0]
-        searches = (salso(rscript, draws[label == mode], ["VI:16"])["VI:16"] for mode in (0, 1))
-        theirs = sum(answer.cpu_seconds for answer in searches)
-        milliseconds = (f"{1e3 * seconds:.0f}" for seconds in (ours, theirs))
-        rows.append([f"{n_draws:,} × {n_items}", *milliseconds, times(theirs / ours)])
-    print_table(["Draws × items", "Ours, CPU ms", "Two searches, CPU ms", "Ratio"], rows)
+        ours, found = warm_seconds(call), call()["mode_estimates"]["x"].values
+        theirs = list(salso(rscript, draws, ["2:16", "2:1"], "wasabi.R").values())
+        particles = np.reshape(theirs[0].partition, (2, -1))
+        gap = distance_to_nearest(draws, found) / distance_to_nearest(draws, particles) - 1
+        milliseconds = (f"{1e3 * seconds:.0f}" for seconds in (ours, theirs[0].seconds))
+        ratios = (times(answer.seconds / ours) for answer in theirs)
+        rows.append([f"{n_draws:,} × {n_items}", *milliseconds, *ratios, percent(round(gap, 9))])
+    header = ["Draws × items", "Ours, ms", "WASABI's algorithm, ms", "Ratio", "With one run"]
+    print_table([*header, "Loss over its"], rows)
 
 
 def bandwidth(_, seed):
@@ -203,7 +211,7 @@ def bandwidth(_, seed):
 
 
 def main():
-    known = speed, similarity, small, quality, modes, bandwidth
+    known = speed, similarity, losses, quality, modes, bandwidth
     studies = {study.__name__: study for study in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies), help=", ".join(studies))
