@@ -34,4 +34,4 @@ def best_draw(
 
 def similarity_matrix(labels: Array, workers: Workers) -> Array:
     """Share of draws that put each pair of items in one cluster."""
-    return dense_similarity(encode(labels, workers).codes, workers)
+    return dense_similarity(labels, workers)

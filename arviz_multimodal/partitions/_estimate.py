@@ -30,7 +30,7 @@ def from_draws(objective: Objective, fewest: int, most: int, workers: Workers) -
 
 def from_linkage(objective: Objective, fewest: int, most: int, workers: Workers) -> Array:
     """The best cut of the average-linkage tree into ``fewest`` to ``most`` clusters."""
-    similarity = dense_similarity(objective.draws.codes, workers)
+    similarity = dense_similarity(objective.draws.codes.T, workers)
 
     def best_cut(similarity: Array) -> Array:
         joins = shortlists.average_linkage(similarity)

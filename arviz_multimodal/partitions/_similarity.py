@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers, blocks, inlined, simd
-from arviz_multimodal._runtime.simd import LANES, bare_kernel
+from arviz_multimodal._runtime.simd import CACHE_LINE, bare_kernel
 from arviz_multimodal.errors import TooLargeError
-from arviz_multimodal.partitions._packed_draws import encode
+from arviz_multimodal.partitions._bit_planes import GROUP, bit_planes
 
 MAX_BYTES = 2 * 2**30
 ITEMS_PER_TILE = 2048
-CELLS_PER_PACKING = 2**18
 ROWS_PER_TASK = 128
-GROUP = 2 * LANES  # items that are compared with one item at once
-WORD_WORK, PAIR_WORK = 0.05, 1.5  # nanoseconds
+WORD_WORK, PAIR_WORK = 0.15, 1.5  # nanoseconds
 
 
 def check_room(n_items: int, max_bytes: float, purpose: str, advice: str) -> None:
@@ -31,25 +29,24 @@ def check_room(n_items: int, max_bytes: float, purpose: str, advice: str) -> Non
         )
 
 
-def dense_similarity(codes: Array, workers: Workers) -> Array:
-    """Share of draws joining each pair of items, from ``(item, draw)`` codes."""
-    return _together(codes, codes.shape[1], np.float64, workers)
+def dense_similarity(labels: Array, workers: Workers) -> Array:
+    """Share of draws joining each pair of items, from ``(draw, item)`` integers."""
+    return _together(labels, len(labels), np.float64, workers)
 
 
-def pair_counts(codes: Array, workers: Workers) -> Array:
+def pair_counts(labels: Array, workers: Workers) -> Array:
     """The same as numbers of draws."""
-    return _together(codes, 1, np.int32, workers)
+    return _together(labels, 1, np.int32, workers)
 
 
-def _together(codes: Array, divisor: int, dtype: type, workers: Workers) -> Array:
-    n_items, n_draws = codes.shape
-    lanes = _bit_planes(codes, workers)
+def _together(labels: Array, divisor: int, dtype: type, workers: Workers) -> Array:
+    n_draws, n_items = labels.shape
+    lanes = bit_planes(labels, workers)
     shares: Array = np.empty((n_items, n_items), dtype)
 
     def fill(rows: slice) -> None:
-        apart = np.empty((GROUP, GROUP), np.uint64)
         bounds = rows.start, rows.stop, n_draws, float(divisor)
-        _count_together(lanes, lanes, True, *bounds, apart, shares)
+        _count_together(lanes, lanes, True, *bounds, *_room_for_square(dtype), shares)
 
     sized = workers.for_work(n_items**2 * (PAIR_WORK + WORD_WORK * lanes.shape[1] * lanes.shape[2]))
     sized.map(fill, blocks(n_items, ROWS_PER_TASK), "Similarity")
@@ -79,33 +76,15 @@ def _tile_counts(left: Array, right: Array) -> Array:
     n_draws, n_left = left.shape
     counts = np.zeros((1, n_left, right.shape[1]))
     if n_draws:
-        serial = Workers(1).for_work(0)
-        codes = encode(np.hstack([left, right]), serial).codes
-        sides = (_bit_planes(part, serial, int(codes.max())) for part in np.split(codes, [n_left]))
-        apart = np.empty((GROUP, GROUP), np.uint64)
-        _count_together(*sides, False, 0, n_left, n_draws, 1.0, apart, counts[0])
+        gap = np.repeat(left[:, :1], -n_left % GROUP, axis=1)  # so that ``right`` starts a group
+        lanes = bit_planes(np.hstack([left, gap, right]), Workers(1).for_work(0))
+        sides = np.split(lanes, [-(-n_left // GROUP)])
+        _count_together(*sides, False, 0, n_left, n_draws, 1.0, *_room_for_square(float), counts[0])
     return counts
 
 
-def _bit_planes(codes: Array, workers: Workers, largest: int | None = None) -> Array:
-    """``(group, word, plane, item)`` bits. The draws that pad the last word never differ."""
-    n_items, n_draws = codes.shape
-    n_planes = max(int(largest or codes.max()).bit_length(), 1)
-    n_words = -(-n_draws // 64)
-    lanes = simd.aligned_zeros((-(-n_items // GROUP), n_words, n_planes, GROUP), np.uint64)
-
-    def pack(groups: slice) -> None:
-        part = codes[GROUP * groups.start : GROUP * groups.stop]
-        packed = np.zeros((n_planes, GROUP * len(lanes[groups]), 8 * n_words), np.uint8)
-        for plane in range(n_planes):
-            bits = np.packbits(part & (1 << plane), axis=1)
-            packed[plane, : len(part), : bits.shape[1]] = bits
-        words = packed.view(np.uint64).reshape(n_planes, -1, GROUP, n_words)
-        lanes[groups] = words.transpose(1, 3, 0, 2)
-
-    tasks = blocks(len(lanes), CELLS_PER_PACKING // (GROUP * n_draws))
-    workers.for_work(0.1 * n_planes * codes.size).map(pack, tasks)
-    return lanes
+def _room_for_square(dtype: type) -> tuple[Array, Array]:
+    return np.empty((GROUP, GROUP), np.uint64), np.empty((GROUP, GROUP), dtype)
 
 
 def _in_words(n_bytes: float) -> str:
@@ -123,6 +102,7 @@ def _count_together(
     n_draws: int,
     divisor: float,
     apart: Array,
+    square: Array,
     out: Array,
 ) -> None:
     """Some rows of ``out``, a square at a time.
@@ -130,39 +110,47 @@ def _count_together(
     If ``mirrored``, squares below the diagonal serve above it too. Those rows come earlier, so
     each task pays for the first touch of its own memory alone.
     """
-    n_words, n_planes = left.shape[1:3]
     for other in range(-(-end_row // GROUP) if mirrored else len(right)):
         column = GROUP * other
         width = min(GROUP, out.shape[1] - column)
         for row in range(max(first_row, column * mirrored), end_row, GROUP):
             height = min(GROUP, end_row - row)
-            _count_apart(left[row // GROUP], right[other], n_words, n_planes, apart)
+            for i in range(0, height, 2):
+                for near in range(i, i + 2):  # the counting hides the wait for memory
+                    _prefetch_strip(out, row + near, column)
+                    _prefetch_strip(out, column + near, row)
+                _count_apart(left[row // GROUP], i, right[other], apart)
             for i in range(height):
+                for j in range(GROUP):
+                    square[i, j] = np.int32(n_draws - np.int64(apart[i, j])) / divisor
                 strip = out[row + i, column:]
                 for j in range(width):
-                    strip[j] = np.int32(n_draws - np.int64(apart[i, j])) / divisor
+                    strip[j] = square[i, j]
             for j in range(width if mirrored else 0):
                 strip = out[column + j, row:]
                 for i in range(height):
-                    strip[i] = np.int32(n_draws - np.int64(apart[i, j])) / divisor
+                    strip[i] = square[i, j]
 
 
 @inlined
-def _count_apart(left: Array, right: Array, n_words: int, n_planes: int, apart: Array) -> None:
-    """Two items against a group, so that each vector that is loaded serves twice."""
-    for item in range(0, GROUP, 2):
-        a = b = c = d = simd.zeros_like(right)
+def _prefetch_strip(out: Array, row: int, column: int) -> None:
+    start = row * out.shape[1] + column
+    for index in range(start, start + GROUP + 1, CACHE_LINE // out.itemsize):
+        simd.prefetch_entry(out, index)
+
+
+@inlined
+def _count_apart(left: Array, item: int, right: Array, apart: Array) -> None:
+    """An item and the next against one vector at a time. More would overflow AVX2's registers."""
+    n_words, n_planes = left.shape[:2]
+    for half in range(2):
+        first = second = simd.zeros_like(right)
         for word in range(n_words):
-            p = q = r = s = simd.zeros_like(right)
+            p = q = simd.zeros_like(right)
             for plane in range(n_planes):
-                index = 2 * (word * n_planes + plane)
-                low, high = simd.load(right, index), simd.load(right, index + 1)
-                one, two = left[word, plane, item], left[word, plane, np.uint64(item + 1)]
-                p, q = simd.mark_differences(p, low, one), simd.mark_differences(q, high, one)
-                r, s = simd.mark_differences(r, low, two), simd.mark_differences(s, high, two)
-            a, b = simd.add_bit_counts(a, p), simd.add_bit_counts(b, q)
-            c, d = simd.add_bit_counts(c, r), simd.add_bit_counts(d, s)
-        simd.store(apart, 2 * item, a)
-        simd.store(apart, 2 * item + 1, b)
-        simd.store(apart, 2 * item + 2, c)
-        simd.store(apart, 2 * item + 3, d)
+                others = simd.load(right, 2 * (word * n_planes + plane) + half)
+                p = simd.mark_differences(p, others, left[word, plane, np.uint64(item)])
+                q = simd.mark_differences(q, others, left[word, plane, np.uint64(item + 1)])
+            first, second = simd.add_bit_counts(first, p), simd.add_bit_counts(second, q)
+        simd.store(apart, 2 * item + half, first)
+        simd.store(apart, 2 * item + 2 + half, second)

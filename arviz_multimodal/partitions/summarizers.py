@@ -9,7 +9,7 @@ import numpy as np
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data._convergence import ess
-from arviz_multimodal.data.allocations import read_lazy_labels
+from arviz_multimodal.data.allocations import read_labels, read_lazy_labels
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, check_count, warn
 from arviz_multimodal.partitions import _estimate as estimate
@@ -49,7 +49,7 @@ def similarity(
             "matrix lazily in tiles. partition, credible_ball and plot_psm do not need it."
         )
         check_room(items.size, max_bytes, f"The similarity matrix of {role.var_name!r}", advice)
-        shares = dense_similarity(items.encode().codes, context.workers)
+        shares = dense_similarity(read_labels(items.variable), context.workers)
     matrix, coords = items.by_pair(shares)
     return {"similarity": items.dataset({"": matrix}, coords)}
 

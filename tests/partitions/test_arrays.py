@@ -28,6 +28,15 @@ def test_similarity_ignores_how_labels_are_stored(store):
     np.testing.assert_array_equal(found, oracle.together(draws).mean(0))
 
 
+@pytest.mark.parametrize("n_draws", [1, 63, 64, 129, 4100])
+@pytest.mark.parametrize("n_items", [1, 31, 65])
+def test_similarity_counts_every_digit_at_the_edges_of_words_and_groups(n_draws, n_items):
+    labels = [-128, *(2 ** np.arange(8) - 128), 127]
+    draws = np.random.default_rng(0).choice(labels, (n_draws, n_items)).astype(np.int8)
+    found = similarity_matrix(draws, Workers())
+    np.testing.assert_array_equal(found, oracle.together(draws).mean(0))
+
+
 def test_similarity_keeps_clusters_past_256_apart():
     draws = np.array([np.arange(600) % 300, np.arange(600) // 2, np.zeros(600, int)])
     found = similarity_matrix(draws, Workers())

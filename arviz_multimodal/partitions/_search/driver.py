@@ -71,7 +71,7 @@ class Search:
         self.together = None
         kind = objective.loss.kind
         if kind == VI_LB or (kind == BINDER and pairwise.suits_binder(objective.draws)):
-            self.together = pair_counts(objective.draws.codes, workers)
+            self.together = pair_counts(objective.draws.codes.T, workers)
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
         finished: list[Found] = []
