@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from partition_cases import SHAPES, blobs
+from partition_cases import SHAPES, bimodal, blobs
 from scipy.stats import gmean
 
 import arviz_multimodal as azm
@@ -152,21 +152,27 @@ def losses(rscript, seed):
     print_table(["Draws × items", *SALSO_NAMES], rows)
 
 
-def quality(rscript, seed, count=100):
-    """Every loss on posteriors of random shapes."""
+def quality(rscript, seed, count=150):
+    """Every loss on posteriors of random shapes, of which a third have two modes."""
     rng, gaps = np.random.default_rng(seed), {loss: [] for loss in SALSO_NAMES}
-    for _ in range(count):
+    for index in range(count):
         shape = {"n": int(rng.integers(50, 400)), "n_draws": 200, "dim": int(rng.integers(1, 4))}
         groups = {"k": int(rng.integers(3, 15)), "spread": rng.uniform(2, 5), "alpha": 1.0}
-        draws = blobs(int(rng.integers(2**31)), **shape, **groups)[0]
+        own_seed = int(rng.integers(2**31))
+        if index % 3:
+            draws = blobs(own_seed, **shape, **groups)[0]
+        else:
+            draws = bimodal(own_seed, 400, 200, 24, 2.7, 1.0)[0][:, : shape["n"]].copy()
         theirs = salso(rscript, draws, [f"{name}:16" for name in SALSO_NAMES.values()])
         for loss, answer in zip(SALSO_NAMES, theirs.values(), strict=True):
             gaps[loss].append(excess(draws, loss, answer))
     rows = []
     for loss, found in gaps.items():
         counts = np.bincount(np.sign(found).astype(int) + 1, minlength=3)
-        rows.append([loss, *counts, percent(np.mean(found)), percent(max(found))])
-    print_table(["Loss", "Better than salso", "Equal", "Worse", "Mean excess", "Worst"], rows)
+        n_missed = sum(gap > 1e-3 for gap in found)
+        rows.append([loss, *counts, n_missed, percent(np.mean(found)), percent(max(found))])
+    header = ["Loss", "Better than salso", "Equal", "Worse", "By over 0.1%", "Mean excess", "Worst"]
+    print_table(header, rows)
 
 
 def distance_to_nearest(draws, particles):

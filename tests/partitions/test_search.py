@@ -1,5 +1,6 @@
 import signal
 import threading
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from arviz_multimodal.partitions._losses import Loss, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, encode
 from arviz_multimodal.partitions._search import curved, dense, driver, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import Climber
+from arviz_multimodal.partitions._search.merging import best_merger
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 from tests.partitions import oracle
 
@@ -106,6 +108,41 @@ def test_hundreds_of_small_clusters_are_recovered(loss, n_clusters):
     truth = np.arange(3 * n_clusters) // 3
     draws = np.where(rng.random(shape) < 0.05, rng.integers(n_clusters, size=shape), truth)
     np.testing.assert_array_equal(search(draws, loss), truth)
+
+
+def rival_modes(n_items, share, seed):
+    """Draws that halve the items in one way, or across it, beside three clusters that are sure."""
+    rng, items = np.random.default_rng(seed), np.arange(n_items)
+    is_first = rng.permutation(200)[:, None] < 200 * share
+    sure = np.tile(2 + np.arange(30) % 3, (200, 1))
+    draws = np.where(is_first, items % 2, items // 2 % 2)
+    return np.hstack([draws ^ (rng.random(draws.shape) < 0.01), sure])
+
+
+def test_vi_unites_clusters_that_rival_modes_cut_across():
+    for seed in range(40):
+        labels = search(rival_modes(48, 0.5, seed))
+        np.testing.assert_array_equal(labels, np.r_[np.zeros(48), 1 + np.arange(30) % 3])
+
+
+def test_every_seed_finds_the_heavier_of_two_modes():
+    objective = objective_of(rival_modes(48, 0.52, 0)[:, :48], "vi_lb")
+    for seed in range(60):
+        labels = driver.minimise(objective, None, np.random.default_rng(seed), Workers())
+        assert oracle.same_partition(labels, np.arange(48) % 2)
+
+
+@pytest.mark.parametrize("a", [1.0, 1.3, 1.6])
+def test_the_best_merger_is_the_best_on_the_greedy_path(a):
+    draws = oracle.noisy(3, n_draws=30, n_clusters=3)
+    path = [by_falling_size(2 * draws[0] + np.arange(30) % 2)]
+    while path[-1].any():
+        pairs = combinations(np.unique(path[-1]), 2)
+        merged = np.array([np.where(path[-1] == gone, kept, path[-1]) for kept, gone in pairs])
+        path.append(merged[oracle.expected_loss(draws, merged, "vi", a).argmin()])
+    best = oracle.expected_loss(draws, np.array(path), "vi", a).min()
+    found = best_merger(objective_of(draws, "vi", a), path[0], np.random.default_rng(0))
+    assert oracle.expected_loss(draws, found, "vi", a) == pytest.approx(best)
 
 
 def test_singletons_outnumber_the_dense_columns(monkeypatch):

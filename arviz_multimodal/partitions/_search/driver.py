@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
-from arviz_multimodal.partitions._crosstab import mean_loss
-from arviz_multimodal.partitions._losses import BINDER, KINKED, VI_LB, Objective
+from arviz_multimodal.partitions._crosstab import losses_by_draw, mean_loss
+from arviz_multimodal.partitions._losses import BINDER, KINKED, VI, VI_LB, Loss, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, spread_sample
 from arviz_multimodal.partitions._search import curved, dense, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import GAIN, Climber, Table
+from arviz_multimodal.partitions._search.merging import best_merger
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 from arviz_multimodal.partitions._shortlists import all_partitions, expected_losses, first_least
 from arviz_multimodal.partitions._similarity import pair_counts
@@ -25,6 +26,7 @@ N_EXPLORERS, N_EXPLORERS_OF_KINKS = 4, 8
 EXPLORED_DRAWS = 48  # in the first round; each later one doubles it
 FREE_CELLS = 8_000  # of draws by items: a dense table takes longer to set up than to climb
 EXPLORED_ITEMS = 20_000
+SCOUTED_DRAWS = 16  # all miss a mode with a third of the draws in 0.15% of samples
 PAIRED_SINGLETONS = 512
 
 # A climber gives up after this many sweeps' worth of kicks with no gain,
@@ -41,7 +43,7 @@ AGREEMENT, DISCORD = 1e-4, 1e-3  # shares of the loss
 MOST_ROUNDS = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Found:
     labels: Array
     loss: float
@@ -74,6 +76,16 @@ class Search:
             self.together = pair_counts(objective.draws.codes.T, workers)
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
+        found = self._run_rounds(rng, hints or [])
+        if self.objective.loss.kind == VI:
+            while (merged := best_merger(self.objective, found.labels, rng)) is not None:
+                (other,) = self._polish([merged], [found.labels], 1, rng)
+                if other.loss >= found.loss - GAIN:
+                    break
+                found = other
+        return found.labels
+
+    def _run_rounds(self, rng: np.random.Generator, hints: list[Array]) -> Found:
         finished: list[Found] = []
         work, most_work = 0.0, max(MOST_SWEEPS * self._sweep_work(self.objective), 3 * SMALL_WORK)
         for round_ in range(MOST_ROUNDS):
@@ -81,22 +93,25 @@ class Search:
             explored = self._explore(n_draws, rng)
             is_unanimous = not finished and explored[-1].loss <= explored[0].loss + GAIN
             if is_unanimous and n_draws == self.objective.draws.n_draws:
-                return explored[0].labels
-            donors = [*(hints or ()), *(found.labels for found in [*finished[:2], *explored])]
+                return explored[0]
+            donors = [*hints, *(found.labels for found in [*finished[:2], *explored])]
             runner_up = next((one for one in explored if one.loss > explored[0].loss + GAIN), None)
             starts = explored[:1] if is_unanimous else [explored[0], runner_up or explored[1]]
-            polished = self._polish(starts, donors, min(round_ + 1, FINALIST_LAPS), rng)
+            laps = min(round_ + 1, FINALIST_LAPS)
+            polished = self._polish([one.labels for one in starts], donors, laps, rng)
             if is_unanimous and polished[0].loss >= explored[0].loss - GAIN:
-                return polished[0].labels
+                return polished[0]
             work += sum(found.work for found in [*explored, *polished])
+            if runner_up not in (None, explored[1]):  # the leader's twin would polish as it did
+                polished += [explored[1]] * (polished[0].loss >= explored[1].loss - GAIN)
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
             agreeing, needed = self._agreement(finished, work < SMALL_WORK)
             if agreeing >= needed or work > most_work:
                 break
         if agreeing == 1:
             others = [found.labels for found in finished[1:]]
-            finished = self._polish(finished[:1], others, FINALIST_LAPS, rng)
-        return finished[0].labels
+            finished = self._polish([finished[0].labels], others, FINALIST_LAPS, rng)
+        return finished[0]
 
     def _agreement(self, finished: list[Found], is_small: bool) -> tuple[int, int]:
         """How many of the ranked climbs reached the best loss, and how many should."""
@@ -118,13 +133,13 @@ class Search:
         whole, draws = self.objective, self.objective.draws
         losses: dict[bytes, float] = {}
 
-        def climb(task: tuple[int, np.random.Generator]) -> Found:
-            index, own_rng = task
+        def climb(task: tuple[Array, np.random.Generator]) -> Found:
+            start, own_rng = task
             sample = whole
             if n_draws < draws.n_draws:
                 chosen = spread_sample(draws.n_draws, n_draws, own_rng)
                 sample = Objective(draws.take(chosen), whole.loss)
-            climber = self._first_climb(sample, index % 4 == 1, own_rng)
+            climber = self._first_climb(sample, start, own_rng)
             labels = climber.partition()
             if sample is whole:
                 return Found(labels, climber.loss, climber.work)
@@ -135,35 +150,44 @@ class Search:
         share = n_draws / draws.n_draws
         n_explorers = N_EXPLORERS_OF_KINKS if whole.loss.kind in KINKED else N_EXPLORERS
         work = n_explorers * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
-        tasks = enumerate(rng.spawn(n_explorers))
+        starts = [start for _ in range(n_explorers // 4) for start in self._four_starts(rng)]
+        tasks = zip(starts, rng.spawn(n_explorers), strict=True)
         found = self.workers.for_work(work).map(climb, tasks, "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
 
-    def _first_climb(self, objective: Objective, greedy: bool, rng: np.random.Generator) -> Climber:
+    def _four_starts(self, rng: np.random.Generator) -> list[Array]:
+        """Two draws, nothing, and a draw far from the first, which is in any rival mode."""
+        draws = self.objective.draws
+        first, second = (draws.draw(index) for index in rng.integers(draws.n_draws, size=2))
+        scouted = draws.take(spread_sample(draws.n_draws, SCOUTED_DRAWS, rng))
+        distances = losses_by_draw(Objective(scouted, Loss()), first, self.workers.stop)
+        return [first, np.full(draws.n_items, ALONE), scouted.draw(int(distances.argmax())), second]
+
+    def _first_climb(self, objective: Objective, start: Array, rng: np.random.Generator) -> Climber:
         """Climb from a draw or from nothing. Of very many items, a sample shows the way."""
         draws = objective.draws
-        start = np.full(draws.n_items, ALONE)
         if draws.n_items > 2 * EXPLORED_ITEMS and self.together is None:
             items = spread_sample(draws.n_items, EXPLORED_ITEMS, rng)
             few = Objective(draws.take_items(items), objective.loss)
-            start[items] = self._first_climb(few, greedy, rng).partition()
-            return self._settled(objective, start, 0, rng)
-        if not greedy:
-            start = by_falling_size(draws.draw(int(rng.integers(draws.n_draws))))
+            labels = np.full_like(start, ALONE)
+            labels[items] = self._first_climb(few, start[items], rng).partition()
+            return self._settled(objective, labels, 0, rng)
+        if start[0] != ALONE:
+            start = by_falling_size(start)
         climber = self._settled(objective, start, 0, rng)
         patience = max(EXPLORER_PATIENCE * self._sweep_work(objective), EXPLORER_WORK)
         climber.improve(draws, [], patience, EXPLORER_LAPS, EXPLORER_GAIN)
         return climber
 
     def _polish(
-        self, starts: list[Found], donors: list[Array], laps: int, rng: np.random.Generator
+        self, starts: list[Array], donors: list[Array], laps: int, rng: np.random.Generator
     ) -> list[Found]:
         """Long climbs on all draws, which try the clusters of the donors."""
         work = FINALIST_PATIENCE * self._sweep_work(self.objective)
         patience = max(work, FINALIST_WORK)
 
-        def climb(task: tuple[Found, np.random.Generator]) -> Found:
-            climber = self._settled(self.objective, task[0].labels, PAIRED_SINGLETONS, task[1])
+        def climb(task: tuple[Array, np.random.Generator]) -> Found:
+            climber = self._settled(self.objective, task[0], PAIRED_SINGLETONS, task[1])
             settled = climber.loss
             climber.improve(self.objective.draws, donors, patience, laps, FINALIST_GAIN)
             return Found(climber.partition(), climber.loss, climber.work, climber.loss < settled)
