@@ -77,13 +77,15 @@ class Search:
 
     def run(self, rng: np.random.Generator, hints: list[Array] | None = None) -> Array:
         found = self._run_rounds(rng, hints or [])
-        if self.objective.loss.kind == VI:
-            while (merged := best_merger(self.objective, found.labels, rng)) is not None:
-                (other,) = self._polish([merged], [found.labels], 1, rng)
-                if other.loss >= found.loss - GAIN:
-                    break
-                found = other
+        while self.objective.loss.kind == VI:
+            merged = best_merger(self.objective, found.labels, rng)
+            if merged is None or self._loss_of(merged) >= found.loss - GAIN:
+                break
+            (found,) = self._polish([merged], [found.labels], 1, rng)
         return found.labels
+
+    def _loss_of(self, labels: Array) -> float:
+        return mean_loss(self.objective, labels, self.workers.stop)
 
     def _run_rounds(self, rng: np.random.Generator, hints: list[Array]) -> Found:
         finished: list[Found] = []
@@ -144,7 +146,7 @@ class Search:
             if sample is whole:
                 return Found(labels, climber.loss, climber.work)
             if (key := labels.tobytes()) not in losses:
-                losses[key] = mean_loss(whole, labels, self.workers.stop)
+                losses[key] = self._loss_of(labels)
             return Found(labels, losses[key], climber.work + draws.codes.size)
 
         share = n_draws / draws.n_draws
