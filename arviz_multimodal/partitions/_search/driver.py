@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers
-from arviz_multimodal.partitions._crosstab import losses_by_draw, mean_loss
-from arviz_multimodal.partitions._losses import BINDER, KINKED, VI, VI_LB, Loss, Objective
+from arviz_multimodal.partitions._crosstab import mean_loss
+from arviz_multimodal.partitions._losses import BINDER, KINKED, VI, VI_LB, Objective
 from arviz_multimodal.partitions._packed_draws import by_falling_size, spread_sample
 from arviz_multimodal.partitions._search import curved, dense, pairwise, sparse
 from arviz_multimodal.partitions._search.climber import GAIN, Climber, Table
 from arviz_multimodal.partitions._search.merging import best_merger
+from arviz_multimodal.partitions._search.starts import varied_starts
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 from arviz_multimodal.partitions._shortlists import all_partitions, expected_losses, first_least
 from arviz_multimodal.partitions._similarity import pair_counts
@@ -26,7 +27,6 @@ N_EXPLORERS, N_EXPLORERS_OF_KINKS = 4, 8
 EXPLORED_DRAWS = 48  # in the first round; each later one doubles it
 FREE_CELLS = 8_000  # of draws by items: a dense table takes longer to set up than to climb
 EXPLORED_ITEMS = 20_000
-SCOUTED_DRAWS = 16  # all miss a mode with a third of the draws in 0.15% of samples
 PAIRED_SINGLETONS = 512
 
 # A climber gives up after this many sweeps' worth of kicks with no gain,
@@ -152,18 +152,10 @@ class Search:
         share = n_draws / draws.n_draws
         n_explorers = N_EXPLORERS_OF_KINKS if whole.loss.kind in KINKED else N_EXPLORERS
         work = n_explorers * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
-        starts = [start for _ in range(n_explorers // 4) for start in self._four_starts(rng)]
+        starts = varied_starts(whole, n_explorers, rng, self.workers.stop)
         tasks = zip(starts, rng.spawn(n_explorers), strict=True)
         found = self.workers.for_work(work).map(climb, tasks, "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
-
-    def _four_starts(self, rng: np.random.Generator) -> list[Array]:
-        """Two draws, nothing, and a draw far from the first, which is in any rival mode."""
-        draws = self.objective.draws
-        first, second = (draws.draw(index) for index in rng.integers(draws.n_draws, size=2))
-        scouted = draws.take(spread_sample(draws.n_draws, SCOUTED_DRAWS, rng))
-        distances = losses_by_draw(Objective(scouted, Loss()), first, self.workers.stop)
-        return [first, np.full(draws.n_items, ALONE), scouted.draw(int(distances.argmax())), second]
 
     def _first_climb(self, objective: Objective, start: Array, rng: np.random.Generator) -> Climber:
         """Climb from a draw or from nothing. Of very many items, a sample shows the way."""
