@@ -43,6 +43,19 @@ def test_varimax_reaches_the_exact_angle_with_many_items(general, second):
     np.testing.assert_allclose(left, 0, atol=1e-5)
 
 
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("spread", [0.1, 0.03, 0.003])
+def test_varimax_reaches_the_exact_angle_with_nearly_parallel_items(spread, normalize):
+    rng = np.random.default_rng(0)
+    loadings = spread * rng.normal(size=(20, 30, 2)) + [1, 0]
+    loadings = loadings @ np.linalg.qr(rng.normal(size=(20, 2, 2))).Q
+    loadings[:, 0] *= 1e-30 if normalize else 1
+    squares = ((loadings @ varimax(loadings, normalize)) @ [1, 1j]) ** 2
+    squares /= abs(squares) if normalize else 1
+    left = np.angle(((squares - squares.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)) / 4
+    np.testing.assert_allclose(left, 0, atol=1e-4)
+
+
 @pytest.mark.parametrize(("n_items", "n_factors"), [(30, 6), (16, 3), (17, 16), (33, 17)])
 def test_varimax_is_stationary_orthogonal_and_free_of_units(n_items, n_factors):
     loadings = np.random.default_rng(0).normal(size=(10, n_items, n_factors))
