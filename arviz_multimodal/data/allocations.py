@@ -55,7 +55,9 @@ def read_lazy_labels(variable: xr.DataArray) -> Any:
     labels = labels.reshape(len(labels), -1)
     if variable.dtype.kind != "f":
         return labels
-    wrong = np.asarray(((labels != np.floor(labels)) | (abs(labels) >= 2.0**63)).any(axis=1))
+    wrong = np.asarray(
+        ((labels != np.floor(labels)) | (abs(labels) >= np.float64(2**63))).any(axis=1)
+    )
     if wrong.any():
         check_finite(variable)
         position = np.unravel_index(wrong.argmax(), [variable.sizes[d] for d in SAMPLE_DIMS])

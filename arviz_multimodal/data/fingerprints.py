@@ -8,7 +8,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime.passes import spaced_rows
 
-MOST_ENTRIES = 1 << 18  # of larger variables, the first and last draws of each chain are read
+MOST_ENTRIES = 1 << 20  # of larger variables, the first and last draws of each chain are read
 MOST_LABELS = 64
 
 
