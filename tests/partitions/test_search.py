@@ -1,5 +1,6 @@
 import signal
 import threading
+import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -143,6 +144,17 @@ def test_the_best_merger_is_the_best_on_the_greedy_path(a):
     best = oracle.expected_loss(draws, np.array(path), "vi", a).min()
     found = best_merger(objective_of(draws, "vi", a), path[0], np.random.default_rng(0))
     assert oracle.expected_loss(draws, found, "vi", a) == pytest.approx(best)
+
+
+def test_merging_takes_little_memory_among_many_small_clusters():
+    pairs = np.arange(20_000) // 2
+    objective, rng = objective_of(np.tile(pairs, (16, 1))), np.random.default_rng(0)
+    best_merger(objective, pairs, rng)  # compiles
+    tracemalloc.start()
+    found, peak = best_merger(objective, pairs, rng), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found is None
+    assert peak < 64 * objective.draws.codes.size
 
 
 def test_singletons_outnumber_the_dense_columns(monkeypatch):

@@ -3,7 +3,14 @@
 import numpy as np
 
 from arviz_multimodal._runtime import Array, kernel, subroutine
-from arviz_multimodal.partitions._search.kicks import DISSOLVE, GRAFT, MERGE, NUDGE, SCATTER
+from arviz_multimodal.partitions._search.kicks import (
+    DISSOLVE,
+    GRAFT,
+    MERGE,
+    NUDGE,
+    SCATTER,
+    SPLITTING_GRAFT,
+)
 from arviz_multimodal.partitions._search.table import ALONE, Placement
 
 FEWEST_NUDGED, MOST_NUDGED = 2, 24
@@ -24,6 +31,7 @@ def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.G
     Unless ``thorough``, kicks that move many items and seldom gain are left out.
     """
     n_items = len(place.labels)
+    # A partition has at most this many clusters of two or more; ours get four kicks, a donor's one.
     kicks = np.empty((n_items // 2 * (4 + len(donors)) + 1, 4))
     room = np.zeros((4, max(n_items, len(place.sizes)) + 1))
     state = place.labels, place.sizes, place.rivals
@@ -42,7 +50,11 @@ def _list_kicks(
     room: Array,
     kicks: Array,
 ) -> int:
-    """Each kick with its turn. A cluster is known by the sum of its items' random ``marks``."""
+    """Each kick with its turn. Every candidate is written, and the next overwrites one not listed.
+
+    A cluster is known by the sum of its items' random ``marks``. ``met`` is a hash table of those,
+    so that a cluster which we or an earlier donor have is not grafted.
+    """
     n_tempted, counts, sums, met = room[0], room[1], room[2], room[3]
     n_kicks, last_turn = 0, len(sizes) + 1
     for item in range(len(labels)):
@@ -50,7 +62,7 @@ def _list_kicks(
     for column in range(len(sizes)):
         size, chance = sizes[column], marks[column % len(marks)]
         is_tempted = thorough or n_tempted[column] >= LEAST_TEMPTED * size
-        for kind in range(GRAFT if size > 1 else 0):
+        for kind in range(GRAFT if size > 1 else 0):  # the kinds that need no donor
             if kind in (MERGE, SCATTER):
                 is_listed = is_tempted
             elif kind == DISSOLVE:
@@ -72,7 +84,9 @@ def _list_kicks(
             if counts[label] > 1 and met[slot] != sums[label]:
                 met[slot] = sums[label]
                 turn = last_turn - (donor < len(donors) - 1)
-                _set(kicks[n_kicks], GRAFT + slot % 2, label, 1.0 * donor, turn)
+                _set(
+                    kicks[n_kicks], SPLITTING_GRAFT if slot % 2 else GRAFT, label, 1.0 * donor, turn
+                )
                 n_kicks += donor >= 0
     return n_kicks
 

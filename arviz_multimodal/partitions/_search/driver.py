@@ -104,8 +104,9 @@ class Search:
             if is_unanimous and polished[0].loss >= explored[0].loss - GAIN:
                 return polished[0]
             work += sum(found.work for found in [*explored, *polished])
-            if runner_up not in (None, explored[1]):  # the leader's twin would polish as it did
-                polished += [explored[1]] * (polished[0].loss >= explored[1].loss - GAIN)
+            twin_gave_way = runner_up not in (None, explored[1])
+            if twin_gave_way and polished[0].loss >= explored[1].loss - GAIN:
+                polished.append(explored[1])  # polishing left the leader as it was
             finished = sorted([*finished, *polished], key=lambda found: found.loss)
             agreeing, needed = self._agreement(finished, work < SMALL_WORK)
             if agreeing >= needed or work > most_work:

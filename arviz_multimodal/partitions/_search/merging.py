@@ -56,10 +56,14 @@ def best_merger(objective: Objective, labels: Array, rng: np.random.Generator) -
 
 
 def _cross_table(draws: Partitions, labels: Array, n_clusters: int) -> Array:
-    """``(row, cluster)`` counts, for the first clusters."""
-    counts = np.zeros((draws.offsets[-1], n_clusters + 1), np.int64)
-    clusters = Clusters.of(np.minimum(labels, n_clusters))
+    """``(row, cluster)`` counts of the first clusters. A row that has only one changes no cost."""
+    clusters, parts = Clusters.of(np.minimum(labels, n_clusters)), []
     for tile in tiles(draws):
         cells = CrossTable(draws, clusters, tile)
-        counts[draws.offsets[tile.start] + cells.rows, cells.clusters] = cells.counts
-    return counts[:, :-1]
+        rows = cells.rows[: cells.starts[n_clusters]]
+        is_shared = np.bincount(rows) > 1
+        kept = np.flatnonzero(is_shared[rows])
+        counts = np.zeros((is_shared.sum(), n_clusters), np.int64)
+        counts[is_shared.cumsum()[rows[kept]] - 1, cells.clusters[kept]] = cells.counts[kept]
+        parts.append(counts)
+    return np.vstack(parts)
