@@ -22,7 +22,13 @@ APART_FROM_PARTITIONS = tuple(
 # With the tests that read the reference folder, these are left out unless -m asks for them.
 THOROUGH = (
     "tests/robustness/",
+    "tests/multimodality/test_bridge.py",
+    "tests/multimodality/test_mass.py",
+    "tests/multimodality/test_orientations.py",
+    "tests/partitions/test_streaming.py",
     "tests/plots/test_conventions.py",
+    "tests/reporting/test_report.py",
+    "tests/roles/test_everywhere.py",
     "tests/test_dask.py",
     "tests/test_runtime.py",
 )

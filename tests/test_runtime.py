@@ -176,8 +176,9 @@ def test_threads_change_no_answer():
     def summarize(n_jobs):
         return azm.summarize(draws, syn.components(), loadings, n_jobs=n_jobs)
 
-    expected = summarize(1)
-    with ThreadPoolExecutor(2) as pool:
+    # BLAS rounds by its own number of threads, which calls that overlap change for each other.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+        expected = summarize(1)
         for out in pool.map(summarize, [2, 5]):
             for name in syn.groups(expected):
                 xr.testing.assert_identical(syn.group(out, name), syn.group(expected, name))
