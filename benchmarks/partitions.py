@@ -95,7 +95,7 @@ def percent(share):
 
 
 def times(ratio):
-    return f"{ratio:.1f}×" if ratio < 10 else f"{ratio:.0f}×"
+    return f"{ratio:.{2 if ratio < 0.1 else 1 if ratio < 10 else 0}f}×"
 
 
 def print_table(header, rows):

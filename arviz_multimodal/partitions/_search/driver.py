@@ -152,10 +152,10 @@ class Search:
 
         share = n_draws / draws.n_draws
         n_explorers = N_EXPLORERS_OF_KINKS if whole.loss.kind in KINKED else N_EXPLORERS
-        work = n_explorers * (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
+        work = (EXPLORER_PATIENCE * share + 1) * self._sweep_work(whole)
         starts = varied_starts(whole, n_explorers, rng, self.workers.stop)
         tasks = zip(starts, rng.spawn(n_explorers), strict=True)
-        found = self.workers.for_work(work).map(climb, tasks, "Exploring partitions")
+        found = self._workers_for(n_explorers, work).map(climb, tasks, "Exploring partitions")
         return sorted(found, key=lambda one: one.loss)
 
     def _first_climb(self, objective: Objective, start: Array, rng: np.random.Generator) -> Climber:
@@ -188,8 +188,12 @@ class Search:
             return Found(climber.partition(), climber.loss, climber.work, climber.loss < settled)
 
         tasks = zip(starts, rng.spawn(len(starts)), strict=True)
-        sized = self.workers.for_work(2 * len(starts) * work)
-        return sized.map(climb, tasks, "Polishing partitions")
+        return self._workers_for(len(starts), 2 * work).map(climb, tasks, "Polishing partitions")
+
+    def _workers_for(self, n_climbs: int, work: float) -> Workers:
+        """Of Binder's climbs, filling the table from the counts of pairs is the larger part."""
+        filling = 0 if self.together is None else self.together.size
+        return self.workers.for_work(n_climbs * (work + filling))
 
     def _sweep_work(self, objective: Objective) -> float:
         """Roughly the work of pricing every item once."""
