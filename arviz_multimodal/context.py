@@ -20,12 +20,13 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
-from arviz_multimodal.data.ledger import Ledger, column_labels
+from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step, is_result, recorded, storable
 from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
 from arviz_multimodal.errors import check_choice, listing, noting_warnings
+from arviz_multimodal.overlay import add_alignment, are_rivals, rivals_error
 from arviz_multimodal.registry import Summarizer, summarizers_for
-from arviz_multimodal.role import Role, actions_of, complete, in_order, is_opaque, only_partitions
+from arviz_multimodal.role import Role, actions_of, complete, in_order, only_partitions
 
 DEFAULT_SEED = 0
 
@@ -207,8 +208,7 @@ class Context:
         self.ledger.drop(
             other.key
             for other in self.ledger.alignments(self.group)
-            if other.role in later
-            or (_are_rivals(other, step) and other.key not in self._made_here)
+            if other.role in later or (are_rivals(other, step) and other.key not in self._made_here)
         )
         for other in before:
             if other.record() not in [done.role for done in self.ledger.alignments(self.group)]:
@@ -219,7 +219,7 @@ class Context:
             if other.actions
             and {*other.subjects} & {*step.subjects}
             and other.source == step.source
-            if not _are_rivals(other, step)
+            if not are_rivals(other, step)
         ]
         self.depend_on(found)
         return found
@@ -236,7 +236,7 @@ class Context:
         """`apply` for any function, registered or not."""
         step = self._step(role, summarizer, _with_defaults(summarizer, function, options))
         if step.key in self._made_here and self.ledger.steps.get(step.key, step).role != step.role:
-            raise _rivals_error(self.ledger.steps[step.key], step)
+            raise rivals_error(self.ledger.steps[step.key], step)
         self.roles = self.roles or tuple(complete(role).members())
         self.ledger.make_way(step)
         self.ledger.drop([step.key])
@@ -253,7 +253,7 @@ class Context:
             names = map(str, self.draws) if whole else step.subjects
             step.fingerprints = self.ledger.fingerprints(step, names)
         if self.aligned_group in outputs:
-            self._add_alignment(step, outputs)
+            add_alignment(self.ledger, step, outputs, self.draws, self.roles, self._made_here)
         elif outputs:
             self.ledger.add(step, outputs)
         self._made_here.add(step.key)
@@ -333,42 +333,6 @@ class Context:
                 variable.attrs = first | storable(variable.attrs) | record
         return annotated
 
-    def _add_alignment(self, step: Step, outputs: Outputs) -> None:
-        """Lay aligned variables over the raw draws, beside those of other alignments."""
-        moved = {*outputs[self.aligned_group].data_vars}
-        dims = [dim for action in step.actions for dim in action["dims"]]
-        step.columns = {dim: column_labels(self.draws, dim) for dim in dims}
-        for other in self.ledger.alignments():
-            if self.ledger.is_foreign(other):
-                continue
-            overwritten = moved & {*other.writes[other.aligned_group]}
-            if _are_rivals(other, step) and other.key not in self._made_here:
-                self.ledger.drop([other.key])
-            elif other.source != step.source:
-                raise ValueError(
-                    f"{listing(other.subjects)} were aligned on other draws. Use the same group "
-                    "and coords for both alignments, or start from data without the earlier one."
-                )
-            elif _are_rivals(other, step) or (overwritten and other.key not in step.needs):
-                raise _rivals_error(other, step)
-        self.ledger.add(step, outputs)
-        aligned = self.ledger.groups[self.aligned_group]
-        steps = self.ledger.alignments(self.group)
-        written = {name for other in steps for name in other.writes[self.aligned_group]}
-        # Raw draws of a role that has not aligned them would pass for aligned ones.
-        opaque = [role for role in self.roles if is_opaque(role, self.draws)]
-        omitted = {name for role in opaque for name in role.variables(self.draws)} - written
-        omitted |= {name for other in steps for name in other.omits}
-        # What a replaced alignment shared with an earlier one went with it.
-        followers = {name for other in steps if other.actions for name in other.subjects}
-        omitted |= followers - (written & {*aligned})
-        kept = [name for name in {**self.draws, **aligned} if name not in omitted]
-        raw = self.draws[[name for name in kept if name not in written]].drop_encoding()
-        self.ledger.groups[self.aligned_group] = aligned.assign(raw.data_vars)[kept]
-        for other in steps:
-            names = [name for name in other.writes[self.aligned_group] if name not in omitted]
-            self.ledger.amend(other, writes=other.writes | {self.aligned_group: names})
-
 
 class _WatchedGroups(Mapping[str, xr.Dataset]):
     def __init__(self, context: Context) -> None:
@@ -407,16 +371,3 @@ def _with_defaults(name: str, function: Summarizer, options: Mapping[str, Any]) 
             f"Its options are {listing(parameter.name for parameter in parameters)}."
         )
     return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(options)
-
-
-def _are_rivals(first: Step, second: Step) -> bool:
-    return bool({*first.axis} & {*second.axis})
-
-
-def _rivals_error(first: Step, second: Step) -> ValueError:
-    shared = {*first.subjects} & {*second.subjects} or {*first.axis} & {*second.axis}
-    return ValueError(
-        f"Two roles both act on {listing(sorted(shared))}, and their symmetries cannot be removed "
-        "one after the other. If they are one symmetry, give one role with all its dims and "
-        "linked variables. Otherwise give their axes different names, or keep one of them."
-    )

@@ -13,8 +13,8 @@ ROOT = Path(azm.__file__).parent
 # From the bottom. A part may import those before it.
 PARTS = [
     *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "role"),
-    *("registry", "context", "alignment", "model", "roles", "partitions", "mixtures", "factors"),
-    "geometry",
+    *("registry", "overlay", "context", "alignment", "model", "roles", "partitions", "mixtures"),
+    *("factors", "geometry"),
     *("suggestion", "multimodality", "resampling", "reordering", "summary"),
     *("reporting", "plots", "report_page"),
     *("accessor", "__init__", "__main__"),
