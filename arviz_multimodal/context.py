@@ -310,7 +310,7 @@ class Context:
         name = options.get("name") or next(iter(axis), "")
         step = Step(summarizer, name, role.record(), recorded(options), self.source, subjects, axis)
         step.actions = recorded([action.record(draws) for _, action in actions_of(role, draws)])
-        step.partitions = role.partitions(draws)
+        step.kind, step.partitions = role.kind, role.partitions(draws)
         step.scope = self.ledger.scope_for(step)
         return step
 

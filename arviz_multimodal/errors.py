@@ -9,7 +9,7 @@ from itertools import islice
 from numbers import Integral, Real
 
 SHOWN_NAMES = 25
-_NOTED: ContextVar[list[str] | None] = ContextVar("noted_warnings", default=None)
+_NOTED: ContextVar[dict[str, str] | None] = ContextVar("noted_warnings", default=None)
 
 
 class MultimodalWarning(UserWarning):
@@ -20,10 +20,10 @@ class TooLargeError(ValueError):
     """A result would need more memory than allowed. `summarize` carries on without it."""
 
 
-def warn(message: str) -> None:
-    """Warn, pointing at the first line outside this package."""
-    if (noted := _NOTED.get()) is not None and message not in noted:
-        noted.append(message)
+def warn(message: str, code: str = "") -> None:
+    """Warn, pointing at the first line outside this package. A result keeps the code too."""
+    if (noted := _NOTED.get()) is not None:
+        noted.setdefault(message, code)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame, level = frame.f_back, level + 1
@@ -31,7 +31,7 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def noting_warnings(noted: list[str]) -> Iterator[None]:
+def noting_warnings(noted: dict[str, str]) -> Iterator[None]:
     """Also keep what `warn` says, whatever the user's filters let through."""
     token = _NOTED.set(noted)
     try:

@@ -40,6 +40,8 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
 
     Attributes
     ----------
+    kind : str
+        What tables and plots take it for, such as ``"loadings"``.
     defaults : tuple of str or None
         The summarizers that `summarize` runs, in order. None is all that are registered.
     aligner : str
@@ -65,6 +67,7 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     True
     """
 
+    kind: ClassVar[str] = "custom"
     defaults: ClassVar[tuple[str, ...] | None] = None
     aligner: ClassVar[str] = "align"
     aligns_last: ClassVar[bool] = False

@@ -38,7 +38,7 @@ def test_default_groups_and_their_records(raw):
     assert syn.groups(out) == {"posterior", *results}
     for name in results:
         dataset = syn.group(out, name)
-        assert dataset.attrs["format_version"] == 2
+        assert dataset.attrs["format_version"] == 3
         assert dataset.attrs["arviz_multimodal_version"] == azm.__version__
         for variable in dataset.drop_vars("alpha", errors="ignore").values():
             assert variable.attrs["random_seed"] == 5

@@ -10,9 +10,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PACKAGE_VERSION = version("arviz_multimodal")
 LARGEST_RECORDED_ARRAY = 100
+FORMAT_2_KINDS = (
+    "allocation",
+    "components",
+    "factorization",
+    "joint",
+    "loadings",
+    "periodic",
+    "positions",
+)
 DRAW_GROUPS = ("_aligned", "_reweighted", "_clusters")  # named after their source already
 
 
@@ -35,9 +44,11 @@ class Step:
     partitions: list[str] = field(default_factory=list)  # the subjects that hold cluster labels
     fingerprints: dict[str, list[int]] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)  # labels along the aligned dims
-    tested: str = ""  # "exact" or "approximate", once a model's likelihood has kept its symmetry
+    kind: str = ""  # of its role; "joint" for a step on all subjects at once
+    tested: bool = False  # whether a model's likelihood was shown to keep an alignment's symmetry
+    copies: str = ""  # "equal" or "unequal" in mass under that symmetry, where that is known
     assumed: str = ""  # the evidence for its role, if that was suggested and not given
-    warnings: list[str] = field(default_factory=list)  # raised while it ran, for the report
+    warnings: dict[str, str] = field(default_factory=dict)  # raised while it ran, with their codes
     scope: str = ""  # the prefix of its groups, where other draws' results have the plain names
 
     @property
@@ -84,8 +95,9 @@ def read_steps(name: str, dataset: xr.Dataset) -> list[Step]:
             f"{dataset.attrs['arviz_multimodal_version']}. Upgrade to read it."
         )
     steps = [Step(**record) for record in json.loads(dataset.attrs["steps"])]
-    for step in steps if dataset.attrs["format_version"] == 1 else ():
-        _migrate_from_1(step)
+    for migrate in (_migrate_from_1, _migrate_from_2)[dataset.attrs["format_version"] - 1 :]:
+        for step in steps:
+            migrate(step)
     return [step for step in steps if name in step.writes]
 
 
@@ -107,6 +119,18 @@ def _migrate_from_1(step: Step) -> None:
             follows |= dict.fromkeys(role["unsigned"], "unsigned")
             symmetry = role["symmetry"] if role["factor_dims"] else "sign"
             step.actions.append(_action(symmetry, role["factor_dims"] or [], follows))
+
+
+def _migrate_from_2(step: Step) -> None:
+    """Format 2 had no kinds or codes, and one word for the test and its outcome."""
+    kind = step.role["type"].lower()
+    step.kind = kind if kind in FORMAT_2_KINDS else "custom"
+    step.copies = {"exact": "equal", "approximate": "unequal"}.get(str(step.tested), "")
+    step.tested = bool(step.tested)
+    step.warnings = {
+        text: "doubtful_match" if text.startswith("The match is doubtful") else ""
+        for text in step.warnings
+    }
 
 
 def _action(name: str, dims: list[str], follows: dict[str, str]) -> dict[str, Any]:

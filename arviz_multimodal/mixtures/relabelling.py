@@ -22,7 +22,6 @@ from arviz_multimodal.roles import Components
 from arviz_multimodal.roles.implied import written_in_full
 from arviz_multimodal.symmetry._assignment import CLEAR
 
-DOUBTFUL_MATCH = "The match is doubtful"  # how the warning starts, by which the report knows it
 MANY_DOUBTFUL = 0.1
 DOUBTFUL_LOG_ODDS = 3.0  # for "parameters", whose cost is a log density; others have no scale
 
@@ -203,9 +202,10 @@ def _warn_if_doubtful(found: Alignment, method: str, components: xr.DataArray) -
     unclear = doubtful.sum(axis=0) > MANY_DOUBTFUL * margins.count(axis=0)
     if unclear.any():
         warn(
-            f"{DOUBTFUL_MATCH} in {doubtful.any(axis=1).mean():.0%} of draws: along "
+            f"The match is doubtful in {doubtful.any(axis=1).mean():.0%} of draws: along "
             f"{components.name!r}, the aligned components {listing(components.values[unclear])} "
             "could as well be swapped with others. They overlap or are empty, in some chains or "
             "all, so their separate summaries depend on the method. Look for a stuck chain with "
-            "diagnose, or report each cluster's own parameters, from clusters, instead."
+            "diagnose, or report each cluster's own parameters, from clusters, instead.",
+            "doubtful_match",
         )

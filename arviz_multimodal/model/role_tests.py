@@ -50,7 +50,9 @@ def record_tests(context: Context, joint: Role) -> None:
         test = role_test(context, role, action)
         for step in context.ledger.alignments(context.group):
             if test.is_tested and step.role == role.record():
-                context.ledger.amend(step, tested="exact" if test.is_exact else "approximate")
+                context.ledger.amend(
+                    step, tested=True, copies="equal" if test.is_exact else "unequal"
+                )
 
 
 def role_test(context: Context, role: Role, action: Action) -> RoleTest:

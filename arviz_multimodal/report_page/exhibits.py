@@ -39,7 +39,7 @@ class Exhibit:
     number: int = 0
     caption: str = ""
     grid: Grid | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)
 
     def fill(self, number: int) -> None:
         self.number = number

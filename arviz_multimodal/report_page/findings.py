@@ -7,7 +7,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.mixtures.relabelling import DOUBTFUL_MATCH
 from arviz_multimodal.mixtures.stacking import STACKED_FROM
 from arviz_multimodal.report_page.exhibits import Exhibit
 from arviz_multimodal.report_page.wording import joined, named, probability
@@ -146,7 +145,7 @@ class Findings:
 
 
 def is_doubtful(step: Step) -> bool:
-    return any(message.startswith(DOUBTFUL_MATCH) for message in step.warnings)
+    return "doubtful_match" in step.warnings.values()
 
 
 def is_finite(step: Step) -> bool:

@@ -73,8 +73,8 @@ RULES = {
     "best_partition": "the draw whose partition had the least posterior expected loss",
 }
 TESTS = {
-    "exact": "Applying the symmetry to some draws left the model's likelihood and prior unchanged.",
-    "approximate": "Applying the symmetry to some draws left the model's likelihood unchanged, but "
+    "equal": "Applying the symmetry to some draws left the model's likelihood and prior unchanged.",
+    "unequal": "Applying the symmetry to some draws left the model's likelihood unchanged, but "
     "not its prior.",
 }
 
@@ -93,7 +93,7 @@ def methods_paragraph(
     for step in result.steps:
         if step.summarizer != "representative" or "representative" in sources:
             sentences += [SENTENCES.get(step.summarizer, _other)(result, step)]
-            sentences += [TESTS.get(step.tested, "")]
+            sentences += [TESTS.get(step.copies, "")]
     if has_r_hat:
         sentences.append(
             "Convergence was assessed by the rank-normalised split R-hat and the bulk effective "

@@ -139,7 +139,7 @@ def _pictures(planned: list[Planned], said: list[str]) -> list[Picture]:
     """Each figure's caption gains its warnings, unless a table has ``said`` them."""
     pictures, room = [], FIGURE_BYTES
     for number, each in enumerate(planned):
-        noted: list[str] = []
+        noted: dict[str, str] = {}
         try:
             with noting_warnings(noted):
                 png, width = _drawn(each) if number < MOST_FIGURES else ("", 0)

@@ -87,7 +87,7 @@ def _tested(found: Findings) -> Iterator[str]:
 
 
 def _prior(step: Step) -> str:
-    if step.tested == "exact":
+    if step.copies == "equal":
         return "So is the prior, so all copies of a solution are equally probable."
     if is_finite(step):
         return "The prior is not, so the copies of a solution need not be equally probable."

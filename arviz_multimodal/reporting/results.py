@@ -154,7 +154,7 @@ class Result:
         if not stored.is_finite:
             return False
         if stored.step.tested:
-            return stored.step.tested == "approximate"
+            return stored.step.copies == "unequal"
         seen = self.written("representative").attrs.get("approximate_symmetry")
         return bool(seen or self.written("orientations"))
 

@@ -30,6 +30,7 @@ class Allocation(Role):
 
     var_name: str
 
+    kind = "allocation"
     defaults = ("similarity", "partition", "credible_ball")
     reads_bare_labels = True
 

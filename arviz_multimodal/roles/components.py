@@ -73,6 +73,7 @@ class Components(Role):
     contrasts: tuple[str, ...]
     within: tuple[str, ...]
 
+    kind = "components"
     aligner = "relabel"
     defaults = (aligner,)
     unlisted_fix = "List it in shares, contrasts or exclude, or add its dim to dims."

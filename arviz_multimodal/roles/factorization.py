@@ -49,6 +49,7 @@ class Factorization(Role):
     dims: tuple[str, ...]
     symmetry: str
 
+    kind = "factorization"
     aligner = "align_factorization"
     defaults = (aligner,)
     unlisted_fix = "If it is a factor of the product, add it to var_names."

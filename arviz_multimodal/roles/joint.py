@@ -26,6 +26,7 @@ class Joint(Role):
 
     subjects: tuple[Role | str, ...]
 
+    kind = "joint"
     defaults = ("modes", "representative")
 
     def __post_init__(self) -> None:

@@ -73,6 +73,7 @@ class Loadings(Role):
     oblique: bool
     within: tuple[str, ...]
 
+    kind = "loadings"
     aligner = "align_loadings"
     defaults = (aligner,)
     unlisted_fix = "List it in linked, or in unsigned if it is a scale."

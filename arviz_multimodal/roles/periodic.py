@@ -43,6 +43,7 @@ class Periodic(Role):
     var_name: str
     period: float = 2 * math.pi
 
+    kind = "periodic"
     aligner = "unwrap"
     defaults = (aligner,)
     aligns_last = True

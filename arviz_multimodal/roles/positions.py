@@ -62,6 +62,7 @@ class Positions(Role):
     linked: tuple[str, ...]
     scale: bool
 
+    kind = "positions"
     aligner = "align_positions"
     defaults = (aligner,)
     unlisted_fix = "If it holds points in the same space, list it in linked."

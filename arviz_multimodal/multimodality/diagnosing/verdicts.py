@@ -163,7 +163,7 @@ class _Diagnosis:
         if not before > R_HAT_LIMIT:
             return "converged", ""
         for step in self.alignments:
-            if step.tested == "exact" and name in step.subjects:
+            if step.copies == "equal" and name in step.subjects:
                 return "symmetry", "the model's likelihood and prior agree between the copies"
             if (step.tested or self._has_orientations(step)) and name in step.subjects:
                 return "approximate_symmetry", "the model's prior differs between the copies"
