@@ -16,7 +16,7 @@ from arviz_multimodal.data.files import check_writable, load_tree, save_tree
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.plots.choosing import figures_for
-from arviz_multimodal.roles import BUILT_IN
+from arviz_multimodal.role_flags import add_role_flags, roles_from_flags
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,8 +36,7 @@ def make_parser() -> Parser:
     parser.add_argument("--plots", type=Path, metavar="DIR", help="folder for PNG plots")
     parser.add_argument("--report", type=Path, metavar="FILE", help="HTML file for the report")
     parser.add_argument("--seed", type=int, help="for the searches; fixed by default")
-    for kind in BUILT_IN:
-        kind.add_flags(parser)
+    add_role_flags(parser)
     return parser
 
 
@@ -76,7 +75,7 @@ def save_plots(result: xr.DataTree, folder: Path) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    roles = [role for kind in BUILT_IN for role in kind.from_flags(args)]
+    roles = roles_from_flags(args)
     for path in filter(None, [args.output, args.report]):
         check_writable(path)
     if args.report and args.report.resolve() in [p.resolve() for p in (args.fit, args.output) if p]:

@@ -1,6 +1,5 @@
 """`Role`: how a model's symmetry is stated. The built-in ones are in `roles`."""
 
-import argparse
 from abc import ABC
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
@@ -150,15 +149,6 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     def proposals(cls, draws: xr.Dataset) -> Iterable["Role"]:
         """Roles of this class that the draws' shapes allow, for `suggest_roles` to try."""
         return ()
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        """Add the command line's flags for this class."""
-        return
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list["Role"]:
-        return []
 
 
 class _Adopted(Role):

@@ -1,6 +1,5 @@
 """`Components`: the exchangeable parts of a mixture."""
 
-import argparse
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +26,6 @@ from arviz_multimodal.role import (
     variables_along,
 )
 from arviz_multimodal.roles.allocation import Allocation
-from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.roles.implied import own_dim
 from arviz_multimodal.symmetry import PERMUTATION
 from arviz_multimodal.symmetry._ways import IMPLYING
@@ -184,30 +182,3 @@ class Components(Role):
         labels = next(iter(action.following("labels")), None)
         lists = {way: action.following(way) for way in IMPLYING} | {"within": [*action.within]}
         return cls(action.dims, allocation=labels, exclude=action.excluded, **lists)
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("mixtures and partitions")
-        group.add_argument("--components", metavar="DIM", help="names of the axis", **SEVERAL)
-        group.add_argument("--allocation", metavar="VAR", help="cluster or component labels")
-        group.add_argument("--exclude", metavar="VAR", help="cannot be permuted", **SEVERAL)
-        group.add_argument("--shares", metavar="VAR", help="weights less the last", **SEVERAL)
-        group.add_argument("--contrasts", metavar="VAR", help="against the first", **SEVERAL)
-        group.add_argument(
-            "--components-within", metavar="DIM", help="each entry has its own labels", **SEVERAL
-        )
-        group.add_argument("--base", type=int, choices=(0, 1), help="the first label, if unclear")
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
-        lists = {name: getattr(flags, name) for name in IMPLYING}
-        lists["within"] = flags.components_within
-        if flags.components:
-            return [
-                cls(flags.components, allocation=flags.allocation, exclude=flags.exclude, **lists)
-            ]
-        if flags.exclude or flags.base is not None:
-            raise ValueError("--exclude and --base need --components.")
-        if any(lists.values()):
-            raise ValueError("--shares, --contrasts and --components-within need --components.")
-        return [Allocation(flags.allocation)] if flags.allocation else []

@@ -1,6 +1,5 @@
 """`Factorization`: factors of which only the product is known."""
 
-import argparse
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +12,6 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import Names, as_names, event_dims, is_sampled
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.role import Role, as_code
-from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.symmetry._scaling import LINEAR, SCALE
 
 SYMMETRIES = {"scale": SCALE, "linear": LINEAR}
@@ -105,21 +103,3 @@ class Factorization(Role):
                 ):
                     for symmetry in ["scale", "linear"][: 1 + (len(names) == 2 and size > 1)]:
                         yield cls(names, list(dict.fromkeys(named)), symmetry=symmetry)
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("matrix and tensor factorizations")
-        group.add_argument(
-            "--factorization", metavar="VAR", help="the last keeps the scale", **SEVERAL
-        )
-        group.add_argument("--factorization-dims", metavar="DIM", help="summed over", **SEVERAL)
-        group.add_argument("--factorization-symmetry", choices=SYMMETRIES)
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
-        given = flags.factorization, flags.factorization_dims, flags.factorization_symmetry
-        if any(given) and not all(given):
-            raise ValueError(
-                "--factorization, --factorization-dims and --factorization-symmetry go together."
-            )
-        return [cls(*given[:2], symmetry=given[2])] if all(given) else []

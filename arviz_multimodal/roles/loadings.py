@@ -1,11 +1,8 @@
 """`Loadings`: factors that rotate, swap or flip."""
 
-import argparse
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.action import Action
@@ -18,7 +15,6 @@ from arviz_multimodal.role import (
     check_axis,
     check_name,
 )
-from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.roles.target import Target
 from arviz_multimodal.symmetry import ROTATION, SIGN, SIGNED_PERMUTATION
 
@@ -181,44 +177,6 @@ class Loadings(Role):
         lead, *linked = action.following("along")
         lists: dict[str, Any] = {"unsigned": action.following("unsigned"), "within": action.within}
         return cls(lead, action.dims, symmetry=names[0], linked=linked, **lists)
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("factor models")
-        group.add_argument("--loadings", metavar="VAR")
-        group.add_argument(
-            "--factor-dims", metavar="DIM", help="omit if there is no axis", **SEVERAL
-        )
-        group.add_argument("--symmetry", choices=SYMMETRIES, help="required with --loadings")
-        group.add_argument("--linked", metavar="VAR", help="such as scores", **SEVERAL)
-        group.add_argument("--unsigned", metavar="VAR", help="such as factor scales", **SEVERAL)
-        group.add_argument(
-            "--rotation", help=f"{', '.join(ORTHOGONAL + OBLIQUE)}, or a target in a .csv file"
-        )
-        group.add_argument(
-            "--loadings-within", metavar="DIM", help="each entry has its own factors", **SEVERAL
-        )
-        group.add_argument("--oblique", action="store_true", help="for a target")
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
-        if not flags.loadings:
-            if flags.factor_dims or flags.symmetry or flags.linked or flags.unsigned:
-                raise ValueError(
-                    "--factor-dims, --symmetry, --linked and --unsigned need --loadings."
-                )
-            if flags.rotation or flags.oblique or flags.loadings_within:
-                raise ValueError("--rotation, --oblique and --loadings-within need --loadings.")
-            return []
-        if not flags.symmetry:
-            raise ValueError(f"--loadings needs --symmetry: one of {', '.join(SYMMETRIES)}.")
-        if not flags.factor_dims and flags.symmetry != "sign":
-            raise ValueError(f"--symmetry {flags.symmetry} needs --factor-dims.")
-        options = {name: getattr(flags, name) for name in ("linked", "unsigned", "oblique")}
-        options |= {"rotation": flags.rotation or "varimax", "within": flags.loadings_within}
-        if Path(options["rotation"]).suffix.lower() == ".csv":
-            options["rotation"] = pd.read_csv(flags.rotation, index_col=0)
-        return [cls(flags.loadings, flags.factor_dims, symmetry=flags.symmetry, **options)]
 
 
 def _read_rotation(rotation: Any, oblique: bool) -> str | Target:

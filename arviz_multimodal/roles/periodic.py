@@ -1,6 +1,5 @@
 """`Periodic`: an angle or a phase."""
 
-import argparse
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
 from arviz_multimodal.data.draws import event_dims, flatten, get_variable, per_draw
 from arviz_multimodal.role import Role, as_code, check_name
 from arviz_multimodal.roles._wrapping import apparent_period
-from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.symmetry._shifting import Turns
 
 
@@ -75,19 +73,6 @@ class Periodic(Role):
                 values = np.asarray(flatten(variable)[sample_rows(variable)])
                 if period := apparent_period(values.reshape(len(values), -1)):
                     yield cls(str(name), period)
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("angles")
-        group.add_argument("--periodic", metavar="VAR", help="angles or phases", **SEVERAL)
-        group.add_argument("--period", type=float, help="two pi by default")
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
-        if flags.period is not None and not flags.periodic:
-            raise ValueError("--period needs --periodic.")
-        period = cls.period if flags.period is None else flags.period
-        return [cls(name, period) for name in flags.periodic]
 
 
 def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:

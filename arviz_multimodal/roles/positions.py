@@ -1,6 +1,5 @@
 """`Positions`: points of which only the distances are known."""
 
-import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -23,7 +22,6 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.errors import listing
 from arviz_multimodal.invariants import MOST_LANDMARKS
 from arviz_multimodal.role import Role, as_code, check_axis, check_name, variables_along
-from arviz_multimodal.roles.flags import SEVERAL
 from arviz_multimodal.symmetry._shifting import Motion
 
 MOST_PROPOSED_AXES = 10
@@ -158,22 +156,3 @@ class Positions(Role):
                     linked = [n for n in signed if n in along and draws[n].dims.count(axis) == 1]
                     for scale in (False, True):
                         yield cls(name, item, axis, linked=linked, scale=scale)
-
-    @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("latent positions")
-        group.add_argument("--positions", metavar="VAR", help="then any linked points", **SEVERAL)
-        group.add_argument("--item-dim", metavar="DIM", help="of the points", **SEVERAL)
-        group.add_argument("--axis-dim", metavar="DIM", help="omit on a line", **SEVERAL)
-        group.add_argument("--scale", action="store_true", help="their size is unknown too")
-
-    @classmethod
-    def from_flags(cls, flags: argparse.Namespace) -> list[Role]:
-        if not flags.positions:
-            if flags.item_dim or flags.axis_dim or flags.scale:
-                raise ValueError("--item-dim, --axis-dim and --scale need --positions.")
-            return []
-        if not flags.item_dim:
-            raise ValueError("--positions needs --item-dim.")
-        name, *linked = flags.positions
-        return [cls(name, flags.item_dim, flags.axis_dim, linked=linked, scale=flags.scale)]

@@ -17,7 +17,7 @@ PARTS = [
     *("factors", "geometry"),
     *("suggestion", "multimodality", "resampling", "reordering", "summary"),
     *("reporting", "plots", "report_page"),
-    *("accessor", "__init__", "__main__"),
+    *("accessor", "role_flags", "__init__", "__main__"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
