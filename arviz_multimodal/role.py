@@ -1,7 +1,7 @@
 """`Role`: how a model's symmetry is stated. The built-in ones are in `roles`."""
 
 from abc import ABC
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Protocol
 
 import xarray as xr
@@ -15,7 +15,14 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.steps import describe
 from arviz_multimodal.errors import listing
-from arviz_multimodal.invariants import invariants
+
+# By kind, what to tell a user whose role leaves out a variable along its axis.
+UNLISTED_FIXES = {
+    "components": "List it in shares, contrasts or exclude, or add its dim to dims.",
+    "loadings": "List it in linked, or in unsigned if it is a scale.",
+    "factorization": "If it is a factor of the product, add it to var_names.",
+    "positions": "If it holds points in the same space, list it in linked.",
+}
 
 
 class Results(Protocol):
@@ -45,10 +52,6 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         The summarizers that `summarize` runs, in order. None is all that are registered.
     aligner : str
         The summarizer that aligns the draws.
-    aligns_last : bool
-        Whether it is aligned after the call's other roles, in whatever order they are given.
-    unlisted_fix : str
-        What to tell a user whose role leaves out a variable along its axis.
 
     Examples
     --------
@@ -69,17 +72,11 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     kind: ClassVar[str] = "custom"
     defaults: ClassVar[tuple[str, ...] | None] = None
     aligner: ClassVar[str] = "align"
-    aligns_last: ClassVar[bool] = False
-    unlisted_fix: ClassVar[str] = "Add it to what follows the role's action."
 
     @classmethod
     def __subclasshook__(cls, other: type) -> Any:
         has_both = all(callable(getattr(other, m, None)) for m in ("variables", "comparable"))
         return True if cls is Role and has_both else NotImplemented
-
-    def defaults_for(self, draws: xr.Dataset) -> tuple[str, ...] | None:
-        """``defaults``, for a role whose choice depends on the draws."""
-        return self.defaults
 
     def action(self, draws: xr.Dataset) -> Action | None:
         """The symmetry, and how each variable follows it."""
@@ -102,14 +99,6 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         """Their draws with the symmetry removed, so that plain distances make sense."""
         return context.results(self, self.aligner)[context.aligned_group]
 
-    def invariants(self, draws: xr.Dataset, name: str, dims: Sequence[str]) -> xr.DataArray | None:
-        """What a variable says that the symmetry cannot change, or None if nothing is known.
-
-        A role that is aligned earlier, along ``dims``, is matched on this.
-        """
-        action = self.action(draws)
-        return invariants(action, draws, name, dims) if action else None
-
     def partitions(self, draws: xr.Dataset) -> list[str]:
         """The variables that hold cluster labels, which are compared as partitions.
 
@@ -131,24 +120,9 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
         """As JSON. Two roles are the same if their records are."""
         return describe(self)
 
-    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
-        """How to add a variable that evidently follows in this way, along these further dims."""
-        more = f", and {listing(dims)} to its dims" if dims else ""
-        return f"add {name!r}: {way!r} to what follows the role's action{more}"
-
     def finish(self, context: Results) -> None:
         """Run at the end of any call that summarised this role, to join its results."""
         return
-
-    @classmethod
-    def from_action(cls, action: Action) -> "Role | None":
-        """The role of this class that states an action, if one does. For `suggest_roles`."""
-        return None
-
-    @classmethod
-    def proposals(cls, draws: xr.Dataset) -> Iterable["Role"]:
-        """Roles of this class that the draws' shapes allow, for `suggest_roles` to try."""
-        return ()
 
 
 class _Adopted(Role):
@@ -174,7 +148,12 @@ def complete(role: Any) -> Role:
 
 def in_order(roles: Iterable[Any]) -> list[Role]:
     """The roles, completed, in the order in which they are aligned."""
-    return sorted(map(complete, roles), key=lambda role: role.aligns_last)
+    return sorted(map(complete, roles), key=aligns_last)
+
+
+def aligns_last(role: Any) -> bool:
+    """An angle is unwrapped around its own mean, which it has only once labels stop switching."""
+    return complete(role).kind == "periodic"
 
 
 def actions_of(role: Any, draws: xr.Dataset) -> list[tuple[Role, Action]]:
@@ -191,6 +170,39 @@ def is_opaque(role: Any, draws: xr.Dataset) -> bool:
 def only_partitions(role: Any, draws: xr.Dataset) -> bool:
     """Whether the role moves nothing, and only says which variables hold cluster labels."""
     return complete(role).action(draws) is None and bool(complete(role).partitions(draws))
+
+
+def unlisted_fix(role: Any) -> str:
+    return UNLISTED_FIXES.get(complete(role).kind, "Add it to what follows the role's action.")
+
+
+def advice(role: Any, name: str, way: str, dims: tuple[str, ...]) -> str:
+    """How to add a variable that evidently follows in this way, along these further dims."""
+
+    def extend(argument: str) -> str:
+        return f"pass {argument}={[*(getattr(role, argument, None) or ()), *dims]!r}"
+
+    def and_extend(argument: str) -> str:
+        return f" and {extend(argument)}" if dims else ""
+
+    match complete(role).kind, way:
+        case "components", "labels":
+            return f"pass allocation={name!r}"
+        case "components", "shares" | "contrasts":
+            names = [*getattr(role, way, ()), name]
+            return f"pass {way}={names if names[1:] else name!r}"
+        case "components", _:
+            return extend("dims")
+        case "loadings", _:
+            argument = "unsigned" if way == "unsigned" else "linked"
+            return f"list {name!r} in {argument}{and_extend('factor_dims')}"
+        case "positions", _:
+            return f"list {name!r} in linked{and_extend('axis_dim')}"
+        case "factorization", _:
+            added = f"add {name!r} to var_names{and_extend('dims')}"
+            return f"{added}, if it is a factor of the product, or else drop it"
+    more = f", and {listing(dims)} to its dims" if dims else ""
+    return f"add {name!r}: {way!r} to what follows the role's action{more}"
 
 
 def variables_along(draws: xr.Dataset, dims: Iterable[str]) -> list[str]:

@@ -13,8 +13,8 @@ from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.multimodality.reusing import with_other_modes
 from arviz_multimodal.registry import summarizers_for
-from arviz_multimodal.role import complete, is_opaque, only_partitions
-from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
+from arviz_multimodal.role import aligns_last, complete, is_opaque, only_partitions
+from arviz_multimodal.roles import Allocation, Joint, Role, defaults_for, takes_bare_labels
 from arviz_multimodal.suggestion.assuming import assumed_roles
 from arviz_multimodal.suggestion.suggesting import Suggestions
 
@@ -119,7 +119,7 @@ def _plan(
     implied = [Allocation(name) for name in joint.partitions(draws) if name not in stated]
     # Partitions come first, because other summaries follow their clusters.
     parts = sorted(
-        [*given, *implied], key=lambda r: (not only_partitions(r, draws), complete(r).aligns_last)
+        [*given, *implied], key=lambda r: (not only_partitions(r, draws), aligns_last(r))
     )
     parts.append(joint)
     for name in using or ():
@@ -131,7 +131,7 @@ def _plan(
     plan = []
     for role in parts:
         known = list(summarizers_for(role))
-        defaults = complete(role).defaults_for(draws)
+        defaults = defaults_for(role, draws)
         wanted = using if using is not None else defaults or known
         ordered = dict.fromkeys([*(defaults or ()), *wanted])
         plan.append((role, [name for name in ordered if name in wanted and name in known]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import xarray as xr
 
@@ -31,7 +32,7 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.registry import register
-from arviz_multimodal.role import Role, complete, variables_along
+from arviz_multimodal.role import Role, advice, complete, unlisted_fix, variables_along
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 
@@ -107,12 +108,14 @@ def aligned_groups(
     spellings = spellings or read_spellings(action, draws, context.workers)
     aligned = moved_variables(action, draws, transform, spellings, context.workers)
     aligned |= rescaled(action, aligned, rescaling or {}, context.workers)
-    stuck = _leave_out_unlisted(context, action, role.unlisted_fix)
+    stuck = _leave_out_unlisted(context, action, unlisted_fix(role))
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
     others = context.unclaimed(draws.assign(aligned).drop_vars(done))
     taken = context.later_axes(role)
-    context.note_overlooked(warn_of_omissions(others, action, transform, role.advice, taken))
+    context.note_overlooked(
+        warn_of_omissions(others, action, transform, partial(advice, role), taken)
+    )
 
     stored = labelled_parts(action, parts or action.symmetry.store(transform), draws)
     own = {f"{name}_rescaling": values for name, values in (rescaling or {}).items()}

@@ -18,6 +18,7 @@ from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.draws import SAMPLE_DIMS, is_sampled, labelled
 from arviz_multimodal.errors import MultimodalWarning, listing, warn
+from arviz_multimodal.invariants import invariants
 from arviz_multimodal.role import Role, complete
 
 Aligner = Callable[..., Outputs]
@@ -47,7 +48,9 @@ def invariant_draws(context: Context, role: Role) -> xr.Dataset:
     found: dict[str, xr.DataArray | None] = {}
     for later in context.sharing_roles(role)[1]:
         for name in {*later.variables(draws)} & {*role.variables(draws)}:
-            found[name] = None if name in found else later.invariants(draws, name, dims)
+            found[name] = (
+                None if name in found else invariants(later.action(draws), draws, name, dims)
+            )
     return draws.drop_vars(found).assign({n: v for n, v in found.items() if v is not None})
 
 

@@ -122,7 +122,17 @@ def _migrate_from_1(step: Step) -> None:
 
 
 def _migrate_from_2(step: Step) -> None:
-    """Format 2 had no kinds or codes, and one word for the test and its outcome."""
+    """Format 2 had no kinds or codes, and one word for the test and its outcome.
+
+    Its roles left out the options that format 1 lacked, if they were unused.
+    """
+    for role in step.role.get("subjects", [step.role]):
+        if isinstance(role, str):
+            continue
+        if role.keys() >= {"dims", "allocation", "exclude"}:
+            role |= {"shares": [], "contrasts": [], "within": []} | role
+        elif role.keys() >= {"var_name", "factor_dims", "symmetry", "linked", "unsigned"}:
+            role |= {"rotation": "varimax", "oblique": False, "within": []} | role
     kind = step.role["type"].lower()
     step.kind = kind if kind in FORMAT_2_KINDS else "custom"
     step.copies = {"exact": "equal", "approximate": "unequal"}.get(str(step.tested), "")
@@ -168,6 +178,8 @@ def recorded(value: Any) -> Any:
             return np.asarray(item).tolist() if small else f"array of shape {item.shape}"
         if isinstance(item, Mapping):
             return dict(item)
+        if is_dataclass(item) and not callable(item):
+            return {each.name: getattr(item, each.name) for each in fields(item)}
         if callable(item):
             return getattr(item, "__name__", type(item).__name__)
         return str(item)

@@ -8,7 +8,7 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.model.invariance import Probe
-from arviz_multimodal.role import Role, actions_of
+from arviz_multimodal.role import Role, actions_of, advice
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ def _refusal(probe: Probe, role: Role, action: Action, mended: Action | None, ch
     )
     if mended:
         fixes = [
-            role.advice(
-                name, way, tuple(d for d in mended.dims if d in own and d not in action.dims)
+            advice(
+                role, name, way, tuple(d for d in mended.dims if d in own and d not in action.dims)
             )
             for name, way in mended.follows.items()
             if name not in action.follows and (own := probe.draws[name].dims)

@@ -1,11 +1,13 @@
 """The built-in roles, one to a file. Each uses only what `Role` offers to any other."""
 
 from collections.abc import Sequence
+from typing import cast
 
-from arviz_multimodal.action import Action
-from arviz_multimodal.role import Role
+import xarray as xr
+
+from arviz_multimodal.role import Role, complete
 from arviz_multimodal.roles.allocation import Allocation
-from arviz_multimodal.roles.components import Components
+from arviz_multimodal.roles.components import Components, is_often_empty
 from arviz_multimodal.roles.factorization import Factorization
 from arviz_multimodal.roles.joint import Joint
 from arviz_multimodal.roles.loadings import Loadings
@@ -22,12 +24,11 @@ __all__ = [
     "Periodic",
     "Positions",
     "Role",
-    "role_for",
+    "defaults_for",
     "takes_bare_labels",
 ]
 
 
-# Those that the command line offers, and `suggest_roles` proposes.
 BUILT_IN: tuple[type[Role], ...] = (
     Allocation,
     Components,
@@ -38,11 +39,14 @@ BUILT_IN: tuple[type[Role], ...] = (
 )
 
 
-def role_for(action: Action) -> Role:
-    """The built-in role that states an action."""
-    return next(role for kind in BUILT_IN if (role := kind.from_action(action)))
-
-
 def takes_bare_labels(subjects: Sequence[object]) -> bool:
     """Whether an unnamed array can stand for the data: all subjects say that it holds labels."""
-    return bool(subjects) and all(getattr(s, "reads_bare_labels", False) for s in subjects)
+    return bool(subjects) and all(getattr(s, "kind", "") == "allocation" for s in subjects)
+
+
+def defaults_for(role: Role, draws: xr.Dataset) -> tuple[str, ...] | None:
+    """The role's ``defaults``, with ``clusters`` where its components come and go."""
+    role = complete(role)
+    if role.kind == "components" and is_often_empty(cast(Components, role), draws):
+        return (*(role.defaults or ()), "clusters")
+    return role.defaults

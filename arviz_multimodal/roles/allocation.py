@@ -32,7 +32,6 @@ class Allocation(Role):
 
     kind = "allocation"
     defaults = ("similarity", "partition", "credible_ball")
-    reads_bare_labels = True
 
     def __post_init__(self) -> None:
         check_name(self.var_name)

@@ -1,7 +1,6 @@
 """`Components`: the exchangeable parts of a mixture."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,7 +27,6 @@ from arviz_multimodal.role import (
 from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.roles.implied import own_dim
 from arviz_multimodal.symmetry import PERMUTATION
-from arviz_multimodal.symmetry._ways import IMPLYING
 
 OFTEN_EMPTY = 0.1  # of draws: enough prior noise to fill the tails of an aligned interval
 INSPECTED_DRAWS = 100
@@ -74,7 +72,6 @@ class Components(Role):
     kind = "components"
     aligner = "relabel"
     defaults = (aligner,)
-    unlisted_fix = "List it in shares, contrasts or exclude, or add its dim to dims."
 
     def __init__(
         self,
@@ -102,11 +99,6 @@ class Components(Role):
     def __repr__(self) -> str:
         options = {name: value for name, value in vars(self).items() if name != "dims"}
         return as_code(self, self.dims, **options)
-
-    def record(self) -> dict[str, Any]:
-        """Without unused options, as in results saved before there were any."""
-        optional = ("shares", "contrasts", "within")
-        return {k: v for k, v in super().record().items() if v or k not in optional}
 
     @property
     def implying(self) -> dict[str, str]:
@@ -154,31 +146,15 @@ class Components(Role):
         action = Action(PERMUTATION, tuple(found), follows, excluded=self.exclude, takes_all=True)
         return action.separately(draws, self.within)
 
-    def defaults_for(self, draws: xr.Dataset) -> tuple[str, ...]:
-        """Where components are often empty, a cluster has no one component, so it is followed."""
-        if self.allocation is None or self.within or not self.parameters(draws):
-            return self.defaults
-        labels, size = flatten(draws[self.allocation]), draws.sizes[self.full_dims(draws)[0]]
-        sample = np.asarray(labels[spaced_rows(len(labels), INSPECTED_DRAWS)])
-        some_empty = [len(np.unique(draw)) < size for draw in sample]
-        return (*self.defaults, "clusters") if np.mean(some_empty) > OFTEN_EMPTY else self.defaults
-
-    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
-        if way == "labels":
-            return f"pass allocation={name!r}"
-        if way in IMPLYING:
-            names = [*getattr(self, way), name]
-            return f"pass {way}={names if names[1:] else name!r}"
-        return f"pass dims={[*self.dims, *dims]!r}"
-
     def finish(self, context: Results) -> None:
         if self.allocation:
             Allocation(self.allocation).finish(context)
 
-    @classmethod
-    def from_action(cls, action: Action) -> Role | None:
-        if action.entry_symmetry != PERMUTATION:
-            return None
-        labels = next(iter(action.following("labels")), None)
-        lists = {way: action.following(way) for way in IMPLYING} | {"within": [*action.within]}
-        return cls(action.dims, allocation=labels, exclude=action.excluded, **lists)
+
+def is_often_empty(role: Components, draws: xr.Dataset) -> bool:
+    """Whether components with parameters often hold no item, so a cluster has no one component."""
+    if role.allocation is None or role.within or not role.parameters(draws):
+        return False
+    labels, size = flatten(draws[role.allocation]), draws.sizes[role.full_dims(draws)[0]]
+    sample = np.asarray(labels[spaced_rows(len(labels), INSPECTED_DRAWS)])
+    return bool(np.mean([len(np.unique(draw)) < size for draw in sample]) > OFTEN_EMPTY)

@@ -1,15 +1,11 @@
 """`Factorization`: factors of which only the product is known."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import xarray as xr
 
 from arviz_multimodal.action import Action
-from arviz_multimodal.data.draws import Names, as_names, event_dims, is_sampled
+from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.role import Role, as_code
 from arviz_multimodal.symmetry._scaling import LINEAR, SCALE
@@ -50,7 +46,6 @@ class Factorization(Role):
     kind = "factorization"
     aligner = "align_factorization"
     defaults = (aligner,)
-    unlisted_fix = "If it is a factor of the product, add it to var_names."
 
     def __init__(self, var_names: Names, dims: Names, *, symmetry: str) -> None:
         check_choice("symmetry", symmetry, SYMMETRIES)
@@ -74,32 +69,3 @@ class Factorization(Role):
         first, *middle, last = self.var_names
         follows = {first: "along"} | dict.fromkeys(middle, "unsigned") | {last: "inverse"}
         return Action(SYMMETRIES[self.symmetry], self.dims, follows)
-
-    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
-        axis = f" and pass dims={[*self.dims, *dims]!r}" if dims else ""
-        return f"add {name!r} to var_names{axis}, if it is a factor of the product, or else drop it"
-
-    @classmethod
-    def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
-        """Matrices with short axes of one size: each pair, all, and all with a vector."""
-        matrices, vectors = defaultdict(list), defaultdict(list)
-        for name, variable in draws.items():
-            dims = (
-                event_dims(variable) if is_sampled(variable) and variable.dtype.kind == "f" else []
-            )
-            for dim in dims:
-                size = variable.sizes[dim]
-                if len(dims) == 1:
-                    vectors[size].append((str(name), dim))
-                elif size**2 <= math.prod(variable.sizes[each] for each in dims):
-                    matrices[size].append((str(name), dim))
-        for size, axes in matrices.items():
-            groups = [*map(list, combinations(axes, 2)), *[axes] * (len(axes) > 2)]
-            groups += [[*axes, weights] for weights in vectors[size] if len(axes) > 1]
-            for group in groups:
-                names, named = zip(*group, strict=True)
-                if all(
-                    len({*draws[name].dims} & {*named}) == names.count(name) == 1 for name in names
-                ):
-                    for symmetry in ["scale", "linear"][: 1 + (len(names) == 2 and size > 1)]:
-                        yield cls(names, list(dict.fromkeys(named)), symmetry=symmetry)

@@ -1,13 +1,12 @@
 """`Loadings`: factors that rotate, swap or flip."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import Names, as_names, event_dims, get_variable
-from arviz_multimodal.data.steps import recorded
 from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.role import (
     Role,
@@ -72,7 +71,6 @@ class Loadings(Role):
     kind = "loadings"
     aligner = "align_loadings"
     defaults = (aligner,)
-    unlisted_fix = "List it in linked, or in unsigned if it is a scale."
 
     def __init__(
         self,
@@ -124,14 +122,6 @@ class Loadings(Role):
         }
         return as_code(self, self.var_name, self.factor_dims, symmetry=self.symmetry, **options)
 
-    def record(self) -> dict[str, Any]:
-        record = {k: v for k, v in super().record().items() if v or k != "within"}
-        if isinstance(self.rotation, Target):
-            record["rotation"] = recorded(asdict(self.rotation))
-        elif self.rotation == "varimax":  # as in results saved when there was no other
-            del record["rotation"], record["oblique"]
-        return record
-
     def variables(self, draws: xr.Dataset) -> list[str]:
         names = [self.var_name, *self.linked, *self.unsigned]
         found = [get_variable(draws, name) for name in names]
@@ -163,20 +153,6 @@ class Loadings(Role):
         follows |= dict.fromkeys(self.linked if self.oblique else (), "inverse")
         symmetry = SYMMETRIES[self.symmetry] if self.factor_dims else SIGN
         return Action(symmetry, self.factor_dims or (), follows).separately(draws, self.within)
-
-    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
-        listed = f"list {name!r} in {'unsigned' if way == 'unsigned' else 'linked'}"
-        axis = [*(self.factor_dims or ()), *dims]
-        return f"{listed} and pass factor_dims={axis!r}" if dims else listed
-
-    @classmethod
-    def from_action(cls, action: Action) -> Role | None:
-        names = [name for name, symmetry in SYMMETRIES.items() if symmetry == action.entry_symmetry]
-        if not names:
-            return None
-        lead, *linked = action.following("along")
-        lists: dict[str, Any] = {"unsigned": action.following("unsigned"), "within": action.within}
-        return cls(lead, action.dims, symmetry=names[0], linked=linked, **lists)
 
 
 def _read_rotation(rotation: Any, oblique: bool) -> str | Target:

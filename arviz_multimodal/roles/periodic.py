@@ -1,7 +1,7 @@
 """`Periodic`: an angle or a phase."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 
@@ -10,7 +10,7 @@ import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
-from arviz_multimodal.data.draws import event_dims, flatten, get_variable, per_draw
+from arviz_multimodal.data.draws import event_dims, flatten, get_variable
 from arviz_multimodal.role import Role, as_code, check_name
 from arviz_multimodal.roles._wrapping import apparent_period
 from arviz_multimodal.symmetry._shifting import Turns
@@ -44,7 +44,6 @@ class Periodic(Role):
     kind = "periodic"
     aligner = "unwrap"
     defaults = (aligner,)
-    aligns_last = True
 
     def __post_init__(self) -> None:
         check_name(self.var_name)
@@ -59,21 +58,6 @@ class Periodic(Role):
         dims = event_dims(get_variable(draws, self.var_name))
         return Action(Turns(self.period), (), {self.var_name: "along"}).separately(draws, dims)
 
-    def invariants(self, draws: xr.Dataset, name: str, dims: Sequence[str]) -> xr.DataArray:
-        """The point on the unit circle."""
-        radians = flatten(draws[name]).astype(float) * (2 * math.pi / self.period)
-        point = np.stack([np.cos(radians), np.sin(radians)], axis=-1)
-        return per_draw(point, draws, *event_dims(draws[name]), f"{name}_invariant")
-
-    @classmethod
-    def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
-        """Variables whose draws cross the seam of a usual period, or lie whole turns apart."""
-        for name, variable in draws.items():
-            if is_numeric(variable) and variable.dtype.kind == "f":
-                values = np.asarray(flatten(variable)[sample_rows(variable)])
-                if period := apparent_period(values.reshape(len(values), -1)):
-                    yield cls(str(name), period)
-
 
 def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
     """What to say of each variable that looks like an angle, though no role says that it is."""
@@ -81,5 +65,14 @@ def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
         str(role.variables(draws)[0]): (
             f"it looks like an angle that wraps, which splits one mode: if so, give azm.{role!r}"
         )
-        for role in Periodic.proposals(draws)
+        for role in apparent_angles(draws)
     }
+
+
+def apparent_angles(draws: xr.Dataset) -> Iterator[Role]:
+    """Variables whose draws cross the seam of a usual period, or lie whole turns apart."""
+    for name, variable in draws.items():
+        if is_numeric(variable) and variable.dtype.kind == "f":
+            values = np.asarray(flatten(variable)[sample_rows(variable)])
+            if period := apparent_period(values.reshape(len(values), -1)):
+                yield Periodic(str(name), period)

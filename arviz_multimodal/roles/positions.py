@@ -1,30 +1,21 @@
 """`Positions`: points of which only the distances are known."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import (
     Names,
     as_names,
     check_dims,
     event_dims,
-    flatten,
     get_variable,
-    is_sampled,
-    per_draw,
 )
 from arviz_multimodal.errors import listing
-from arviz_multimodal.invariants import MOST_LANDMARKS
-from arviz_multimodal.role import Role, as_code, check_axis, check_name, variables_along
+from arviz_multimodal.role import Role, as_code, check_axis, check_name
 from arviz_multimodal.symmetry._shifting import Motion
-
-MOST_PROPOSED_AXES = 10
 
 
 @dataclass(frozen=True, init=False)
@@ -63,7 +54,6 @@ class Positions(Role):
     kind = "positions"
     aligner = "align_positions"
     defaults = (aligner,)
-    unlisted_fix = "If it holds points in the same space, list it in linked."
 
     def __init__(
         self,
@@ -115,44 +105,3 @@ class Positions(Role):
                 "one space, add that to item_dim. Otherwise select one entry with coords."
             )
         return Action(Motion(self.scale), axis, dict.fromkeys(names, "along"))
-
-    def invariants(self, draws: xr.Dataset, name: str, dims: Sequence[str]) -> xr.DataArray:
-        """Distances to a few of the points or, if their own labels switch, to their centre."""
-        axis = self.axis_dim or ()
-
-        def coordinates(variable: xr.DataArray) -> tuple[list[str], np.ndarray]:
-            kept = [dim for dim in event_dims(variable) if dim not in axis]
-            values = flatten(variable, kept).astype(float)
-            return kept, values if axis else values[..., None]
-
-        (kept, values), points = coordinates(draws[name]), coordinates(draws[self.var_name])[1]
-        points = points.reshape(len(points), -1, points.shape[-1])
-        landmarks = points[:, spaced_rows(points.shape[1], MOST_LANDMARKS)]
-        if {*self.item_dim} & {*dims}:
-            landmarks = points.mean(axis=1, keepdims=True)
-        spread = (slice(None), *[None] * len(kept))
-        squares = ((values[..., None, :] - landmarks[spread]) ** 2).sum(axis=-1)
-        if self.scale:
-            squares = squares / points.var(axis=1).sum(axis=1, keepdims=True)[spread]
-        return per_draw(np.sqrt(squares), draws, *kept, f"{name}_invariant")
-
-    def advice(self, name: str, way: str, dims: tuple[str, ...]) -> str:
-        axis = f" and pass axis_dim={[*(self.axis_dim or ()), *dims]!r}" if dims else ""
-        return f"list {name!r} in linked{axis}"
-
-    @classmethod
-    def proposals(cls, draws: xr.Dataset) -> Iterator[Role]:
-        """Each tall matrix, with the other variables along its short dim."""
-        signed = [
-            str(name)
-            for name, v in draws.items()
-            if is_sampled(v) and v.dtype.kind == "f" and (v < 0).any()
-        ]
-        for name in signed:
-            dims = event_dims(draws[name])
-            for item, axis in permutations(dims) if len({*dims}) == len(dims) == 2 else ():
-                if draws.sizes[axis] <= min(MOST_PROPOSED_AXES, draws.sizes[item] - 2):
-                    along = {*variables_along(draws, [axis])} - {name}
-                    linked = [n for n in signed if n in along and draws[n].dims.count(axis) == 1]
-                    for scale in (False, True):
-                        yield cls(name, item, axis, linked=linked, scale=scale)

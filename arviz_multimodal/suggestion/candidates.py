@@ -16,7 +16,8 @@ from arviz_multimodal.alignment.evidence import Evidence, best_evidence, is_nume
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
 from arviz_multimodal.errors import listing
 from arviz_multimodal.role import variables_along
-from arviz_multimodal.roles import Allocation, Role, role_for
+from arviz_multimodal.roles import Allocation, Role
+from arviz_multimodal.suggestion.shapes import role_for
 from arviz_multimodal.suggestion.switching import (
     DISCRETE,
     Switching,

@@ -9,8 +9,8 @@ from arviz_multimodal._runtime import Workers
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data.draws import event_dims, flatten, per_draw
 from arviz_multimodal.role import variables_along
-from arviz_multimodal.roles import role_for
 from arviz_multimodal.suggestion.candidates import MOST_COLUMNS, Candidate, from_parameter
+from arviz_multimodal.suggestion.shapes import role_for
 from arviz_multimodal.suggestion.switching import EXPLAINED
 
 TRIED_ENTRIES = 4

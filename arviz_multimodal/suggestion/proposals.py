@@ -1,4 +1,4 @@
-"""Roles that their own classes propose from shapes alone, and whether anything bears them out.
+"""Roles that are proposed from shapes alone, and whether anything bears them out.
 
 These are the symmetries that shift or scale. A proper prior always breaks those, so they are
 proposed only where a smaller symmetry does not explain the draws.
@@ -21,7 +21,9 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.errors import MultimodalWarning
 from arviz_multimodal.model.invariance import Probe
-from arviz_multimodal.roles import BUILT_IN, Role
+from arviz_multimodal.roles import Role
+from arviz_multimodal.roles.periodic import apparent_angles
+from arviz_multimodal.suggestion.shapes import possible_factorizations, possible_positions
 from arviz_multimodal.suggestion.switching import DISCRETE, EXPLAINED, find_switching
 from arviz_multimodal.symmetry import ROTATION
 
@@ -81,8 +83,8 @@ def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Proposal]:
 
 
 def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
-    for kind in BUILT_IN:
-        for role in islice(kind.proposals(sample), MOST_PROPOSALS):
+    for propose in (possible_factorizations, possible_positions, apparent_angles):
+        for role in islice(propose(sample), MOST_PROPOSALS):
             if action := role.action(sample):
                 yield role, action
 

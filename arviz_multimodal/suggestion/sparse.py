@@ -15,8 +15,8 @@ from arviz_multimodal.alignment.evidence import deviations
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.role import variables_along
-from arviz_multimodal.roles import role_for
 from arviz_multimodal.suggestion.candidates import MOST_LABELS, UNDECIDED, Candidate
+from arviz_multimodal.suggestion.shapes import role_for
 from arviz_multimodal.suggestion.switching import EXPLAINED, Switching, find_moving_columns
 
 

@@ -12,7 +12,7 @@ from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, probe_of, run_test
-from arviz_multimodal.roles import Role, role_for
+from arviz_multimodal.roles import Role
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     candidates,
@@ -23,6 +23,7 @@ from arviz_multimodal.suggestion.candidates import (
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
 from arviz_multimodal.suggestion.nested import nested
 from arviz_multimodal.suggestion.proposals import Proposal, shown_proposals, tested_proposals
+from arviz_multimodal.suggestion.shapes import role_for
 from arviz_multimodal.suggestion.sparse import sparse_mixtures
 
 LEAST_DRAWS = 40

@@ -9,6 +9,7 @@ import xarray as xr
 import arviz_multimodal as azm
 from arviz_multimodal.__main__ import main
 from arviz_multimodal.data.files import load_tree, save_tree
+from arviz_multimodal.suggestion.shapes import possible_factorizations
 from tests import synthetic as syn
 
 SHAPE, SIZES = (2, 40), np.array([30.0, 15, 6])
@@ -170,7 +171,7 @@ def test_the_command_line(tmp_path):
 @pytest.mark.parametrize("kind", ["nmf", "cp", "linear"])
 def test_it_is_proposed_and_its_elements_keep_the_product(kind):
     role, _, raw = planted(kind)
-    assert role in list(azm.Factorization.proposals(raw))
+    assert role in list(possible_factorizations(raw))
     action, few = role.action(raw), raw.isel(chain=0, draw=slice(4))
     sampled = action.symmetry.sample(3, 4, np.random.default_rng(0))
     for elements in (sampled, action.symmetry.generators(3).rows([-1])):

@@ -3,6 +3,7 @@ import pytest
 import scipy.stats
 
 import arviz_multimodal as azm
+from arviz_multimodal.roles.periodic import apparent_angles
 from tests import synthetic as syn
 from tests.roles import planted
 
@@ -90,7 +91,7 @@ def test_two_modes_or_even_draws_that_merely_span_a_period_are_no_angle():
     tails = sign * (2.4 + noise)
     tails[0, :2] = -3.13, 3.13
     for x in (tails, 3 * sign + noise, rng.uniform(0, 24, planted.SHAPE)):
-        assert not [*azm.Periodic.proposals(planted.dataset(x=((), x)))]
+        assert not [*apparent_angles(planted.dataset(x=((), x)))]
 
 
 def test_the_period_is_tested_against_a_model():
