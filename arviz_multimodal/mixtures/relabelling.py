@@ -19,7 +19,7 @@ from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.mixtures.methods import METHODS, Mixture, Pivot
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Components
-from arviz_multimodal.roles.implied import written_in_full
+from arviz_multimodal.roles.components import written_in_full
 from arviz_multimodal.symmetry._assignment import CLEAR
 
 MANY_DOUBTFUL = 0.1
