@@ -9,7 +9,6 @@ from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
 from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  (registers it)
 from arviz_multimodal.factors.aligning import align_loadings
-from arviz_multimodal.factors.loading_intervals import summarize_loadings
 from arviz_multimodal.geometry import angles as _angles  # noqa: F401  (registers it)
 from arviz_multimodal.geometry import points as _points  # noqa: F401  (registers it)
 from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
@@ -22,11 +21,8 @@ from arviz_multimodal.mixtures.sampling import draw_allocations
 from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.model.definition import Model
 from arviz_multimodal.multimodality.choosing.factor_likelihood import factor_log_likelihood
-from arviz_multimodal.multimodality.choosing.mode_intervals import mode_intervals
 from arviz_multimodal.multimodality.choosing.representative import representative
-from arviz_multimodal.multimodality.diagnosing.verdicts import diagnose
 from arviz_multimodal.multimodality.mode_groups import modes
-from arviz_multimodal.multimodality.mode_selection import select_mode
 from arviz_multimodal.multimodality.orientations.reweighting import reweight
 from arviz_multimodal.multimodality.weighing.evidence import log_evidence
 from arviz_multimodal.partitions.api import (
@@ -36,18 +32,22 @@ from arviz_multimodal.partitions.api import (
     similarity,
     subpartition,
 )
-from arviz_multimodal.plots.ball import plot_credible_ball
-from arviz_multimodal.plots.components import plot_components
-from arviz_multimodal.plots.loadings import plot_loadings
-from arviz_multimodal.plots.membership import plot_membership
-from arviz_multimodal.plots.modes import plot_modes
-from arviz_multimodal.plots.n_clusters import plot_n_clusters
-from arviz_multimodal.plots.positions import plot_positions
-from arviz_multimodal.plots.psm import plot_psm
-from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.reordering import reorder
-from arviz_multimodal.report_page.page import report
+from arviz_multimodal.reporting.diagnosis import diagnose
+from arviz_multimodal.reporting.loadings import summarize_loadings
+from arviz_multimodal.reporting.mode_selection import select_mode
+from arviz_multimodal.reporting.page.rendering import report
+from arviz_multimodal.reporting.plots.ball import plot_credible_ball
+from arviz_multimodal.reporting.plots.components import plot_components
+from arviz_multimodal.reporting.plots.loadings import plot_loadings
+from arviz_multimodal.reporting.plots.membership import plot_membership
+from arviz_multimodal.reporting.plots.modes import plot_modes
+from arviz_multimodal.reporting.plots.n_clusters import plot_n_clusters
+from arviz_multimodal.reporting.plots.positions import plot_positions
+from arviz_multimodal.reporting.plots.psm import plot_psm
+from arviz_multimodal.reporting.plots.trace import plot_aligned_trace
+from arviz_multimodal.reporting.raw_intervals import mode_intervals
 from arviz_multimodal.reporting.tables import table
 from arviz_multimodal.resampling import resample
 from arviz_multimodal.roles import (

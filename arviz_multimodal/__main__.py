@@ -15,7 +15,7 @@ from arviz_multimodal.data.containers import read
 from arviz_multimodal.data.files import check_writable, load_tree, save_tree
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
-from arviz_multimodal.plots.choosing import figures_for
+from arviz_multimodal.reporting.plots.figures import figures_for
 from arviz_multimodal.role_flags import add_role_flags, roles_from_flags
 
 

@@ -56,7 +56,9 @@ def test_a_factor_model(tmp_path):
 
 
 def test_a_report_is_written(saved, capsys, monkeypatch):
-    monkeypatch.setattr("arviz_multimodal.report_page.page.figures_for", lambda *arguments: [])
+    monkeypatch.setattr(
+        "arviz_multimodal.reporting.page.rendering.figures_for", lambda *arguments: []
+    )
     page = saved.with_name("page.html")
     main([str(saved), *MIXTURE, "--report", str(page)])
     assert "4 clusters, of 12, 12, 12 and 12 items" in page.read_text(encoding="utf-8")

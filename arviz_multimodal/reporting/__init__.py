@@ -1,1 +1,1 @@
-"""Tables of a result, and the choice of draws that tables and plots share."""
+"""Everything that only reads a result: the diagnosis, tables, plots and the report."""

@@ -13,7 +13,8 @@ from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
-from arviz_multimodal.reporting._statistics import BLOCK_ENTRIES
+from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
+from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.frame import (
     cells,
     entry_names,
@@ -23,8 +24,7 @@ from arviz_multimodal.reporting.frame import (
     with_intervals,
 )
 from arviz_multimodal.reporting.raw_columns import aligned_names
-from arviz_multimodal.reporting.results import Result, warn_if_of_other_draws
-from arviz_multimodal.reporting.shown import Shown
+from arviz_multimodal.reporting.result import Result, warn_if_of_other_draws
 from arviz_multimodal.symmetry._ways import IMPLYING, in_full, own_axis
 
 MOST_ENTRIES = 36  # for each component; a variable with more is by item, and has its own table

@@ -12,7 +12,8 @@ from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
-from arviz_multimodal.reporting._statistics import BLOCK_ENTRIES
+from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
+from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.frame import (
     cells,
     entry_names,
@@ -22,7 +23,6 @@ from arviz_multimodal.reporting.frame import (
     two_levels,
     with_intervals,
 )
-from arviz_multimodal.reporting.shown import Shown
 
 EXPLAINED = "variance explained"
 VARIANCES = "Communalities and variance explained are variances in the items' units, not shares."

@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.reporting.results import as_text, labels_along
-from arviz_multimodal.reporting.shown import Shown
+from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.result import as_text, labels_along
 
 # pdfLaTeX stops at a Greek letter, which PyMC's users like as a name.
 GREEK = {

@@ -9,10 +9,10 @@ import xarray as xr
 
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims
+from arviz_multimodal.reporting.estimates import show
 from arviz_multimodal.reporting.frame import Table, captioned, entry_names
 from arviz_multimodal.reporting.raw_columns import matched_names
-from arviz_multimodal.reporting.results import Result, labels_along, warn_if_of_other_draws
-from arviz_multimodal.reporting.shown import show
+from arviz_multimodal.reporting.result import Result, labels_along, warn_if_of_other_draws
 
 MOST_CHAINS = 8  # that a cell lists
 MOST_TELLING = 4  # entries whose means are shown by mode

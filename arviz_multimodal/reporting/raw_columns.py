@@ -5,8 +5,8 @@ import xarray as xr
 
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import select
-from arviz_multimodal.reporting.results import labels_along
-from arviz_multimodal.reporting.shown import Shown
+from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.result import labels_along
 
 MOST_NAMED = 12  # columns that a sentence lists
 

@@ -21,11 +21,11 @@ from arviz_multimodal.reporting.component_tables import (
     sizes_of,
 )
 from arviz_multimodal.reporting.entry_tables import entry_list, entry_table
+from arviz_multimodal.reporting.estimates import MAKERS, Shown, chosen_mode, show
 from arviz_multimodal.reporting.frame import Table, captioned
 from arviz_multimodal.reporting.mode_tables import mode_table, orientation_table
 from arviz_multimodal.reporting.raw_columns import columns_note
-from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.reporting.shown import MAKERS, Shown, chosen_mode, show
+from arviz_multimodal.reporting.result import Result
 
 SOURCES = (*MAKERS, "modes", "orientations")
 

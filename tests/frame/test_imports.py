@@ -16,7 +16,7 @@ PARTS = [
     *("registry", "overlay", "context", "alignment", "model", "roles", "partitions", "mixtures"),
     *("factors", "geometry"),
     *("suggestion", "multimodality", "resampling", "reordering", "summary"),
-    *("reporting", "plots", "report_page"),
+    "reporting",
     *("accessor", "role_flags", "__init__", "__main__"),
 ]
 TREES = {

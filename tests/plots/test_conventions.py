@@ -18,7 +18,7 @@ from scipy.spatial.distance import pdist
 
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import LEGACY_ARVIZ
-from arviz_multimodal.plots.colors import GREY_SLOT, colors_of
+from arviz_multimodal.reporting.plots.colors import GREY_SLOT, colors_of
 
 PLOTS = {
     "trace": partial(azm.plot_aligned_trace, max_rows=1),

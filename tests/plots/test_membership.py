@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.colors import to_hex
 
 import arviz_multimodal as azm
-from arviz_multimodal.plots.choosing import figures_for
+from arviz_multimodal.reporting.plots.figures import figures_for
 
 
 def stacked(ax):

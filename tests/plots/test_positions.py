@@ -5,7 +5,7 @@ import scipy.sparse
 import xarray as xr
 
 import arviz_multimodal as azm
-from arviz_multimodal.plots.choosing import figures_for
+from arviz_multimodal.reporting.plots.figures import figures_for
 
 NAMES = [*"abcde"]
 ADJACENCY = np.zeros((5, 5))

@@ -12,24 +12,24 @@ import xarray as xr
 
 import arviz_multimodal as azm
 from arviz_multimodal import registry
-from arviz_multimodal.report_page import exhibits, methods, page
-from arviz_multimodal.report_page.references import REFERENCES
-from arviz_multimodal.report_page.wording import estimate
+from arviz_multimodal.reporting.page import exhibits, methods, rendering
+from arviz_multimodal.reporting.page.references import REFERENCES
+from arviz_multimodal.reporting.wording import estimate
 from tests import synthetic as syn
 
-figures_for = page.figures_for
+figures_for = rendering.figures_for
 
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
     """They take most of the time, so the tests that need them ask."""
-    monkeypatch.setattr(page, "figures_for", lambda *arguments: [])
+    monkeypatch.setattr(rendering, "figures_for", lambda *arguments: [])
 
 
 @pytest.fixture
 def figures(monkeypatch, no_figures):
-    monkeypatch.setattr(page, "figures_for", figures_for)
-    monkeypatch.setattr(page, "DPI", 20)
+    monkeypatch.setattr(rendering, "figures_for", figures_for)
+    monkeypatch.setattr(rendering, "DPI", 20)
 
 
 class Parsed(HTMLParser):
@@ -226,8 +226,8 @@ def test_the_first_releases_file_gives_a_whole_page(figures):
 
 def test_a_large_result_is_cut_and_says_so(results, figures, monkeypatch):
     monkeypatch.setattr(exhibits, "MOST_ROWS", 5)
-    monkeypatch.setattr(page, "FIGURE_BYTES", 100)
-    monkeypatch.setattr(page, "MOST_FIGURES", 1)
+    monkeypatch.setattr(rendering, "FIGURE_BYTES", 100)
+    monkeypatch.setattr(rendering, "MOST_FIGURES", 1)
     found = azm.report(results("factors"))
     texts = Parsed(found).texts
     assert "Only the first 5 of the 12" in found

@@ -161,7 +161,7 @@ def marks(plot, **options):
 
 
 def methods_paragraph(result):
-    with mock.patch("arviz_multimodal.report_page.page.figures_for", return_value=[]):
+    with mock.patch("arviz_multimodal.reporting.page.rendering.figures_for", return_value=[]):
         page = azm.report(result)
     assert "could not be made" not in page
     return [page.methods]

@@ -8,9 +8,9 @@ import pandas as pd
 
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.mixtures.stacking import STACKED_FROM
-from arviz_multimodal.report_page.exhibits import Exhibit
-from arviz_multimodal.report_page.wording import joined, named, probability
-from arviz_multimodal.reporting.results import Result, is_of_other_draws
+from arviz_multimodal.reporting.page.exhibits import Exhibit
+from arviz_multimodal.reporting.result import Result, is_of_other_draws
+from arviz_multimodal.reporting.wording import joined, named, probability
 
 
 class Point(NamedTuple):

@@ -14,13 +14,13 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims, get_variable
 from arviz_multimodal.data.observed import Observed, matched, read_observed
 from arviz_multimodal.errors import check_count, listing, warn
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of, estimated_clusters, marker_of
-from arviz_multimodal.plots.columns import Columns
-from arviz_multimodal.plots.items import ItemGrid, groups_of, share_shown, spread_sample
-from arviz_multimodal.plots.reading import Coords, check_item_coords
-from arviz_multimodal.reporting.results import Result, open_result
-from arviz_multimodal.reporting.shown import show
+from arviz_multimodal.reporting.estimates import show
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of, estimated_clusters, marker_of
+from arviz_multimodal.reporting.plots.columns import Columns
+from arviz_multimodal.reporting.plots.items import ItemGrid, groups_of, share_shown, spread_sample
+from arviz_multimodal.reporting.plots.reading import Coords, check_item_coords
+from arviz_multimodal.reporting.result import Result, open_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,11 +15,16 @@ from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters, marker_of
-from arviz_multimodal.plots.items import ItemGrid, share_shown, spread_sample
-from arviz_multimodal.plots.reading import Coords, missing, named_step
-from arviz_multimodal.reporting.results import labels_along, open_result, warn_if_of_other_draws
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import (
+    Clusters,
+    colors_of,
+    estimated_clusters,
+    marker_of,
+)
+from arviz_multimodal.reporting.plots.items import ItemGrid, share_shown, spread_sample
+from arviz_multimodal.reporting.plots.reading import Coords, missing, named_step
+from arviz_multimodal.reporting.result import labels_along, open_result, warn_if_of_other_draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

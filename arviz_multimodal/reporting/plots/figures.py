@@ -14,19 +14,19 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.data.probability import resolve_prob
-from arviz_multimodal.plots.components import mixture_action, plot_components
-from arviz_multimodal.plots.loadings import plain_subjects, plot_loadings
-from arviz_multimodal.plots.membership import plot_membership
-from arviz_multimodal.plots.modes import plot_modes
-from arviz_multimodal.plots.n_clusters import count_in_draws, plot_n_clusters
-from arviz_multimodal.plots.positions import plot_positions
-from arviz_multimodal.plots.psm import plot_psm
-from arviz_multimodal.plots.reading import actions_in
-from arviz_multimodal.plots.shares import stored_shares
-from arviz_multimodal.plots.trace import plot_aligned_trace
 from arviz_multimodal.reporting.component_tables import fits_in_row
-from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.reporting.shown import called_for
+from arviz_multimodal.reporting.estimates import called_for
+from arviz_multimodal.reporting.plots.components import mixture_action, plot_components
+from arviz_multimodal.reporting.plots.loadings import plain_subjects, plot_loadings
+from arviz_multimodal.reporting.plots.membership import plot_membership
+from arviz_multimodal.reporting.plots.modes import plot_modes
+from arviz_multimodal.reporting.plots.n_clusters import count_in_draws, plot_n_clusters
+from arviz_multimodal.reporting.plots.positions import plot_positions
+from arviz_multimodal.reporting.plots.psm import plot_psm
+from arviz_multimodal.reporting.plots.reading import actions_in
+from arviz_multimodal.reporting.plots.shares import stored_shares
+from arviz_multimodal.reporting.plots.trace import plot_aligned_trace
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from arviz_multimodal.reporting.results import as_text
+from arviz_multimodal.reporting.result import as_text
 
 MOST_NAMED = 8
 ROUND_OFF = 1e-12

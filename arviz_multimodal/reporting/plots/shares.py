@@ -24,12 +24,12 @@ from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.mixtures._pieces import holds_shares
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import GREY_SLOT, estimated_clusters
-from arviz_multimodal.plots.items import ItemGrid, picked
-from arviz_multimodal.plots.reading import nothing
-from arviz_multimodal.reporting.results import Result, labels_along
-from arviz_multimodal.reporting.shown import chosen_mode
+from arviz_multimodal.reporting.estimates import chosen_mode
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import GREY_SLOT, estimated_clusters
+from arviz_multimodal.reporting.plots.items import ItemGrid, picked
+from arviz_multimodal.reporting.plots.reading import nothing
+from arviz_multimodal.reporting.result import Result, labels_along
 
 MOST_ROWS = 24
 

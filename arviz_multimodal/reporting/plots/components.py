@@ -16,12 +16,19 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names, event_dims
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of, estimated_clusters, marker_of
-from arviz_multimodal.plots.columns import aligned_columns, ends_of
-from arviz_multimodal.plots.density import Family, draw_density, fitted_density
-from arviz_multimodal.plots.items import ItemGrid
-from arviz_multimodal.plots.reading import (
+from arviz_multimodal.reporting.component_tables import (
+    component_sizes,
+    fits_in_row,
+    partition_step,
+    whole_draws,
+)
+from arviz_multimodal.reporting.estimates import Shown, show
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of, estimated_clusters, marker_of
+from arviz_multimodal.reporting.plots.columns import aligned_columns, ends_of
+from arviz_multimodal.reporting.plots.density import Family, draw_density, fitted_density
+from arviz_multimodal.reporting.plots.items import ItemGrid
+from arviz_multimodal.reporting.plots.reading import (
     Coords,
     actions_in,
     check_item_coords,
@@ -29,14 +36,7 @@ from arviz_multimodal.plots.reading import (
     nothing,
     result_for,
 )
-from arviz_multimodal.reporting.component_tables import (
-    component_sizes,
-    fits_in_row,
-    partition_step,
-    whole_draws,
-)
-from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.reporting.shown import Shown, show
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,15 +12,15 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.files import check_writable, whole_or_nothing
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import MultimodalWarning, noting_warnings
-from arviz_multimodal.multimodality.diagnosing.verdicts import R_HAT_LIMIT, diagnose
-from arviz_multimodal.plots.choosing import Planned, figures_for
-from arviz_multimodal.report_page.exhibits import convergence_grid, exhibits_of
-from arviz_multimodal.report_page.findings import Findings
-from arviz_multimodal.report_page.methods import methods_paragraph
-from arviz_multimodal.report_page.references import cited_in
-from arviz_multimodal.report_page.verdict import as_plain_text, verdict_of
+from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT, diagnose
 from arviz_multimodal.reporting.frame import NOT_MATHS
-from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting.page.exhibits import convergence_grid, exhibits_of
+from arviz_multimodal.reporting.page.findings import Findings
+from arviz_multimodal.reporting.page.methods import methods_paragraph
+from arviz_multimodal.reporting.page.references import cited_in
+from arviz_multimodal.reporting.page.sections import as_plain_text, verdict_of
+from arviz_multimodal.reporting.plots.figures import Planned, figures_for
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from jinja2 import Template

@@ -6,12 +6,12 @@ import numpy as np
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.multimodality.diagnosing.verdicts import R_HAT_LIMIT
-from arviz_multimodal.report_page.advice import to_do, to_report
-from arviz_multimodal.report_page.exhibits import MOST_MODES
-from arviz_multimodal.report_page.findings import Findings, Point, is_finite
-from arviz_multimodal.report_page.wording import counted, named, percent, probability
+from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
 from arviz_multimodal.reporting.mode_tables import chains_of
+from arviz_multimodal.reporting.page.advice import to_do, to_report
+from arviz_multimodal.reporting.page.exhibits import MOST_MODES
+from arviz_multimodal.reporting.page.findings import Findings, Point, is_finite
+from arviz_multimodal.reporting.wording import counted, named, percent, probability
 
 Sections = dict[str, list[Point]]
 

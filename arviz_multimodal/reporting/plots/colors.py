@@ -9,7 +9,7 @@ import pandas as pd
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.reporting.results import labels_along
+from arviz_multimodal.reporting.result import labels_along
 
 # Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
 SAFE_COLORS = (

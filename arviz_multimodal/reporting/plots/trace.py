@@ -21,10 +21,10 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.reading import Coords, chosen_positions, keep_dims, missing
-from arviz_multimodal.reporting.results import labels_along, open_result
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of
+from arviz_multimodal.reporting.plots.reading import Coords, chosen_positions, keep_dims, missing
+from arviz_multimodal.reporting.result import labels_along, open_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

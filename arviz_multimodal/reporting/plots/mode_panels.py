@@ -13,12 +13,12 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import Clusters, colors_of, estimated_clusters
-from arviz_multimodal.plots.items import ItemGrid, evenly, share_shown, spread_sample
 from arviz_multimodal.reporting.component_tables import partition_step
 from arviz_multimodal.reporting.mode_tables import transform_texts
-from arviz_multimodal.reporting.results import Result, as_text, labels_along
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import Clusters, colors_of, estimated_clusters
+from arviz_multimodal.reporting.plots.items import ItemGrid, evenly, share_shown, spread_sample
+from arviz_multimodal.reporting.result import Result, as_text, labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

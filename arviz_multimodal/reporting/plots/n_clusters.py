@@ -18,10 +18,16 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.errors import listing
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.reading import Coords, actions_in, keep_dims, nothing, result_for
-from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of
+from arviz_multimodal.reporting.plots.reading import (
+    Coords,
+    actions_in,
+    keep_dims,
+    nothing,
+    result_for,
+)
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

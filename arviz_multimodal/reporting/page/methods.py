@@ -7,8 +7,8 @@ import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.report_page.wording import counted, named
-from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import counted, named
 
 # A method that is missing from these tables is named as it was recorded, with no citation.
 RELABELLING = {

@@ -13,12 +13,18 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of, marker_of
-from arviz_multimodal.plots.items import spread_sample
-from arviz_multimodal.plots.mode_panels import draw_share_and_mass, further_rows
-from arviz_multimodal.plots.reading import Coords, chosen_positions, keep_dims, missing, result_for
-from arviz_multimodal.reporting.results import labels_along
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of, marker_of
+from arviz_multimodal.reporting.plots.items import spread_sample
+from arviz_multimodal.reporting.plots.mode_panels import draw_share_and_mass, further_rows
+from arviz_multimodal.reporting.plots.reading import (
+    Coords,
+    chosen_positions,
+    keep_dims,
+    missing,
+    result_for,
+)
+from arviz_multimodal.reporting.result import labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

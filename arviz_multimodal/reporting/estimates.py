@@ -19,11 +19,11 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, listing, warn
-from arviz_multimodal.factors.one_mode import rows_of_mode
-from arviz_multimodal.multimodality.choosing.mode_intervals import draws_of_mode, modes_behind
 from arviz_multimodal.multimodality.stored import context_of
-from arviz_multimodal.reporting._statistics import circular_mean, describe, unwrapped
-from arviz_multimodal.reporting.results import Result
+from arviz_multimodal.reporting._intervals import circular_mean, describe, unwrapped
+from arviz_multimodal.reporting.one_mode import rows_of_mode
+from arviz_multimodal.reporting.raw_intervals import draws_of_mode, modes_behind
+from arviz_multimodal.reporting.result import Result
 
 MAKERS = {
     "aligned": "summarize, relabel or align_loadings",

@@ -6,10 +6,10 @@ import numpy as np
 
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.multimodality.reusing import restored_subject
-from arviz_multimodal.report_page.exhibits import MOST_MODES
-from arviz_multimodal.report_page.findings import Findings, Point, is_doubtful, is_finite
-from arviz_multimodal.report_page.methods import rotation_name
-from arviz_multimodal.report_page.wording import counted, joined, named, percent
+from arviz_multimodal.reporting.page.exhibits import MOST_MODES
+from arviz_multimodal.reporting.page.findings import Findings, Point, is_doubtful, is_finite
+from arviz_multimodal.reporting.page.methods import rotation_name
+from arviz_multimodal.reporting.wording import counted, joined, named, percent
 
 FEW_EFFECTIVE_DRAWS = 100  # which leave a mean uncertain by a tenth of its standard deviation
 CONVENTIONS = {"permutes": "order", "flips": "signs", "mixes": "axes", "shifts": "origin"}

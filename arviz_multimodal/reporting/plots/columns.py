@@ -9,11 +9,11 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims
-from arviz_multimodal.plots.items import ItemGrid
-from arviz_multimodal.plots.reading import Coords
+from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.plots.items import ItemGrid
+from arviz_multimodal.reporting.plots.reading import Coords
 from arviz_multimodal.reporting.raw_columns import aligned_names
-from arviz_multimodal.reporting.results import labels_along
-from arviz_multimodal.reporting.shown import Shown
+from arviz_multimodal.reporting.result import labels_along
 
 
 def ends_of(shown: Shown, values: Array, name: str) -> Array:

@@ -22,13 +22,13 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.observed import Observed, as_numbers, read_observed
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.classification import membership, mixture_density
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.items import evenly
-from arviz_multimodal.reporting._statistics import describe
+from arviz_multimodal.reporting._intervals import describe
 from arviz_multimodal.reporting.component_tables import whole_draws
-from arviz_multimodal.reporting.results import labels_along
-from arviz_multimodal.reporting.shown import Shown
+from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of
+from arviz_multimodal.reporting.plots.items import evenly
+from arviz_multimodal.reporting.result import labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

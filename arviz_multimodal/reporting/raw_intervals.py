@@ -26,10 +26,10 @@ from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import warn
 from arviz_multimodal.multimodality._mixing import UNSETTLED
-from arviz_multimodal.multimodality.choosing._informed import singled_out
 from arviz_multimodal.multimodality.orientations.describing import heaviest_visited, transform_of
 from arviz_multimodal.multimodality.stored import stored_context
 from arviz_multimodal.multimodality.subjects import Subjects, read_entries
+from arviz_multimodal.reporting._informed import singled_out
 from arviz_multimodal.roles import Joint
 
 

@@ -13,20 +13,20 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims, get_variable, is_sampled
 from arviz_multimodal.errors import check_choice, check_count, listing
-from arviz_multimodal.factors.loading_intervals import simultaneous_region
-from arviz_multimodal.plots import canvas
-from arviz_multimodal.plots.colors import colors_of
-from arviz_multimodal.plots.columns import Columns, aligned_columns
-from arviz_multimodal.plots.items import evenly
-from arviz_multimodal.plots.reading import (
+from arviz_multimodal.reporting.estimates import show
+from arviz_multimodal.reporting.loadings import simultaneous_region
+from arviz_multimodal.reporting.plots import canvas
+from arviz_multimodal.reporting.plots.colors import colors_of
+from arviz_multimodal.reporting.plots.columns import Columns, aligned_columns
+from arviz_multimodal.reporting.plots.items import evenly
+from arviz_multimodal.reporting.plots.reading import (
     Coords,
     actions_in,
     check_item_coords,
     nothing,
     result_for,
 )
-from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.reporting.shown import show
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,13 +9,13 @@ import pandas as pd
 from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.errors import noting_warnings
 from arviz_multimodal.multimodality.subjects import numeric_variables
-from arviz_multimodal.report_page.wording import Grid, grid_of, named
 from arviz_multimodal.reporting.component_tables import fits_in_row, mixture_of
 from arviz_multimodal.reporting.entry_tables import correlation_table, entry_list
+from arviz_multimodal.reporting.estimates import called_for, show
 from arviz_multimodal.reporting.frame import Table
-from arviz_multimodal.reporting.results import Result
-from arviz_multimodal.reporting.shown import called_for, show
+from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.tables import described, table_of
+from arviz_multimodal.reporting.wording import Grid, grid_of, named
 
 MOST_MODES = 3  # that get tables of their own
 MOST_ROWS = 100  # of a table, and of each variable in one

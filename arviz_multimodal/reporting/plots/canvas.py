@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.plots.colors import GREY_SLOT, colors_of, marker_of
+from arviz_multimodal.reporting.plots.colors import GREY_SLOT, colors_of, marker_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -123,7 +123,7 @@ def label_ticks(
     """
     from matplotlib.ticker import FuncFormatter, NullLocator
 
-    from arviz_multimodal.plots.ticks import FittingLocator
+    from arviz_multimodal.reporting.plots.ticks import FittingLocator
 
     shown = plain_labels(labels)
     by_place = dict(zip(range(len(shown)) if places is None else places, shown, strict=True))

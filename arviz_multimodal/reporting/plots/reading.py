@@ -12,7 +12,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, select
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
-from arviz_multimodal.reporting.results import Result, open_result
+from arviz_multimodal.reporting.result import Result, open_result
 
 Coords = Mapping[str, Any]
 

@@ -18,7 +18,7 @@ from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, labelled
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
-from arviz_multimodal.factors.one_mode import rows_of_mode
+from arviz_multimodal.reporting.one_mode import rows_of_mode
 
 BLOCK_ENTRIES = 1 << 20
 MOST_COVARIANCE_ITEMS = 5000

@@ -1,1 +1,0 @@
-"""Telling symmetry from real modes, and both from poor mixing."""
