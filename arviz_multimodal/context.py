@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import xarray as xr
@@ -23,10 +23,11 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step, is_result, recorded, storable
 from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
-from arviz_multimodal.errors import check_choice, listing, noting_warnings
-from arviz_multimodal.overlay import add_alignment, are_rivals, rivals_error
-from arviz_multimodal.registry import Summarizer, summarizers_for
-from arviz_multimodal.role import Role, actions_of, complete, in_order, only_partitions
+from arviz_multimodal.errors import check_choice, listing, noting_warnings, warn
+from arviz_multimodal.model.role_tests import BoundModel
+from arviz_multimodal.overlay import add_alignment, rivals_error
+from arviz_multimodal.registry import CLOSING, Summarizer, summarizers_for
+from arviz_multimodal.role import Role, actions_of, complete
 
 DEFAULT_SEED = 0
 
@@ -42,6 +43,14 @@ class Settings(TypedDict, total=False):
     random_seed: int | np.random.Generator | None
     n_jobs: int | None
     progressbar: bool
+
+
+class Call(NamedTuple):
+    """One run of a summarizer, with its options as they were given."""
+
+    role: Role
+    summarizer: str
+    options: Mapping[str, Any]
 
 
 class Context:
@@ -82,18 +91,24 @@ class Context:
         self.coords = dict(settings.get("coords") or {})
         whole = with_sample_dims(self.ledger.groups[self.group], self.sample_dims)
         check_dims(whole, self.coords)
-        self.draws = self._whole = select(whole, self.coords)
+        self.draws = self.whole = select(whole, self.coords)
         if n_samples(self.draws) == 0:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
         if not weighted:
             warn_if_weighted(self.ledger.groups, self.group)
         self.random_seed = _as_seed(settings.get("random_seed"))
         self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
-        self.model = model  # as the user gave it
         self.roles: tuple[Role, ...] = ()
+        self.modes: Array | None = None  # each draw's, for an aligner to give each a reference
+        self.calls: dict[str, Call] = {}  # what this call has run, by the key of its step
         self._running: list[Step] = []
-        self._made_here: set[str] = set()
-        self._summarised: list[Role] = []
+        self.model = None if model is None else BoundModel(model, self, self.workers, self.coords)
+        self.density = self.model.density if self.model else None
+
+    @property
+    def step(self) -> Step:
+        """The record of the summarizer that is running."""
+        return self._running[-1]
 
     def rng(self) -> np.random.Generator:
         """A new generator from the seed, so that no step depends on those run before it."""
@@ -104,12 +119,6 @@ class Context:
         other = copy.copy(self)
         other.draws, other.coords = draws, {**self.coords, **(coords or {})}
         return other
-
-    def pick(self, var_name: str | None) -> str:
-        """The given variable's name, or that of the only variable."""
-        if var_name is None and len(self.draws) != 1:
-            raise ValueError(f"Pass var_name: one of {listing(self.draws.data_vars)}.")
-        return str(next(iter(self.draws))) if var_name is None else var_name
 
     def sampled(self, group: str) -> xr.Dataset | None:
         """Another group at exactly the chains and draws of `draws`, or None if it has not those."""
@@ -138,7 +147,7 @@ class Context:
         step = self.ledger.steps.get(wanted.key)
         if step is None or (step.role, step.source) != (wanted.role, wanted.source):
             return None
-        if not self.ledger.is_current(step):
+        if self._is_weighed_anew(step) or not self.ledger.is_current(step):
             return None
         # Arrays and functions are only described in the record, so two could look alike there.
         opaque = any(callable(value) or getattr(value, "ndim", 0) for value in options.values())
@@ -147,82 +156,10 @@ class Context:
         self.depend_on([step])
         return self.ledger.outputs(step)
 
-    def stored_names(self, role: Role, summarizer: str) -> list[str]:
-        """The names under which a summarizer has results for this role's variables and draws."""
-        wanted = (list(role.variables(self.draws)), self.source)
-        return [s.name for s in self.ledger.find(summarizer) if (s.subjects, s.source) == wanted]
-
-    def settle(self, **options: Any) -> None:
-        """Record the values that the running summarizer chose for options that were left open."""
-        self._running[-1].options |= recorded(options)
-
     def depend_on(self, steps: Iterable[Step]) -> None:
         """Have the running step's results dropped when any of these is replaced."""
         for running in self._running[-1:]:
             running.needs = sorted({*running.needs, *(step.key for step in steps)})
-
-    def leave_out(self, names: Iterable[str]) -> None:
-        """Keep variables that cannot follow the running alignment out of the aligned draws."""
-        self._running[-1].omits = list(dict.fromkeys([*self._running[-1].omits, *names]))
-
-    def note_overlooked(self, fixes: Mapping[str, str]) -> None:
-        """Record variables that should have followed the running alignment, for `diagnose`."""
-        self._running[-1].overlooked |= fixes
-
-    def unclaimed(self, draws: xr.Dataset) -> xr.Dataset:
-        """Without the variables that other roles, of this call or an earlier one, account for.
-
-        Those of the alignments that the running one builds on stay, as they may follow both.
-        """
-        step, steps = self._running[-1], self.ledger.alignments(self.group)
-        earlier = [other.role for other in steps if other.key in step.needs]
-        others = [o for o in steps if not {*o.axis} & {*step.axis} and o.role not in earlier]
-        claimed = {name for other in others for name in other.subjects}
-        for role in self.roles:
-            if complete(role).record() not in earlier and not only_partitions(role, self._whole):
-                claimed |= {*role.variables(self._whole)}
-        return draws.drop_vars(claimed - {*step.subjects}, errors="ignore")
-
-    def sharing_roles(self, role: Role) -> tuple[list[Role], list[Role]]:
-        """The call's roles that also move some of a role's variables: before it, and after it."""
-        draws, roles = self._whole, in_order(self.roles)
-        records, own = [other.record() for other in roles], complete(role).record()
-        if own not in records or len(roles) == 1:
-            return [], []
-        names, position = {*role.variables(draws)}, records.index(own)
-        sharing = [
-            (place, other)
-            for place, other in enumerate(roles)
-            if records[place] != own and other.action(draws) and names & {*other.variables(draws)}
-        ]
-        return [r for p, r in sharing if p < position], [r for p, r in sharing if p > position]
-
-    def later_axes(self, role: Role) -> set[str]:
-        """The axes of the roles that align some of a role's variables after it."""
-        return {dim for later in self.sharing_roles(role)[1] for dim in later.axis(self._whole)}
-
-    def build_on(self, role: Role) -> list[Step]:
-        """The alignments that move some of the running one's variables before it does."""
-        step, (before, after) = self._running[-1], self.sharing_roles(role)
-        later = [other.record() for other in after]
-        self.ledger.drop(
-            other.key
-            for other in self.ledger.alignments(self.group)
-            if other.role in later or (are_rivals(other, step) and other.key not in self._made_here)
-        )
-        for other in before:
-            if other.record() not in [done.role for done in self.ledger.alignments(self.group)]:
-                self.apply(other, other.aligner)
-        found = [
-            other
-            for other in self.ledger.alignments(self.group)
-            if other.actions
-            and {*other.subjects} & {*step.subjects}
-            and other.source == step.source
-            if not are_rivals(other, step)
-        ]
-        self.depend_on(found)
-        return found
 
     def apply(self, role: Role, summarizer: str, /, **options: Any) -> Outputs:
         """Run a registered summarizer and add its results, replacing those of an earlier run."""
@@ -235,15 +172,17 @@ class Context:
     ) -> Outputs:
         """`apply` for any function, registered or not."""
         step = self._step(role, summarizer, _with_defaults(summarizer, function, options))
-        if step.key in self._made_here and self.ledger.steps.get(step.key, step).role != step.role:
+        if step.key in self.calls and self.ledger.steps.get(step.key, step).role != step.role:
             raise rivals_error(self.ledger.steps[step.key], step)
         self.roles = self.roles or tuple(complete(role).members())
         self.ledger.make_way(step)
-        self.ledger.drop([step.key])
+        if not self._is_weighed_anew(step):
+            self.ledger.drop([step.key])
         step.needs = sorted(self.ledger.protected)
         self._running.append(step)
         try:
-            with noting_warnings(step.warnings):
+            # An alignment may be made again for each mode, so its warnings wait for the last.
+            with noting_warnings(step.warnings, hold=summarizer == complete(role).aligner):
                 outputs = self._annotated(step, function(self, role, **options))
         finally:
             self._running.pop()
@@ -253,11 +192,10 @@ class Context:
             names = map(str, self.draws) if whole else step.subjects
             step.fingerprints = self.ledger.fingerprints(step, names)
         if self.aligned_group in outputs:
-            add_alignment(self.ledger, step, outputs, self.draws, self.roles, self._made_here)
+            add_alignment(self.ledger, step, outputs, self.draws, self.roles, self.calls)
         elif outputs:
-            self.ledger.add(step, outputs)
-        self._made_here.add(step.key)
-        self._summarised.append(complete(role))
+            self.ledger.put(step, outputs)
+        self.calls[step.key] = Call(role, summarizer, options)
         self.depend_on([step])
         return outputs
 
@@ -267,8 +205,13 @@ class Context:
         return self.result()
 
     def result(self) -> Data:
-        for role in {id(role): role for role in self._summarised}.values():
-            role.finish(self)
+        """The user's data, with all that this call has made."""
+        for close in CLOSING:
+            close(self)
+        for key, call in self.calls.items():
+            if call.summarizer == complete(call.role).aligner and key in self.ledger.steps:
+                for message in self.ledger.steps[key].warnings:
+                    warn(message)
         return self._container.rebuild(self.ledger.groups)
 
     def draws_to_edit(self) -> xr.Dataset:
@@ -303,6 +246,10 @@ class Context:
             "coords": coords,
             "shape": [self.draws.sizes[dim] for dim in SAMPLE_DIMS],
         }
+
+    def _is_weighed_anew(self, step: Step) -> bool:
+        """Nothing stored tells which model weighed the modes, so a result is no cache for one."""
+        return bool(self.model) and step.kind == "joint" and step.key not in self.calls
 
     def _step(self, role: Role, summarizer: str, options: Mapping[str, Any]) -> Step:
         draws, role = self.draws, complete(role)

@@ -9,7 +9,7 @@ from itertools import islice
 from numbers import Integral, Real
 
 SHOWN_NAMES = 25
-_NOTED: ContextVar[dict[str, str] | None] = ContextVar("noted_warnings", default=None)
+_NOTED: ContextVar[tuple[dict[str, str], bool] | None] = ContextVar("noted", default=None)
 
 
 class MultimodalWarning(UserWarning):
@@ -22,8 +22,10 @@ class TooLargeError(ValueError):
 
 def warn(message: str, code: str = "") -> None:
     """Warn, pointing at the first line outside this package. A result keeps the code too."""
-    if (noted := _NOTED.get()) is not None:
-        noted.setdefault(message, code)
+    noted, hold = _NOTED.get() or ({}, False)
+    noted.setdefault(message, code)
+    if hold:
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame, level = frame.f_back, level + 1
@@ -31,9 +33,9 @@ def warn(message: str, code: str = "") -> None:
 
 
 @contextmanager
-def noting_warnings(noted: dict[str, str]) -> Iterator[None]:
-    """Also keep what `warn` says, whatever the user's filters let through."""
-    token = _NOTED.set(noted)
+def noting_warnings(noted: dict[str, str], *, hold: bool = False) -> Iterator[None]:
+    """Also keep what `warn` says, whatever the user's filters let through; or only ``hold`` it."""
+    token = _NOTED.set((noted, hold))
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """Summarizers, by role type and name."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import xarray as xr
 
@@ -11,6 +11,13 @@ Summarizer = Callable[..., Mapping[str, xr.Dataset]]
 Registered = TypeVar("Registered", bound=Summarizer)
 
 _REGISTRY: dict[type, dict[str, Summarizer]] = {}
+CLOSING: list[Callable[[Any], None]] = []
+
+
+def closing(function: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Run a function of the context at the end of every call, before those of lower layers."""
+    CLOSING.insert(0, function)
+    return function
 
 
 def register(role_type: type, name: str) -> Callable[[Registered], Registered]:

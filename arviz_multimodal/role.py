@@ -34,8 +34,6 @@ class Results(Protocol):
 
     def results(self, role: Any, summarizer: str, **options: Any) -> dict[str, xr.Dataset]: ...
 
-    def stored_names(self, role: Any, summarizer: str) -> list[str]: ...
-
 
 class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     """A fact about a model: which variables belong together, under which symmetry.
@@ -119,10 +117,6 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     def record(self) -> dict[str, Any]:
         """As JSON. Two roles are the same if their records are."""
         return describe(self)
-
-    def finish(self, context: Results) -> None:
-        """Run at the end of any call that summarised this role, to join its results."""
-        return
 
 
 class _Adopted(Role):

@@ -10,7 +10,6 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.stacking import stack_components
-from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.multimodality.reusing import with_other_modes
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import aligns_last, complete, is_opaque, only_partitions
@@ -79,7 +78,8 @@ def summarize(
     options = options or {}
     for name in options:
         check_choice("summarizer in options", name, [n for _, names in plan for n in names])
-    check_roles(context, plan[-1][0])
+    if context.model:
+        context.model.check(plan[-1][0])
     if suggested:
         plan[-1] = with_other_modes(context, Joint(roles)), plan[-1][1]
     for role, names in plan:
@@ -92,7 +92,6 @@ def summarize(
                 warn(f"Carrying on without {name}. {error}")
         if using is None and role is not plan[-1][0] and is_opaque(role, context.draws):
             _align_opaque_role(context, role)
-    record_tests(context, plan[-1][0])
     for found in suggested.chosen if suggested else ():
         for step in context.ledger.visible():
             if step.role == complete(found.role).record():
@@ -144,7 +143,7 @@ def _align_opaque_role(context: Context, role: Role) -> None:
     def comparable(context: Context, role: Role) -> dict[str, xr.Dataset]:
         found, raw = role.comparable(context), context.draws
         same_form = [n for n in found if n in raw and found[n].sizes == raw[n].sizes]
-        context.leave_out(name for name in role.variables(raw) if name not in same_form)
+        context.step.omits = [name for name in role.variables(raw) if name not in same_form]
         aligned = {name: found[name].transpose(*raw[name].dims) for name in same_form}
         return {context.aligned_group: xr.Dataset(aligned)}
 

@@ -11,7 +11,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import MAX_SWEEPS, Alignment, Problem
 from arviz_multimodal.alignment._units import item_units
-from arviz_multimodal.alignment.composing import composing
+from arviz_multimodal.alignment.composing import composing, sharing_roles, unclaimed
 from arviz_multimodal.alignment.following import (
     Spellings,
     moved_variables,
@@ -111,9 +111,9 @@ def aligned_groups(
     stuck = _leave_out_unlisted(context, action, unlisted_fix(role))
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
-    others = context.unclaimed(draws.assign(aligned).drop_vars(done))
-    taken = context.later_axes(role)
-    context.note_overlooked(
+    others = unclaimed(context, draws.assign(aligned).drop_vars(done))
+    taken = {dim for later in sharing_roles(context, role)[1] for dim in later.axis(context.whole)}
+    context.step.overlooked.update(
         warn_of_omissions(others, action, transform, partial(advice, role), taken)
     )
 
@@ -148,7 +148,7 @@ def _leave_out_unlisted(context: Context, action: Action, fix: str) -> list[str]
             f"{name!r} has a dim among {listing(action.dims)} but was not transformed, so it is "
             f"left out of {context.aligned_group}. {reason}"
         )
-    context.leave_out([*action.excluded, *unlisted])
+    context.step.omits = list(dict.fromkeys([*context.step.omits, *action.excluded, *unlisted]))
     return [*action.excluded, *unlisted]
 
 

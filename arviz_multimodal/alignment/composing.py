@@ -3,7 +3,6 @@
 An aligner sees neither: `composing` hands it one entry's draws, as earlier roles left them.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -17,9 +16,12 @@ from arviz_multimodal.alignment.following import read_spellings
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.draws import SAMPLE_DIMS, is_sampled, labelled
-from arviz_multimodal.errors import MultimodalWarning, listing, warn
+from arviz_multimodal.data.steps import Step
+from arviz_multimodal.errors import listing, noting_warnings, warn
 from arviz_multimodal.invariants import invariants
-from arviz_multimodal.role import Role, complete
+from arviz_multimodal.overlay import are_rivals
+from arviz_multimodal.registry import closing
+from arviz_multimodal.role import Role, actions_of, complete, in_order, only_partitions
 
 Aligner = Callable[..., Outputs]
 
@@ -39,6 +41,73 @@ def composing(aligner: Aligner) -> Aligner:
     return composed
 
 
+@closing
+def _record_tests(context: Context) -> None:
+    """Note on the roles' alignments what the model showed."""
+    for role, action in actions_of_call(context) if context.model else ():
+        assert context.model is not None
+        test = context.model.test(role, action)
+        for step in context.ledger.alignments(context.group):
+            if test.action and step.role == role.record():
+                context.ledger.amend(step, tested=test.is_tested, copies=test.copies)
+
+
+def actions_of_call(context: Context) -> list[tuple[Role, Action]]:
+    return [pair for role in context.roles for pair in actions_of(role, context.draws)]
+
+
+def sharing_roles(context: Context, role: Role) -> tuple[list[Role], list[Role]]:
+    """The call's roles that also move some of a role's variables: before it, and after it."""
+    draws, roles = context.whole, in_order(context.roles)
+    records, own = [other.record() for other in roles], complete(role).record()
+    if own not in records or len(roles) == 1:
+        return [], []
+    names, position = {*role.variables(draws)}, records.index(own)
+    sharing = [
+        (place, other)
+        for place, other in enumerate(roles)
+        if records[place] != own and other.action(draws) and names & {*other.variables(draws)}
+    ]
+    return [r for p, r in sharing if p < position], [r for p, r in sharing if p > position]
+
+
+def unclaimed(context: Context, draws: xr.Dataset) -> xr.Dataset:
+    """Without the variables that other roles, of this call or an earlier one, account for.
+
+    Those of the alignments that the running one builds on stay, as they may follow both.
+    """
+    step, steps = context.step, context.ledger.alignments(context.group)
+    earlier = [other.role for other in steps if other.key in step.needs]
+    others = [o for o in steps if not are_rivals(o, step) and o.role not in earlier]
+    claimed = {name for other in others for name in other.subjects}
+    for role in context.roles:
+        if complete(role).record() not in earlier and not only_partitions(role, context.whole):
+            claimed |= {*role.variables(context.whole)}
+    return draws.drop_vars(claimed - {*step.subjects}, errors="ignore")
+
+
+def _earlier_alignments(context: Context, role: Role) -> list[Step]:
+    """Those that move some of the running one's variables before it does, made if need be."""
+    step, ledger, (before, after) = context.step, context.ledger, sharing_roles(context, role)
+    later = [other.record() for other in after]
+    ledger.drop(
+        other.key
+        for other in ledger.alignments(context.group)
+        if other.role in later or (are_rivals(other, step) and other.key not in context.calls)
+    )
+    for other in before:
+        if other.record() not in [done.role for done in ledger.alignments(context.group)]:
+            context.apply(other, other.aligner)
+    found = [
+        other
+        for other in ledger.alignments(context.group)
+        if other.actions and {*other.subjects} & {*step.subjects} and other.source == step.source
+        if not are_rivals(other, step)
+    ]
+    context.depend_on(found)
+    return found
+
+
 def invariant_draws(context: Context, role: Role) -> xr.Dataset:
     """The draws, where each variable that a later role has yet to align is free of that symmetry.
 
@@ -46,7 +115,7 @@ def invariant_draws(context: Context, role: Role) -> xr.Dataset:
     """
     draws, dims = context.draws, complete(role).axis(context.draws)
     found: dict[str, xr.DataArray | None] = {}
-    for later in context.sharing_roles(role)[1]:
+    for later in sharing_roles(context, role)[1]:
         for name in {*later.variables(draws)} & {*role.variables(draws)}:
             found[name] = (
                 None if name in found else invariants(later.action(draws), draws, name, dims)
@@ -61,9 +130,9 @@ def after_earlier_roles(
 
     They are made again from the stored transforms, since a rerun takes shared variables away.
     """
-    for later in context.sharing_roles(role)[1]:
+    for later in sharing_roles(context, role)[1]:
         _check_order(action, later.action(context.draws), context.draws)
-    steps, draws = context.build_on(role), context.draws
+    steps, draws = _earlier_alignments(context, role), context.draws
     for stored in stored_alignments(context.ledger, context.group) if steps else ():
         if stored.step not in steps:
             continue
@@ -122,18 +191,14 @@ def _each_entry(
     for position in context.workers.progress(list(np.ndindex(*shape)), "Aligning each entry"):
         entry = indexed.isel(dict(zip(within, position, strict=True)))
         labels = {dim: entry[dim].values[()] for dim in within}
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", MultimodalWarning)
+        noted: dict[str, str] = {}
+        with noting_warnings(noted, hold=True):
             outputs.append(aligner(context.on(entry, labels), role, **options))
-        for category, message in dict.fromkeys((w.category, str(w.message)) for w in caught):
-            places[category, message].append(", ".join(map(str, labels.values())))
-    for (category, message), where in places.items():
-        if category is not MultimodalWarning:
-            warnings.warn(message, category, stacklevel=2)
-        elif len(where) == len(outputs):
-            warn(message)
-        else:
-            warn(f"In {', '.join(within)} {listing(where)}: {message}")
+        for said in noted.items():
+            places[said].append(", ".join(map(str, labels.values())))
+    for (message, code), where in places.items():
+        place = "" if len(where) == len(outputs) else f"In {', '.join(within)} {listing(where)}: "
+        warn(place + message, code)
     return {
         group: _stacked([each[group] for each in outputs], context, within, group != "alignment")
         for group in outputs[0]

@@ -197,6 +197,23 @@ class Ledger:
         for group in outputs:
             self._stamp(group)
 
+    def put(self, step: Step, outputs: Mapping[str, xr.Dataset]) -> None:
+        """`add`, in place of an earlier run. What was made from that stays if nothing changed."""
+        old = self.steps.get(step.key)
+        known = (
+            self.outputs(old)
+            if old and (old.role, old.source) == (step.role, step.source)
+            else None
+        )
+        is_same = (
+            known and {*known} == {*outputs} and all(known[g].equals(outputs[g]) for g in known)
+        )
+        if old and is_same:
+            self.amend(old, **vars(step) | {"writes": old.writes})
+        else:
+            self.drop([step.key])
+            self.add(step, outputs)
+
     def amend(self, step: Step, **changes: object) -> None:
         vars(step).update(changes)
         for group in step.writes.keys() & self.groups.keys():

@@ -7,10 +7,24 @@ import xarray as xr
 from arviz_multimodal._runtime.passes import TASK_ENTRIES, spaced_rows
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.draws import event_dims, flatten
-from arviz_multimodal.registry import register
+from arviz_multimodal.registry import closing, register
+from arviz_multimodal.role import complete
 from arviz_multimodal.roles import Allocation
 
 MOST_ENTRIES = 32 * TASK_ENTRIES
+
+
+@closing
+def _link_clusters_to_components(context: Context) -> None:
+    """A step of its own, so that redoing the partition or the labels leaves the other be."""
+    if context.aligned_group not in context.groups:
+        return
+    labels = {
+        n for call in context.calls.values() for n in complete(call.role).partitions(context.draws)
+    }
+    for step in context.ledger.find("partition"):
+        if step.subjects[0] in labels and step.source == context.source:
+            context.results(Allocation(step.subjects[0]), "cluster_components", name=step.name)
 
 
 @register(Allocation, "cluster_components")

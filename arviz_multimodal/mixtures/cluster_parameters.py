@@ -11,6 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import convert, scan, spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import check_draws
+from arviz_multimodal.alignment.composing import sharing_roles
 from arviz_multimodal.alignment.stored import stored_alignments
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
@@ -103,7 +104,9 @@ def _clusters(
             f"clusters needs variables along {listing(role.dims)}, and a role with allocation=. "
             "For a marginalised mixture, make labels with membership and draw_allocations."
         )
-    others = {n for roles in context.sharing_roles(role) for r in roles for n in r.variables(draws)}
+    others = {
+        n for roles in sharing_roles(context, role) for r in roles for n in r.variables(draws)
+    }
     for step in context.ledger.alignments(context.group):  # as an earlier call may have stated
         others |= set() if {*step.axis} & {*action.dims} else {*step.subjects}
     if shared := [name for name in names if name in others]:

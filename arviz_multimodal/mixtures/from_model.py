@@ -9,11 +9,11 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import Names, as_names, check_dims, event_dims, per_draw
 from arviz_multimodal.data.observed import Observed, data_variables
 from arviz_multimodal.errors import listing
-from arviz_multimodal.model.binding import Density, density_of
+from arviz_multimodal.model.binding import Density
 
 
 def model_membership(context: Context, observed: Observed, dims: Names | None) -> xr.DataArray:
-    density = density_of(context)
+    density = context.density
     assert density is not None
     name = _chosen(density.source.mixtures(), observed)
     terms = density.components(name, density.point(context.draws))

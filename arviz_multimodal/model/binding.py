@@ -4,13 +4,11 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array, Workers, blocks
-from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
     check_finite,
@@ -30,8 +28,7 @@ from arviz_multimodal.model._support import (
     holding,
     without_round_off,
 )
-from arviz_multimodal.model.definition import source_of
-from arviz_multimodal.model.stored_density import sampler_densities
+from arviz_multimodal.model.stored_density import Fit, sampler_densities
 
 # A function's own arrays, such as rows by data by components, grow with the batch.
 BATCH_ROWS = 256
@@ -41,19 +38,6 @@ STRAYS = 0.05  # of the draws may lie further: near a bound, a stored value lose
 
 MISMATCH = 100  # times round-off: a matrix factorised in float32 loses several digits
 SAME_MODEL = "Pass the model that was fitted, with the data that it was fitted to."
-
-_BOUND: WeakKeyDictionary[Context, "Density"] = WeakKeyDictionary()
-
-
-def density_of(context: Context) -> "Density | None":
-    """The call's model, checked against its draws; or None if it has no model."""
-    if context.model is None:
-        return None
-    if context not in _BOUND:
-        density = Density(source_of(context.model), context.draws, context.workers, context.coords)
-        check_stored_density(context, density)
-        _BOUND[context] = density
-    return _BOUND[context]
 
 
 class Density:
@@ -204,10 +188,10 @@ class Density:
                 )
 
 
-def check_stored_density(context: Context, density: Density) -> None:
+def check_stored_density(fit: Fit, density: Density) -> None:
     """Refuse a model that is not the one which the sampler ran on."""
-    rows = spread_rows(context.draws)
-    point = density.point(context.draws, rows)
+    rows = spread_rows(fit.draws)
+    point = density.point(fit.draws, rows)
     joint = density.log_joint(point)
     if np.mean(~np.isfinite(joint)) > STRAYS:
         raise ValueError(
@@ -215,9 +199,9 @@ def check_stored_density(context: Context, density: Density) -> None:
             f"{len(rows)} draws checked, so they were not sampled from it. {SAME_MODEL}"
         )
     # A sampler of discrete variables stores its log density partway through a sweep.
-    if context.group != "posterior" or "discrete" in density.support.values():
+    if fit.group != "posterior" or "discrete" in density.support.values():
         return
-    for stored in sampler_densities(context) if density.is_complete else ():
+    for stored in sampler_densities(fit) if density.is_complete else ():
         known = np.isin(rows, stored.usable_rows) & np.isfinite(joint)
         values = stored.values[rows][known]
         if len(values) < 3:

@@ -1,13 +1,17 @@
 """Whether a model has the symmetry that a role states."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from functools import cached_property
+from typing import Any
 
+from arviz_multimodal._runtime import Workers
 from arviz_multimodal.action import Action
-from arviz_multimodal.context import Context
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.model.binding import density_of
+from arviz_multimodal.model.binding import Density, check_stored_density
+from arviz_multimodal.model.definition import source_of
 from arviz_multimodal.model.invariance import Probe
+from arviz_multimodal.model.stored_density import Fit
 from arviz_multimodal.role import Role, actions_of, advice
 
 
@@ -19,52 +23,44 @@ class RoleTest:
     # None if no such action is known, and then ``reason`` says why.
     action: Action | None
     is_tested: bool = False  # the likelihood was shown to keep it
-    is_exact: bool = False  # and the prior too
+    is_exact: bool = False  # every term that the model has keeps it
     reason: str = ""
+
+    @property
+    def copies(self) -> str:
+        """As `Step` records it."""
+        return "" if self.action is None else "equal" if self.is_exact else "unequal"
 
 
 class BrokenSymmetry(ValueError):
     """A role changes the likelihood."""
 
 
-_PROBES: WeakKeyDictionary[Context, Probe] = WeakKeyDictionary()
-_TESTS: WeakKeyDictionary[Context, dict[str, RoleTest]] = WeakKeyDictionary()
+class BoundModel:
+    """The user's model, checked against one call's draws. It tests each role once."""
 
+    def __init__(self, model: Any, fit: Fit, workers: Workers, coords: Mapping[str, Any]) -> None:
+        self.density = Density(source_of(model), fit.draws, workers, coords)
+        check_stored_density(fit, self.density)
+        self._draws = fit.draws
+        self._tests: dict[str, RoleTest] = {}
 
-def probe_of(context: Context) -> Probe | None:
-    if context not in _PROBES and (density := density_of(context)):
-        _PROBES[context] = Probe(density, context.draws)
-    return _PROBES.get(context)
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe(self.density, self._draws)
 
+    def test(self, role: Role, action: Action) -> RoleTest:
+        """Refuses a role that changes the likelihood, and warns of one that cannot be tested."""
+        if (key := repr(role.record())) not in self._tests:
+            self._tests[key] = found = run_test(self.probe, role, action)
+            if found.reason:
+                warn(f"{role!r} was not tested against the model: {found.reason}.")
+        return self._tests[key]
 
-def check_roles(context: Context, joint: Role) -> None:
-    """Refuse a role that changes the likelihood, and warn of one that cannot be tested."""
-    if context.model is not None:
-        for role, action in actions_of(joint, context.draws):
-            role_test(context, role, action)
-
-
-def record_tests(context: Context, joint: Role) -> None:
-    """Note on the roles' alignments what the model showed, for `diagnose`."""
-    for role, action in actions_of(joint, context.draws) if context.model is not None else ():
-        test = role_test(context, role, action)
-        for step in context.ledger.alignments(context.group):
-            if test.is_tested and step.role == role.record():
-                context.ledger.amend(
-                    step, tested=True, copies="equal" if test.is_exact else "unequal"
-                )
-
-
-def role_test(context: Context, role: Role, action: Action) -> RoleTest:
-    """The role's test, made once a call. The call must have a model."""
-    known, key = _TESTS.setdefault(context, {}), repr(role.record())
-    if key not in known:
-        probe = probe_of(context)
-        assert probe is not None
-        known[key] = run_test(probe, role, action)
-        if known[key].reason:
-            warn(f"{role!r} was not tested against the model: {known[key].reason}.")
-    return known[key]
+    def check(self, role: Role) -> None:
+        """Test the role, or each of its members, before any work is spent on it."""
+        for pair in actions_of(role, self._draws):
+            self.test(*pair)
 
 
 def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
@@ -87,10 +83,9 @@ def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
 
 
 def _passed(probe: Probe, action: Action) -> RoleTest:
-    if probe.likelihood not in probe.density.source.terms:
-        return RoleTest(_on_free(probe, action))
+    is_tested = probe.likelihood in probe.density.source.terms
     is_exact = not probe.largest_change(action, *probe.prior)
-    return RoleTest(_on_free(probe, action), is_tested=True, is_exact=is_exact)
+    return RoleTest(_on_free(probe, action), is_tested, is_exact)
 
 
 def _on_free(probe: Probe, action: Action) -> Action | None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
 
 SAMPLER_NAMES = ("lp", "logp")
@@ -14,6 +15,15 @@ SAMPLER_NAMES = ("lp", "logp")
 OTHER_STEPS = ("scaling", "nstep_in", "p_jump")
 # How far two computations of one log density may differ, as (absolute, relative).
 SINGLE_ROUND_OFF, DOUBLE_ROUND_OFF = (1e-3, 5e-7), (1e-4, 1e-9)
+
+
+class Fit(Protocol):
+    """The draws of one group, and other groups at those draws."""
+
+    group: str
+    draws: xr.Dataset
+
+    def sampled(self, group: str) -> xr.Dataset | None: ...
 
 
 @dataclass(frozen=True)
@@ -39,13 +49,13 @@ class SamplerDensity:
         return absolute + relative * np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
 
 
-def has_stored_densities(context: Context) -> bool:
+def has_stored_densities(fit: Fit) -> bool:
     """They belong to the posterior's own draws, whatever another group's coordinates are."""
-    return context.group.startswith("posterior") and not context.group.endswith("_reweighted")
+    return fit.group.startswith("posterior") and not fit.group.endswith("_reweighted")
 
 
-def sampler_densities(context: Context) -> Iterator[SamplerDensity]:
-    stats = context.sampled("sample_stats") if has_stored_densities(context) else None
+def sampler_densities(fit: Fit) -> Iterator[SamplerDensity]:
+    stats = fit.sampled("sample_stats") if has_stored_densities(fit) else None
     if stats is None:
         return
     is_own, fault = np.ones(stats.sizes["chain"] * stats.sizes["draw"], bool), ""

@@ -13,7 +13,6 @@ from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, per_draw
 from arviz_multimodal.errors import check_count, listing, warn
-from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
 from arviz_multimodal.multimodality.differences import differences
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
@@ -29,6 +28,7 @@ from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import partition_of_all
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
+from arviz_multimodal.roles.periodic import wrapping_notes
 
 EVALUATED_DRAWS = 1000  # of each mode, for its mean log density
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
@@ -121,6 +121,10 @@ def summarize_modes(
         raise ValueError(f"n_modes can be at most {MAX_MODES}; got {n_modes}.")
     scales = Scales(context, log_density, free_vars, transforms)
     subjects = Subjects(context, role)
+    shifted = {n for _, a in subjects.actions if a.reach(context.draws).shifts for n in a.follows}
+    unshifted = [name for name in role.variables(context.draws) if name not in shifted]
+    for name, note in wrapping_notes(context.draws[unshifted]).items():
+        warn(f"The modes of {name!r} may be false, as {note}.")
     found = subjects.find_modes(n_modes)
     label, note = found.label, _note(found, context.draws)
     if note:
@@ -136,7 +140,7 @@ def summarize_modes(
     group = _describe(context.draws, found._replace(label=label), weights, order)
     group["label"].attrs["note"] = note
     group.update({**differences(subjects, label, estimates), **_log_density(scales, label)})
-    context.settle(**model_mark(context))
+    context.step.options |= model_mark(context)
     copies = orientation_groups(context, role, group)
     return {"modes": group, "mode_estimates": estimates, **copies}
 
@@ -190,7 +194,7 @@ def _log_density(scales: Scales, label: Array) -> dict[str, xr.DataArray]:
     if not label.max():
         return {}
     context, members = scales.context, [np.flatnonzero(label == m) for m in range(label.max() + 1)]
-    if (model := density_of(context)) and model.is_complete:
+    if (model := context.density) and model.is_complete:
         sampled = (rows[spaced_rows(len(rows), EVALUATED_DRAWS)] for rows in members)
         values = [model.log_joint(model.point(context.draws, rows)) for rows in sampled]
         source = "the model"

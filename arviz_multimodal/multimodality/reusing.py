@@ -8,8 +8,6 @@ import xarray as xr
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.model.binding import density_of
-from arviz_multimodal.model.role_tests import role_test
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import BUILT_IN, Joint, Role
@@ -21,7 +19,7 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
 
     Without those, the copies that no chain visited would be taken to hold no mass.
     """
-    if joint.members() or (density := density_of(context)) is None:
+    if joint.members() or (density := context.density) is None:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
         return Joint(tuple(map(restored_subject, step.role["subjects"])))
@@ -36,13 +34,13 @@ def with_other_modes(context: Context, joint: Joint) -> Joint:
 
     A result about the whole posterior would otherwise give those modes their shares of the draws.
     """
-    draws, density = context.draws, density_of(context)
+    draws, density = context.draws, context.density
     if density is None or not density.is_complete or not joint.subjects:
         return joint
     if any(role.action(draws) is None for role in joint.members()):
         return joint  # which variables switch with it is unknown
     # What switches along with a role has that role's copies, and not modes of its own.
-    actions = [role_test(context, *pair).action or pair[1] for pair in actions_of(joint, draws)]
+    actions = [context.model.test(*pair).action or pair[1] for pair in actions_of(joint, draws)]
     taken = {*joint.variables(draws), *(name for action in actions for name in action.follows)}
     dims = {dim for action in actions for dim in action.dims}
     others = [n for n in density.free if n not in taken and not dims & {*draws[n].dims}]
@@ -75,7 +73,7 @@ def restored_subject(record: str | dict[str, Any]) -> Role | str:
 
 def model_mark(context: Context) -> dict[str, str]:
     """An option that tells one model from another, by its density at three draws."""
-    if (density := density_of(context)) is None:
+    if (density := context.density) is None:
         return {}
     size = n_samples(context.draws)
     values = density.log_joint(density.point(context.draws, slice(0, size, size // 3 + 1)))

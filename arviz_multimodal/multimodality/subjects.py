@@ -19,7 +19,6 @@ from arviz_multimodal.data.draws import (
     is_sampler_copy,
 )
 from arviz_multimodal.errors import warn
-from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality.choosing._least_loss import densest_draw
 from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._entries import Coarse
@@ -87,6 +86,8 @@ class Subjects:
         self._standardized: Array | None = None  # all entries, if the search has left them
         self.particles: list[Array] | None = None  # by draw, once WASABI has run
         self.roles, self.actions = joint.members(), actions_of(joint, context.draws)
+        if context.model:
+            context.model.check(joint)
         self.draws = joint.comparable(context)
         self.chain = chain_of_draws(context.draws)
         variables = {str(name): get_variable(self.draws, str(name)) for name in self.draws}
@@ -119,7 +120,7 @@ class Subjects:
     @cached_property
     def searched(self) -> dict[str, Array]:
         """The entries to search. If a model's free variables are all here, the rest add nothing."""
-        density = density_of(self.context)
+        density = self.context.density
         if density is None or not {*density.free} <= {*self.entries, *self.partitions}:
             return self.entries
         return {name: values for name, values in self.entries.items() if name in density.free}
@@ -129,7 +130,7 @@ class Subjects:
 
         Not after an alignment, whose copies a prior may set at different heights.
         """
-        density, draws = density_of(self.context), self.context.draws
+        density, draws = self.context.density, self.context.draws
         if density is None or self.is_aligned or not {*density.free} <= {*self.entries}:
             return []
         if not density.is_complete or len(self.chain) > MOST_EVALUATED:

@@ -9,6 +9,7 @@ import xarray as xr
 import arviz_multimodal.partitions.summarizers  # noqa: F401  (registers them)
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
+from arviz_multimodal.errors import listing
 from arviz_multimodal.partitions._crosstab import mean_loss
 from arviz_multimodal.partitions._losses import VI_LB, Loss, Objective
 from arviz_multimodal.partitions._similarity import MAX_BYTES
@@ -186,7 +187,11 @@ def expected_loss(
     if estimate is None:
         raise TypeError("expected_loss needs an estimate: a cluster label for each item.")
     context = Context(data, settings, bare=True)
-    items, chosen, workers = Items(context, context.pick(var_name)), Loss(loss, a), context.workers
+    items, chosen, workers = (
+        Items(context, _pick(context, var_name)),
+        Loss(loss, a),
+        context.workers,
+    )
     estimates, layout = items.read_estimates(estimate, "estimate")
     if chosen.kind != VI_LB and (bands := items.bands()):
         losses = [
@@ -304,4 +309,11 @@ def _run(
     data: Data, var_name: str | None, settings: Settings, summarizer: str, /, **options: Any
 ) -> Data:
     context = Context(data, settings, bare=True)
-    return context.run(Allocation(context.pick(var_name)), summarizer, **options)
+    return context.run(Allocation(_pick(context, var_name)), summarizer, **options)
+
+
+def _pick(context: Context, var_name: str | None) -> str:
+    """The given variable's name, or that of the only variable."""
+    if var_name is None and len(context.draws) != 1:
+        raise ValueError(f"Pass var_name: one of {listing(context.draws.data_vars)}.")
+    return str(next(iter(context.draws))) if var_name is None else var_name

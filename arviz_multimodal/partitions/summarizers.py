@@ -114,7 +114,7 @@ def credible_ball(
     name: str | None = None,
 ) -> Outputs:
     items, chosen, workers = Items(context, role.var_name, name), Loss(loss), context.workers
-    context.settle(prob=(prob := resolve_prob(prob)))
+    context.step.options["prob"] = prob = resolve_prob(prob)
     if center is None:
         found = context.stored(role, "partition", name=name)
         found = found or context.apply(role, "partition", loss=loss, name=name)
@@ -149,7 +149,7 @@ def subpartition(
     context: Context, role: Allocation, *, prob: float | None = 0.95, name: str | None = None
 ) -> Outputs:
     items = Items(context, role.var_name, name)
-    context.settle(prob=(prob := resolve_prob(prob)))
+    context.step.options["prob"] = prob = resolve_prob(prob)
     size = items.axis("_n_items")
     draws = items.encode()
     needed = draws_needed(prob, draws.n_draws)

@@ -49,10 +49,3 @@ class Allocation(Role):
 
     def partitions(self, draws: xr.Dataset) -> list[str]:
         return [self.var_name]
-
-    def finish(self, context: Results) -> None:
-        """A step of its own, so that redoing the partition or the labels leaves the other be."""
-        if context.aligned_group not in context.groups:
-            return
-        for name in context.stored_names(self, "partition"):
-            context.results(self, "cluster_components", name=name)

@@ -20,14 +20,12 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.errors import listing
 from arviz_multimodal.role import (
-    Results,
     Role,
     as_code,
     check_axis,
     check_name,
     variables_along,
 )
-from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.symmetry import PERMUTATION
 from arviz_multimodal.symmetry._ways import are_shares, in_full, own_axis
 
@@ -149,10 +147,6 @@ class Components(Role):
         follows |= self.implying
         action = Action(PERMUTATION, tuple(found), follows, excluded=self.exclude, takes_all=True)
         return action.separately(draws, self.within)
-
-    def finish(self, context: Results) -> None:
-        if self.allocation:
-            Allocation(self.allocation).finish(context)
 
 
 def is_often_empty(role: Components, draws: xr.Dataset) -> bool:

@@ -1,14 +1,11 @@
 """`Joint`: all subjects of a call at once."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import xarray as xr
 
-from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import get_variable
-from arviz_multimodal.errors import warn
-from arviz_multimodal.model.role_tests import check_roles, record_tests
 from arviz_multimodal.role import (
     Results,
     Role,
@@ -17,7 +14,6 @@ from arviz_multimodal.role import (
     in_order,
     only_partitions,
 )
-from arviz_multimodal.roles.periodic import wrapping_notes
 
 
 @dataclass(frozen=True)
@@ -61,19 +57,10 @@ class Joint(Role):
             dict.fromkeys(name for role in self.members() for name in role.partitions(draws))
         )
 
-    def finish(self, context: Results) -> None:
-        record_tests(cast(Context, context), self)
-        draws = context.draws
-        shifting = [action for _, action in actions_of(self, draws) if action.reach(draws).shifts]
-        unshifted = [n for n in self.variables(draws) if all(n not in a.follows for a in shifting)]
-        for name, note in wrapping_notes(draws[unshifted]).items():
-            warn(f"The modes of {name!r} may be false, as {note}.")
-
     def comparable(self, context: Results) -> xr.Dataset:
         """Where a variable is named twice, the form without its symmetry is kept."""
         draws = context.draws
         self.variables(draws)
-        check_roles(cast(Context, context), self)
         found = xr.Dataset().assign(
             draws[[s for s in self.subjects if isinstance(s, str)]].data_vars
         )

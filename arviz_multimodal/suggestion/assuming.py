@@ -6,7 +6,6 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.context import Context
 from arviz_multimodal.errors import warn
 from arviz_multimodal.model.invariance import Probe
-from arviz_multimodal.model.role_tests import probe_of, role_test
 from arviz_multimodal.roles import Role
 from arviz_multimodal.suggestion.suggesting import Suggestions, suggestions
 
@@ -19,7 +18,7 @@ NONE_NEEDED = "The model confirms no symmetry that makes separate copies of a mo
 
 def assumed_roles(context: Context) -> Suggestions:
     """Those of `suggest_roles`, less any that would not help a model to weigh the modes."""
-    found, probe = suggestions(context), probe_of(context)
+    found, probe = suggestions(context), context.model.probe if context.model else None
     if probe is None or not found:
         return found
     kept = [each for each in found.chosen if _helps(context, probe, each.role)]
@@ -28,7 +27,7 @@ def assumed_roles(context: Context) -> Suggestions:
 
 def _helps(context: Context, probe: Probe, role: Role) -> bool:
     action = role.action(context.draws)
-    test = action and role_test(context, role, action)
+    test = action and context.model and context.model.test(role, action)
     if not (test and test.action):
         return True
     count = test.action.symmetry.count(test.action.size(context.draws))

@@ -11,7 +11,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.model.invariance import Choice, Probe, extended
-from arviz_multimodal.model.role_tests import BrokenSymmetry, probe_of, run_test
+from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
 from arviz_multimodal.roles import Role
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
@@ -107,7 +107,7 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
 
 
 def suggestions(context: Context) -> Suggestions:
-    sample, probe = thinned(context.draws), probe_of(context)
+    sample, probe = thinned(context.draws), context.model.probe if context.model else None
     shown = _from_draws(context, sample)
     if probe is None:
         return shown

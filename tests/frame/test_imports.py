@@ -13,7 +13,7 @@ ROOT = Path(azm.__file__).parent
 # From the bottom. A part may import those before it.
 PARTS = [
     *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "role"),
-    *("registry", "overlay", "context", "alignment", "model", "roles", "partitions", "mixtures"),
+    *("registry", "overlay", "model", "context", "alignment", "roles", "partitions", "mixtures"),
     *("factors", "geometry"),
     *("suggestion", "multimodality", "resampling", "reordering", "summary"),
     "reporting",

@@ -9,7 +9,6 @@ import xarray as xr
 from scipy import special, stats
 
 import arviz_multimodal as azm
-from arviz_multimodal.model.binding import density_of
 
 # The libraries' own warnings are not under test.
 pytestmark = pytest.mark.filterwarnings("ignore", "error::arviz_multimodal.MultimodalWarning")
@@ -37,7 +36,7 @@ def bind(model, data):
     if isinstance(data, dict):
         data = {name: values[None] for name, values in data.items()}
     context = azm.Context(data, {}, model=model)
-    density = density_of(context)
+    density = context.density
     return density, density.point(context.draws)
 
 

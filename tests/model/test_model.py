@@ -5,7 +5,6 @@ import pytest
 import xarray as xr
 
 import arviz_multimodal as azm
-from arviz_multimodal.model.binding import density_of
 
 
 def draws():
@@ -28,7 +27,7 @@ def log_likelihood(x):
 
 def bind(model, data=None, **settings):
     data = xr.DataTree.from_dict({"posterior": draws()}) if data is None else data
-    return density_of(azm.Context(data, settings, model=model))
+    return azm.Context(data, settings, model=model).density
 
 
 def test_terms_are_those_of_the_functions_over_the_variables_that_they_read():

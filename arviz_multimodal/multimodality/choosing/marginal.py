@@ -7,7 +7,7 @@ import numpy as np
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.model.binding import Density, density_of
+from arviz_multimodal.model.binding import Density
 from arviz_multimodal.multimodality._smoothing import HIGH_K
 from arviz_multimodal.multimodality.choosing._laplace import (
     Normal,
@@ -31,7 +31,7 @@ MAX_CANDIDATES = 10_000
 
 def marginal_subjects(context: Context, joint: Joint) -> list[str]:
     """The free variables to hold fixed. What is only linked to a role's variable is not one."""
-    density = density_of(context)
+    density = context.density
     if density is None or not density.is_complete:
         raise ValueError(
             "rule='marginal' needs the model's whole density. Pass model=: a PyMC model, "
@@ -61,7 +61,7 @@ def marginal_subjects(context: Context, joint: Joint) -> list[str]:
 
 def highest_marginal(context: Context, held: list[str], rows: Array) -> tuple[int, float]:
     """That draw's position among those at ``rows``, and the Pareto k of its integral."""
-    density = density_of(context)
+    density = context.density
     assert density is not None
     if len(held) == len(density.free):
         heights = density.log_joint(density.point(context.draws, rows))

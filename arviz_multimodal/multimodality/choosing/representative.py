@@ -10,7 +10,6 @@ from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.errors import check_choice
-from arviz_multimodal.model.binding import density_of
 from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
 from arviz_multimodal.multimodality.choosing.standing import heaviest_copy
@@ -153,7 +152,7 @@ def _choose(
 
 
 def _highest(context: Context, given: LogDensityLike, rows: Array) -> tuple[int, str]:
-    if density := density_of(context):
+    if density := context.density:
         if not density.is_complete:
             raise ValueError("rule='log_density' needs the model's log likelihood too.")
         return int(rows[density.log_joint(density.point(context.draws, rows)).argmax()]), "model"

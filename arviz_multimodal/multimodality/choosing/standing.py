@@ -9,7 +9,6 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.errors import warn
-from arviz_multimodal.model.role_tests import role_test
 from arviz_multimodal.multimodality._mixing import UNSETTLED, renumber, standard_error
 from arviz_multimodal.multimodality.orientations._cosets import Subgroup
 from arviz_multimodal.multimodality.orientations.copies import copies_of, group_of
@@ -81,7 +80,7 @@ def _by_model(subjects: Subjects, joint: Joint) -> Standing:
     groups = weighed_modes(context, joint)
     found, copies = _in_stored_mode(groups["modes"]), copies_of(context, joint.members())
     for role, action in subjects.actions:
-        test = role_test(context, role, action)
+        test = context.model.test(role, action)
         if not (action.is_finite(context.draws) or test.is_exact):
             found.record |= {"mode_mass": np.nan, "reason": NOT_KEPT.format(role)}
     if copies is None:

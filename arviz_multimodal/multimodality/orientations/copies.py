@@ -14,8 +14,7 @@ from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model._support import Point
-from arviz_multimodal.model.binding import Density, density_of
-from arviz_multimodal.model.role_tests import role_test
+from arviz_multimodal.model.binding import Density
 from arviz_multimodal.multimodality.orientations._cosets import Group
 from arviz_multimodal.multimodality.orientations._masses import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
@@ -26,7 +25,7 @@ _MADE: WeakKeyDictionary[Context, list[tuple[list[dict], "Copies"]]] = WeakKeyDi
 
 def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":
     """None if the call has no model, or no role has a finite symmetry."""
-    draws, density = context.draws, density_of(context)
+    draws, density = context.draws, context.density
     finite = [
         pair for role in roles for pair in actions_of(role, draws) if pair[1].is_finite(draws)
     ]
@@ -65,7 +64,8 @@ class Copies:
         self.actions = [action for _, action in roles]
         self.obstacle, self._movers = "", []
         for role, action in roles:
-            test = role_test(context, role, action)
+            assert context.model is not None
+            test = context.model.test(role, action)
             if test.action is None:
                 self.obstacle = f"{role!r} has no copies in the model: {test.reason}."
             else:

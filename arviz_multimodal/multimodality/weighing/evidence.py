@@ -11,9 +11,8 @@ from arviz_multimodal._runtime import serial_blas
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.errors import MultimodalWarning, listing, warn
-from arviz_multimodal.model.binding import Density, density_of, spread_rows
+from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
-from arviz_multimodal.model.role_tests import check_roles
 from arviz_multimodal.multimodality._mixing import chains_cross
 from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.subjects import Subjects
@@ -81,7 +80,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
         if not isinstance(role, Role) or isinstance(role, type):
             raise TypeError(f"{role!r} is not a role. The evidence is over all free variables.")
     context = Context(data, settings, model=model)
-    if (density := density_of(context)) is None or not density.is_complete:
+    if (density := context.density) is None or not density.is_complete:
         raise ValueError("log_evidence needs a model with a likelihood, or with a log_density.")
     context.roles = roles = _with_other_symmetries(context, density, roles)
     moved = Joint(roles).variables(context.draws)
@@ -106,7 +105,8 @@ def _with_other_symmetries(
 ) -> tuple[Role, ...]:
     """A symmetry that was left out would cost the log of its number of copies, in silence."""
     draws, chosen = context.draws, Joint(roles).members()
-    check_roles(context, Joint(roles))
+    assert context.model is not None
+    context.model.check(Joint(roles))
 
     def n_copies(role: Role) -> float:
         action = role.action(draws)

@@ -8,7 +8,6 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
-from arviz_multimodal.model.role_tests import role_test
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.orientations._prior import spread
@@ -46,7 +45,7 @@ class Integrals:
             raise Declined(f"a mode has only {fewest} draws. Start a chain in it")
         aligned = copies.aligned if copies else density.point(draws)
         infinite = [
-            (role, role_test(context, role, action).action or action)
+            (role, context.model.test(role, action).action or action)
             for role, action in subjects.actions
             if not action.is_finite(draws)
         ]

@@ -18,7 +18,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.weights import share_ess, source_draws, statistics_group
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
-from arviz_multimodal.model.binding import Density, density_of
+from arviz_multimodal.model.binding import Density
 from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross, indicator_ess
 from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.subjects import Subjects, numeric_variables
@@ -128,7 +128,7 @@ class Scales:
         share = np.bincount(settled) / len(settled)
         if len(share) == 1:
             return Weights(share, np.zeros(1), "single mode")
-        counted, model = self._from_shares(subjects, label, share), density_of(self.context)
+        counted, model = self._from_shares(subjects, label, share), self.context.density
         copies = copies_of(self.context, subjects.roles)
         if copies and not (copies.is_exact or copies.obstacle):
             counted = None  # shares leave out the copies that no chain visited
