@@ -12,7 +12,7 @@ import xarray as xr
 
 import arviz_multimodal as azm
 from arviz_multimodal.data.containers import read
-from arviz_multimodal.data.files import check_writable, load_tree, save_tree
+from arviz_multimodal.data.files import check_writable, is_netcdf, save_tree
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.reporting.plots.figures import figures_for
@@ -30,7 +30,13 @@ def make_parser() -> Parser:
         description="Summarise a multimodal posterior. With no role, the draws suggest one.",
     )
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("fit", nargs="?", type=Path, help="a netCDF file saved by ArviZ")
+    source.add_argument(
+        "fit",
+        nargs="*",
+        default=[],
+        type=Path,
+        help="netCDF, Zarr, CmdStan's CSV files or tables of draws; several are a chain each",
+    )
     source.add_argument("--example", choices=EXAMPLES, help="a fit that ships with the package")
     parser.add_argument("-o", "--output", type=Path, help="netCDF file for the fit and its results")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="folder for PNG plots")
@@ -38,15 +44,6 @@ def make_parser() -> Parser:
     parser.add_argument("--seed", type=int, help="for the searches; fixed by default")
     add_role_flags(parser)
     return parser
-
-
-def load(path: Path) -> xr.DataTree:
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
-    try:
-        return load_tree(path)
-    except OSError as error:
-        raise ValueError(f"Cannot read {path} as netCDF saved by ArviZ: {error}") from None
 
 
 def print_summary(result: xr.DataTree) -> None:
@@ -78,13 +75,14 @@ def run(args: argparse.Namespace) -> None:
     roles = roles_from_flags(args)
     for path in filter(None, [args.output, args.report]):
         check_writable(path)
-    if args.report and args.report.resolve() in [p.resolve() for p in (args.fit, args.output) if p]:
+    paths = args.fit or [EXAMPLES[args.example]]
+    if args.report and args.report.resolve() in [p.resolve() for p in (*paths, args.output) if p]:
         raise ValueError(f"--report would replace the draws in {args.report}. Name an HTML file.")
+    if args.output and args.output.resolve() in [p.resolve() for p in paths if not is_netcdf(p)]:
+        raise ValueError(f"-o would replace the table {args.output}. Name a netCDF file.")
     options = {} if args.base is None else {"relabel": {"base": args.base}}
-    fit = load(args.fit or EXAMPLES[args.example])
-    if not fit.children:  # a bare Dataset
-        fit = xr.DataTree.from_dict({"posterior": fit.to_dataset()})
-    result = azm.summarize(fit, *roles, options=options, random_seed=args.seed)
+    result = azm.summarize(paths, *roles, options=options, random_seed=args.seed)
+    result = result if isinstance(result, xr.DataTree) else result.to_datatree()
     if args.output:  # first, so that nothing after it can cost the result
         save_tree(result, args.output)
     print_summary(result)

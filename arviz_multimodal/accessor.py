@@ -7,7 +7,8 @@ from typing import Any
 
 import xarray as xr
 
-from arviz_multimodal.data.containers import LEGACY_ARVIZ, Data, inference_data_class
+from arviz_multimodal.data.containers import Data
+from arviz_multimodal.data.generations import LEGACY_ARVIZ, inference_data_class
 
 
 class Accessor:

@@ -21,8 +21,9 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.data.ledger import Ledger
+from arviz_multimodal.data.resampled import refuse_per_draw, with_equal_weights
 from arviz_multimodal.data.steps import Step, is_result, recorded, storable
-from arviz_multimodal.data.weights import source_draws, statistics_group, warn_if_weighted
+from arviz_multimodal.data.weights import source_draws, statistics_group
 from arviz_multimodal.errors import check_choice, listing, noting_warnings, warn
 from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.overlay import add_alignment, rivals_error
@@ -82,7 +83,9 @@ class Context:
                 f"Unknown argument {listing(sorted(unknown))}. Besides its own arguments, a "
                 f"function takes {listing(Settings.__annotations__)}."
             )
-        self._container = read(data, settings.get("group"), bare=bare)
+        self._container = read(data, settings.get("group"), bare=bare, join=model is None)
+        if not weighted:
+            self._container, settings = with_equal_weights(self._container, settings)
         self.group = self._container.group
         self.aligned_group = f"{self.group}_aligned"
         self.ledger = Ledger(self._container.groups, self.group)
@@ -94,8 +97,6 @@ class Context:
         self.draws = self.whole = select(whole, self.coords)
         if n_samples(self.draws) == 0:
             raise ValueError(f"Group {self.group!r} has no draws. Check any selection of them.")
-        if not weighted:
-            warn_if_weighted(self.ledger.groups, self.group)
         self.random_seed = _as_seed(settings.get("random_seed"))
         self.workers = Workers(settings.get("n_jobs"), settings.get("progressbar", True))
         self.roles: tuple[Role, ...] = ()
@@ -132,6 +133,9 @@ class Context:
             return None
         same = all(dataset.indexes[dim].equals(self.draws.indexes[dim]) for dim in SAMPLE_DIMS)
         return dataset if same else None
+
+    def refuse_per_draw(self, arguments: Mapping[str, Any]) -> None:
+        refuse_per_draw(self._container, arguments)
 
     def resampled_from(self) -> Array | None:
         """Which weighted draw each draw is a copy of, or None if they were not resampled."""
@@ -171,6 +175,7 @@ class Context:
         self, role: Role, summarizer: str, function: Summarizer, options: Mapping[str, Any]
     ) -> Outputs:
         """`apply` for any function, registered or not."""
+        self.refuse_per_draw({} if self._running else options)
         step = self._step(role, summarizer, _with_defaults(summarizer, function, options))
         if step.key in self.calls and self.ledger.steps.get(step.key, step).role != step.role:
             raise rivals_error(self.ledger.steps[step.key], step)
@@ -289,7 +294,10 @@ class _WatchedGroups(Mapping[str, xr.Dataset]):
         own = f"{self._ledger.origin}_{group}"
         group = own if any(step.scope for step in self._ledger.writers(own)) else group
         self._context.depend_on(self._ledger.writers(group))
-        return self._ledger.groups[group]
+        found = self._ledger.groups[group]
+        for step in () if is_result(found) else self._context._running:
+            step.reads = sorted({*step.reads, group})
+        return found
 
     def __contains__(self, group: object) -> bool:
         return group in self._ledger.groups

@@ -8,6 +8,7 @@ import xarray as xr
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
+from arviz_multimodal.data.sources import opened
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.multimodality.reusing import with_other_modes
@@ -65,6 +66,7 @@ def summarize(
                 f"{role!r} is not a role. Pass, as separate arguments, such roles as "
                 "Allocation('z'), Components('component') or Loadings('W', 'factor', symmetry=...)."
             )
+    data = opened(data)
     context = Context(data, settings, bare=takes_bare_labels(roles), model=model)
     suggested = None if roles else assumed_roles(context)
     if suggested is not None and suggested.to_stack and not context.coords:

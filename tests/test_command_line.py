@@ -73,12 +73,12 @@ def test_writing_over_the_input_keeps_it(saved):
 
 
 def test_a_failed_write_leaves_the_old_file_alone(saved, monkeypatch):
-    def fill_the_disk(self, path, **options):
-        path.write_bytes(b"half")
+    def fill_the_disk(path, content):
+        path.write_text("half")
         raise OSError("No space left on device")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr(type(saved), "write_bytes", fill_the_disk)
     with pytest.raises(SystemExit):
         main([str(saved), *MIXTURE, "-o", str(saved)])
     assert saved.read_bytes() == before

@@ -206,7 +206,7 @@ def test_results_of_a_later_format_are_refused(raw):
         (lambda d: syn.relabel(d.isel(draw=[])), "no draws"),
         (lambda d: syn.relabel(d.rename(draw="step")), "sample_dims"),
         (lambda d: syn.relabel(syn.container(prior=d)), "no group 'posterior'.*'prior'"),
-        (lambda d: syn.relabel("fit.nc"), "Cannot read draws from a str"),
+        (lambda d: syn.relabel("fit.nc"), "There is no file fit.nc"),
         (
             lambda d: azm.relabel({"a": np.ones((9, 3)), "b": np.ones(9)}, "a_dim_0"),
             r"\(chain, draw\)",

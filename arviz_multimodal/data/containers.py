@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -11,29 +10,25 @@ import xarray as xr
 
 from arviz_multimodal.data.draws import SAMPLE_DIMS, has_stacked_samples, with_sample_dims
 from arviz_multimodal.data.flat import (
-    CHAIN_COLUMNS,
+    as_numbers,
     by_chain,
+    chain_column,
     gathered,
     has_indexed_names,
     split_statistics,
 )
+from arviz_multimodal.data.generations import LEGACY_ARVIZ, inference_data_class
+from arviz_multimodal.data.sources import opened
+from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing
 
 # Anything that `read` accepts, and what comes back. ArviZ 1.x has no InferenceData to name.
 Data = Any
 
-LEGACY_ARVIZ = version("arviz").startswith("0.")
 
 # Plain arrays with over this many chains, and this many times more chains than draws, are taken
 # to lack their chain axis. Ensemble samplers have as many walkers, but far more steps.
 MANY_CHAINS, CHAINS_PER_DRAW = 100, 5
-
-
-def inference_data_class() -> Any:
-    """ArviZ 0.x's container. Imported late, because ArviZ loads pyplot."""
-    import arviz
-
-    return arviz.InferenceData
 
 
 @dataclass(frozen=True)
@@ -43,6 +38,8 @@ class Container:
     groups: dict[str, xr.Dataset]
     group: str
     original: Data = None
+    is_table: bool = False
+    weighted_shape: tuple[int, ...] = ()  # of the chains and draws, if they were since resampled
 
     def rebuild(self, groups: Mapping[str, xr.Dataset]) -> Data:
         """A new container of the original's kind that holds exactly these groups."""
@@ -50,7 +47,7 @@ class Container:
             return inference_data_class()(attrs=getattr(self.original, "attrs", None), **groups)
         tree, nodes = xr.DataTree(), {}
         if isinstance(self.original, xr.DataTree):  # keeps the root's attrs and any nested groups
-            tree = xr.DataTree(self.original.to_dataset(), name=self.original.name)
+            tree = xr.DataTree(_root(self.original, groups), name=self.original.name)
             nodes = {name: node for name, node in self.original.children.items() if name in groups}
         # All at once, because a tree checks every group again whenever it gains one.
         tree.children = {
@@ -60,15 +57,45 @@ class Container:
         return tree
 
 
+def _root(tree: xr.DataTree, groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Groups inherit their root's coordinates, so it gives up those that a group has changed."""
+    root = tree.to_dataset()
+    return root.drop_dims(
+        dim
+        for dim in root.dims
+        if any(
+            dim in g.dims and not g.get_index(dim).equals(root.get_index(dim))
+            for g in groups.values()
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Unjoined:
+    """Data whose scalars, such as ``mu[1]``, are to stay as they are."""
+
+    data: Data
+
+
 def group_names(data: Data) -> list[str]:
     """The groups of a DataTree or InferenceData. Other data has none."""
+    data = opened(data)
     if isinstance(data, xr.DataTree):
         return list(data.children)
     return list(data) if LEGACY_ARVIZ and isinstance(data, inference_data_class()) else []
 
 
-def read(data: Data, group: str | None = None, *, bare: bool = False) -> Container:
-    """Open ``data`` without copying it. ``bare`` also accepts an unnamed array of labels."""
+def read(
+    data: Data, group: str | None = None, *, bare: bool = False, join: bool = True
+) -> Container:
+    """Open ``data`` without copying it. ``bare`` also accepts an unnamed array of labels.
+
+    With ``join``, a fit's scalars such as ``mu[1]`` become arrays, as a table's always do.
+    """
+    if isinstance(data, Unjoined):
+        plain = as_dataset(data.data) if isinstance(data.data, dict) else data.data
+        return read(plain, group, bare=bare, join=False)
+    data = opened(data)
     if isinstance(data, xr.DataTree) and data.has_data and group not in data.children:
         if data.parent is not None:
             data, group = data.parent, group or str(data.name)
@@ -80,15 +107,43 @@ def read(data: Data, group: str | None = None, *, bare: bool = False) -> Contain
     elif LEGACY_ARVIZ and isinstance(data, inference_data_class()):
         groups = dict(data.items())
     elif _is_flat(data, bare):
-        return Container(_from_columns(data, group), group)
+        is_table = isinstance(data, pd.DataFrame) or _is_table(data)
+        return Container(_from_columns(data, group, is_table), group, is_table=is_table)
     else:
-        dataset = as_dataset(data, bare)
+        dataset, data = as_dataset(data, bare), None
         if has_stacked_samples(dataset) or "draw" in dataset.dims:
             dataset = with_sample_dims(dataset)
-        return Container({group: dataset}, group)
+        groups = {group: dataset}
     if group not in groups:
         raise ValueError(f"There is no group {group!r}. Pass group= one of {listing(groups)}.")
+    if not any(map(is_result, groups.values())):  # results are of the variables as they stand
+        groups[group] = _with_numbers(groups[group])
+        if join and has_indexed_names(groups[group]):
+            groups |= _with_arrays(groups, group)
     return Container(groups, group, data)
+
+
+def _with_numbers(draws: xr.Dataset) -> xr.Dataset:
+    """Scalars that came from a table may hold their numbers as objects."""
+    numbers = {
+        name: v.copy(
+            data=np.reshape(as_numbers(pd.Series(v.values.ravel(), name=name)).to_numpy(), v.shape)
+        )
+        for name, v in draws.data_vars.items()
+        if v.dtype.kind == "O" and v.dims == SAMPLE_DIMS
+    }
+    return draws.assign(numbers) if numbers else draws
+
+
+def _with_arrays(groups: Mapping[str, xr.Dataset], group: str) -> dict[str, xr.Dataset]:
+    draws = groups[group]
+    if has_stacked_samples(draws) or "draw" in draws.dims:
+        draws = with_sample_dims(draws).transpose(*SAMPLE_DIMS, ...)
+    model, statistics = dict[Any, Any](draws), dict[str, Any]()
+    if "sample_stats" not in groups:
+        model, statistics = split_statistics(model)
+    joined = {group: xr.Dataset(gathered(model, strict=False), draws.coords, draws.attrs)}
+    return joined | ({"sample_stats": xr.Dataset(statistics)} if statistics else {})
 
 
 def follows_draws(group: str, source: str) -> bool:
@@ -98,8 +153,8 @@ def follows_draws(group: str, source: str) -> bool:
 
 
 def keeping_columns(data: Data, names: Iterable[object]) -> Data:
-    """A dict's columns such as ``mu[1]`` are not joined if the call names any of them."""
-    return as_dataset(data) if isinstance(data, dict) and has_indexed_names(names) else data
+    """Scalars such as ``mu[1]`` are not joined if the call names any of them."""
+    return Unjoined(data) if has_indexed_names(names) else data
 
 
 def _is_flat(data: Data, bare: bool) -> bool:
@@ -107,7 +162,7 @@ def _is_flat(data: Data, bare: bool) -> bool:
         return not bare or has_indexed_names(data)
     if isinstance(data, xr.Dataset) or not isinstance(data, Mapping):
         return False
-    return has_indexed_names(data) or (_is_table(data) and bool({*data} & {*CHAIN_COLUMNS}))
+    return has_indexed_names(data) or (_is_table(data) and bool(chain_column(data)))
 
 
 def _is_table(columns: Mapping[str, Any]) -> bool:
@@ -115,12 +170,12 @@ def _is_table(columns: Mapping[str, Any]) -> bool:
     return len(shapes) == 1 and len(shapes.pop()) == 1
 
 
-def _from_columns(data: Data, group: str) -> dict[str, xr.Dataset]:
+def _from_columns(data: Data, group: str, is_table: bool) -> dict[str, xr.Dataset]:
     coords: dict[str, Any] = {}
-    if isinstance(data, pd.DataFrame) or _is_table(data):
+    if is_table:
         data, coords = by_chain(pd.DataFrame(data))
     model, statistics = split_statistics(data)
-    groups = {group: xr.Dataset(gathered(_as_variables(model)))}
+    groups = {group: _with_numbers(xr.Dataset(gathered(_as_variables(model))))}
     groups |= {"sample_stats": xr.Dataset(_as_variables(statistics))} if statistics else {}
     return {name: with_sample_dims(found.assign_coords(coords)) for name, found in groups.items()}
 
@@ -132,7 +187,7 @@ def as_dataset(data: Data, bare: bool = False) -> xr.Dataset:
         return data.to_dataset(name="x" if data.name is None else data.name)
     if isinstance(data, Mapping):
         return xr.Dataset(_as_variables(data))
-    if bare and isinstance(data, pd.DataFrame) and {*data} & {*CHAIN_COLUMNS}:
+    if bare and isinstance(data, pd.DataFrame) and chain_column(data):
         data = np.stack(list(by_chain(data)[0].values()), axis=2)
     if bare and (hasattr(data, "__array__") or isinstance(data, list | tuple)):
         labels = _as_array(data)
@@ -143,9 +198,9 @@ def as_dataset(data: Data, bare: bool = False) -> xr.Dataset:
             )
         return xr.Dataset(_as_variables({"x": labels if labels.ndim == 3 else labels[None]}))
     raise TypeError(
-        f"Cannot read draws from a {type(data).__name__}. Pass an InferenceData, a DataTree, a "
-        "Dataset, a DataArray, a DataFrame of draws or a dict of (chain, draw, ...) arrays. For a "
-        "(draw, parameter) array, that is {'x': values[None]}."
+        f"Cannot read draws from a {type(data).__name__}. Pass a path, an InferenceData, a "
+        "DataTree, a Dataset, a DataArray, a DataFrame of draws or a dict of (chain, draw, ...) "
+        "arrays. For a (draw, parameter) array, that is {'x': values[None]}."
     )
 
 

@@ -1,37 +1,99 @@
 """Short marks of a variable's draws, by which a result notices that they were replaced."""
 
 import zlib
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal._runtime.passes import spaced_rows
 
-MOST_ENTRIES = 1 << 20  # of larger variables, the first and last draws of each chain are read
+BLOCK_ENTRIES = 1 << 18  # read at a time, so that no large variable is copied
+# Where not all values can be compared, the first and last draws of each chain are: so many values.
+SAMPLED_ENTRIES, SAMPLED_IN_FORMAT_2 = 1 << 14, 1 << 20
 MOST_LABELS = 64
 
 
-class Fingerprint(NamedTuple):
-    layout: int  # of the dims and coordinates, which a selection changes too
-    values: int
+class Fingerprint(TypedDict, total=False):
+    """Checksums that survive netCDF and Zarr, and another order of dims."""
+
+    labels: dict[str, int]  # by dim, in the order in which they were stored
+    dtype: str
+    whole: int  # of every value, unless Dask holds them or they are text
+    sample: int  # of some values, in single precision
+    layout: int  # in format 2, in place of the labels
 
 
-def fingerprint(variable: xr.DataArray) -> Fingerprint:
-    """The same after a trip through netCDF or Zarr, which may change a dtype."""
+def label_mark(index: pd.Index) -> int:
+    return zlib.crc32(repr([len(index), *_some_labels(index)]).encode())
+
+
+def fingerprint(variable: xr.Variable, labels: Mapping[str, int]) -> Fingerprint:
+    mark = Fingerprint(
+        labels={str(dim): labels[str(dim)] for dim in variable.dims},
+        sample=_sample_sum(variable, SAMPLED_ENTRIES),
+    )
+    if _is_summed_whole(variable):
+        dtype = variable.dtype.newbyteorder("=")
+        mark |= Fingerprint(dtype=dtype.name, whole=_whole_sum(variable, dtype))
+    return mark
+
+
+def has_same_values(variable: xr.Variable, mark: Fingerprint) -> bool:
+    """Of a variable with the mark's labels. Rounding to single precision is no change."""
+    if variable.dims != tuple(mark["labels"]) and len(mark["labels"]) == variable.ndim:
+        variable = variable.transpose(*mark["labels"])
+    if _sample_sum(variable, SAMPLED_ENTRIES) != mark["sample"]:
+        return False
+    if "whole" not in mark or not _is_summed_whole(variable):
+        return True
+    was_rounded = (mark["dtype"], variable.dtype.name) == ("float64", "float32")
+    return was_rounded or _whole_sum(variable, np.dtype(mark["dtype"])) == mark["whole"]
+
+
+def format_2_fingerprint(variable: xr.DataArray) -> Fingerprint:
     layout: list[object] = [variable.dims, variable.shape]
-    indexes = variable.indexes
-    for dim in sorted({*indexes} & {*variable.dims}, key=str):
-        index = indexes[dim]
-        layout += map(str, index[spaced_rows(len(index), MOST_LABELS)])
-    n_draws, plain = variable.sizes["draw"], variable.variable
-    n_kept = max(MOST_ENTRIES * n_draws // (2 * variable.size), 1)
-    if 2 * n_kept < n_draws:
-        plain = plain.isel(draw=np.r_[:n_kept, n_draws - n_kept : n_draws])
-    values = plain.values
+    for dim in sorted({*variable.indexes} & {*variable.dims}, key=str):
+        layout += _some_labels(variable.indexes[dim])
+    sample = _sample_sum(variable.variable, SAMPLED_IN_FORMAT_2)
+    return Fingerprint(layout=zlib.crc32(repr(layout).encode()), sample=sample)
+
+
+def _some_labels(index: pd.Index) -> list[str]:
+    return list(map(str, index[spaced_rows(len(index), MOST_LABELS)]))
+
+
+def _is_summed_whole(variable: xr.Variable) -> bool:
+    return variable.dtype.kind in "biuf" and not variable.chunks
+
+
+def _whole_sum(variable: xr.Variable, dtype: np.dtype[Any]) -> int:
+    """Of the values as ``dtype``, or -1 if that cannot hold them."""
+    total, values = 0, np.atleast_1d(variable.values)
+    for rows in blocks(len(values), BLOCK_ENTRIES * len(values) // values.size):
+        block = _cast(values[rows], dtype)
+        if dtype != values.dtype and not np.array_equal(block, values[rows], equal_nan=True):
+            return -1
+        total = zlib.crc32(block.data, total)
+    return total
+
+
+def _sample_sum(variable: xr.Variable, n_entries: int) -> int:
+    if variable.ndim:
+        dim = "draw" if "draw" in variable.dims else variable.dims[0]
+        length = variable.sizes[dim]
+        n_kept = max(n_entries * length // (2 * variable.size), 1)
+        if 2 * n_kept < length:
+            variable = variable.isel({dim: np.r_[:n_kept, length - n_kept : length]})
+    values = variable.values
     if values.dtype.kind in "biuf":
-        with np.errstate(over="ignore"):
-            content = np.ascontiguousarray(values, np.float32).data
-    else:
-        content = memoryview("\0".join(map(str, values.ravel())).encode())
-    return Fingerprint(zlib.crc32(repr(layout).encode()), zlib.crc32(content))
+        return zlib.crc32(_cast(values, np.float32).data)
+    return zlib.crc32("\0".join(map(str, values.ravel())).encode())
+
+
+def _cast(values: Array, dtype: Any) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.ascontiguousarray(values, dtype)

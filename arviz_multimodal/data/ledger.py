@@ -1,16 +1,72 @@
 """Which step wrote which result variable, so that calls chain and nothing stale survives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.data.containers import Data, group_names, read
-from arviz_multimodal.data.draws import is_sampled, with_sample_dims
-from arviz_multimodal.data.fingerprints import Fingerprint, fingerprint
+from arviz_multimodal.data.draws import SAMPLE_DIMS, has_stacked_samples, with_sample_dims
+from arviz_multimodal.data.fingerprints import (
+    Fingerprint,
+    fingerprint,
+    format_2_fingerprint,
+    has_same_values,
+    label_mark,
+)
+from arviz_multimodal.data.sources import opened
 from arviz_multimodal.data.steps import Step, read_steps, stamped
+from arviz_multimodal.data.weights import unequal_weights
 from arviz_multimodal.errors import listing
+
+NOTHING = xr.Dataset()
+
+
+class _Input:
+    """A group as a step saw it, which works out each fingerprint once."""
+
+    def __init__(self, stored: xr.Dataset, sample_dims: list[str]) -> None:
+        self.stored = stored
+        has_draws = has_stacked_samples(stored) or {"draw", *sample_dims} & {*stored.dims}
+        try:
+            self.dataset = with_sample_dims(stored, sample_dims) if has_draws else stored
+        except ValueError:  # its sample dims have other names than they had
+            self.dataset = stored
+        self.labels = {
+            str(dim): label_mark(self.dataset.get_index(dim)) for dim in self.dataset.dims
+        }
+        self._marks: dict[str, Fingerprint] = {}
+        self._verdicts: dict[tuple[str, str], bool] = {}
+
+    def variable(self, name: str) -> xr.Variable | None:
+        variable = self.dataset.variables.get(name)
+        return variable if variable is not None and variable.size else None
+
+    def fingerprint(self, name: str) -> Fingerprint:
+        if name not in self._marks:
+            self._marks[name] = fingerprint(self.dataset.variables[name], self.labels)
+        return self._marks[name]
+
+    def changed_dims(self, name: str, mark: Fingerprint) -> set[str]:
+        """Those whose labels are not the mark's. Format 2 does not say which, if any are not."""
+        dims = {*map(str, self.dataset.variables[name].dims)}
+        if "labels" in mark:
+            return {d for d in dims if self.labels[d] != mark["labels"].get(d)} | {
+                *mark["labels"]
+            } - dims
+        is_same = format_2_fingerprint(self.dataset[name])["layout"] == mark["layout"]
+        return set() if is_same else {*SAMPLE_DIMS}
+
+    def has_same_values(self, name: str, mark: Fingerprint) -> bool:
+        if "labels" not in mark:
+            return format_2_fingerprint(self.dataset[name])["sample"] == mark["sample"]
+        if (key := (name, repr(mark))) not in self._verdicts:
+            is_known = self._marks.get(name) == mark
+            self._verdicts[key] = is_known or has_same_values(self.dataset.variables[name], mark)
+            if self._verdicts[key] and mark.get("dtype") == self.dataset.variables[name].dtype.name:
+                self._marks.setdefault(name, mark)
+        return self._verdicts[key]
 
 
 class Ledger:
@@ -26,7 +82,7 @@ class Ledger:
         }
         self.origin = self._origin(source_group)
         self.protected: set[str] = set()
-        self._fingerprints: dict[tuple[str, str], Fingerprint | None] = {}
+        self._inputs: dict[tuple[str, ...], _Input] = {}
         stale = {key: self._replaced(step) for key, step in self.steps.items()}
         self.replaced = sorted({name for names in stale.values() for name in names})
         self.drop(key for key, names in stale.items() if names)
@@ -65,44 +121,77 @@ class Ledger:
         """Whether a step worked on other draws than those in hand, such as the prior's."""
         return self._origin(step.source["group"]) != self.origin
 
-    def fingerprints(self, step: Step, names: Iterable[str]) -> dict[str, list[int]]:
-        """Of these variables of a step's source, as they are now.
+    def _input(self, step: Step, group: str) -> _Input:
+        key, stored = (group, *step.source["sample_dims"]), self.groups.get(group, NOTHING)
+        if key not in self._inputs or self._inputs[key].stored is not stored:
+            self._inputs[key] = _Input(stored, step.source["sample_dims"])
+        return self._inputs[key]
 
-        A variable that Dask holds is read only if it is a subject.
-        """
-        group, draws, found = step.source["group"], None, {}
-        for name in names:
-            variable = self.groups[group].variables.get(name) if group in self.groups else None
-            if variable is None or (variable.chunks and name not in step.subjects):
-                continue
-            if (group, name) not in self._fingerprints:
-                draws = draws or with_sample_dims(self.groups[group], step.source["sample_dims"])
-                has_draws = name in draws and is_sampled(array := draws[name]) and variable.size
-                self._fingerprints[group, name] = fingerprint(array) if has_draws else None
-            if mark := self._fingerprints[group, name]:
-                found[name] = list(mark)
-        return found
+    def fingerprints(self, step: Step, names: Iterable[str]) -> dict[str, Fingerprint]:
+        """Of these variables of a step's source, and of the other groups that it read."""
+        others = (group for group in step.reads if group != step.source["group"])
+        keys = [*names, *(f"{group}/{name}" for group in others for name in self.groups[group])]
+        return {key: held.fingerprint(name) for key, held, name in self._watched(step, keys)}
+
+    def _watched(self, step: Step, keys: Iterable[str]) -> Iterator[tuple[str, _Input, str]]:
+        """Those that are still there. One that Dask holds is read only if it is a subject."""
+        for key in keys:
+            group, _, name = key.partition("/")
+            if group not in step.reads:
+                group, name = step.source["group"], key
+            held = self._input(step, group)
+            variable = held.variable(name)
+            if variable is not None and (not variable.chunks or key in step.subjects):
+                yield key, held, name
 
     def _replaced(self, step: Step) -> list[str]:
-        """The variables that have the layout that the step saw, but other values."""
-        try:
-            now = self.fingerprints(step, step.fingerprints)
-        except ValueError:  # the group has lost its draws
-            return []
-        then = step.fingerprints
-        return [name for name in now if now[name][0] == then[name][0] and now[name] != then[name]]
+        """The variables that changed, unless by a selection from the whole result."""
+        replaced = [
+            each.name
+            for each in unequal_weights(self.groups, step.source["group"])
+            if not each.doubt
+        ]
+        for key, held, name in self._watched(step, step.fingerprints):
+            mark = step.fingerprints[key]
+            if dims := held.changed_dims(name, mark):
+                known = mark.get("labels", dims)
+                is_kept = all(dim in known and self._was_selected(step, held, dim) for dim in dims)
+            else:
+                is_kept = held.has_same_values(name, mark)
+            replaced += [] if is_kept else [key]
+        return replaced
+
+    def _was_selected(self, step: Step, held: _Input, dim: str) -> bool:
+        """Whether the results were cut along a dim just as what they were made from."""
+        siblings = [other for other in self.steps.values() if other.source == step.source]
+        written = {group for other in siblings for group in other.writes} & {*self.groups}
+        results = [self.groups[group] for group in written]
+        if dim in held.stored.coords and held.stored[dim].ndim == 0:
+            return any(dim in own.coords and own[dim].ndim == 0 for own in results)
+        if dim not in held.dataset.dims:
+            return False
+        index = held.dataset.get_index(dim)
+        if dim in step.source["coords"]:
+            chosen = np.ravel(step.source["coords"][dim])
+            index = index[index.astype(str).isin(chosen)]
+            if len(index) == len(chosen):  # the results were not cut, so they are no evidence
+                return False
+        along = [own.get_index(dim) for own in results if dim in own.dims]
+        return any(index.equals(own) for own in along)
 
     def is_current(self, step: Step) -> bool:
-        """Whether the step's subjects still have the values that it saw, whatever their coords."""
-        now = self.fingerprints(step, {*step.subjects} & {*step.fingerprints})
-        return all(mark[1] == step.fingerprints[name][1] for name, mark in now.items())
+        """Whether no selection has since been made from the step's subjects."""
+        watched = self._watched(step, {*step.subjects} & {*step.fingerprints})
+        return not any(
+            held.changed_dims(name, step.fingerprints[key]) for key, held, name in watched
+        )
 
     def refuse_replaced(self) -> None:
         """For a reader, which cannot make the results again."""
         if self.replaced:
             raise ValueError(
-                f"The draws of {listing(self.replaced)} were replaced after the results were made "
-                "from them. Make the results again."
+                f"The values or labels of {listing(self.replaced)} were replaced after the results "
+                "were made from them. Make the results again."
             )
 
     def refuse_cut(self, step: Step) -> None:
@@ -258,6 +347,7 @@ def _compete(first: Step, second: Step) -> bool:
 
 def steps_of(result: Data) -> list[Step]:
     """The steps that made a result's plainly named groups, whichever group holds the draws."""
+    result = opened(result)
     any_group = next(iter(group_names(result)), None)
     ledger = Ledger(read(result, any_group).groups)
     ledger.refuse_replaced()

@@ -42,7 +42,8 @@ class Step:
     writes: dict[str, list[str]] = field(default_factory=dict)
     actions: list[dict[str, Any]] = field(default_factory=list)  # of the role, or of its members
     partitions: list[str] = field(default_factory=list)  # the subjects that hold cluster labels
-    fingerprints: dict[str, list[int]] = field(default_factory=dict)
+    reads: list[str] = field(default_factory=list)  # the user's other groups that it looked at
+    fingerprints: dict[str, Any] = field(default_factory=dict)  # by name, or by "group/name"
     columns: dict[str, list[str]] = field(default_factory=dict)  # labels along the aligned dims
     kind: str = ""  # of its role; "joint" for a step on all subjects at once
     tested: bool = False  # whether a model's likelihood was shown to keep an alignment's symmetry
@@ -137,6 +138,10 @@ def _migrate_from_2(step: Step) -> None:
     step.kind = kind if kind in FORMAT_2_KINDS else "custom"
     step.copies = {"exact": "equal", "approximate": "unequal"}.get(str(step.tested), "")
     step.tested = bool(step.tested)
+    step.fingerprints = {
+        name: {"layout": layout, "sample": sample}
+        for name, (layout, sample) in step.fingerprints.items()
+    }
     step.warnings = {
         text: "doubtful_match" if text.startswith("The match is doubtful") else ""
         for text in step.warnings

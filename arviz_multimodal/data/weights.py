@@ -1,68 +1,112 @@
 """Weighted draws: where samplers keep their weights, and what resampled draws are worth."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._resampling import effective_size
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
-from arviz_multimodal.errors import warn
 
+SHORT_LOG_NAMES = ("logw", "log_w", "lw")  # which a model's own parameter may well have
 LOG_WEIGHT_NAMES = (
-    *("log_weight", "log_weights", "logweight", "logweights", "logwt", "logw", "log_w", "lw"),
+    *("log_weight", "log_weights", "logweight", "logweights", "logwt", *SHORT_LOG_NAMES),
     *(".log_weight", "log_importance_weight", "log_importance_weights"),
 )
 WEIGHT_NAMES = ("weight", "weights", "importance_weight", "importance_weights")
 SOURCE = "resampled_from"  # in sample_stats: each draw's position among the weighted ones
+SUM_ROUND_OFF = 1e-3  # of normalised weights that were printed with a few digits
+MOSTLY = 0.9
+
+
+class Stored(NamedTuple):
+    """A variable that looks like the weights of draws."""
+
+    group: str
+    name: str
+    doubt: str = ""  # why it may be something else
+
+    @property
+    def is_log(self) -> bool:
+        return self.name.lower() in LOG_WEIGHT_NAMES
 
 
 def statistics_group(group: str) -> str:
     return "sample_stats_prior" if group.startswith("prior") else "sample_stats"
 
 
-def stored_weights(groups: Mapping[str, xr.Dataset], group: str) -> list[tuple[str, str]]:
-    """The group and name of each variable that looks like the weights of ``group``'s draws."""
-    statistics = statistics_group(group)
-    places = [(statistics, name) for name in (*LOG_WEIGHT_NAMES, *WEIGHT_NAMES)]
-    places += [(group, name) for name in LOG_WEIGHT_NAMES if "weight" in name or name == "logwt"]
-    # Among the parameters a "weight" may be a mixture's, but that does not sum to one over draws.
-    named = (name for name in WEIGHT_NAMES if name in groups[group].data_vars)
-    places += [(group, name) for name in named if _sums_to_one(groups[group][name])]
-    return [
-        (where, name)
-        for where, name in places
-        if where in groups
-        and name in groups[where].data_vars
-        and groups[where][name].dtype.kind in "iuf"
-        and {*groups[where][name].dims} <= {*SAMPLE_DIMS, "sample", *_shared_dims(groups, where)}
+def stored_weights(
+    groups: Mapping[str, xr.Dataset], group: str, is_table: bool = False
+) -> list[Stored]:
+    """The weights of ``group``'s draws or, if none is certain, what may be its weights."""
+    statistics = groups.get(statistics_group(group), xr.Dataset())
+    if not any(name in group for name in ("posterior", "prior")):
+        statistics = xr.Dataset()
+    found = [
+        Stored(statistics_group(group), name, _doubt_of_statistic(name, statistics))
+        for name in _named_as_weights(statistics, _shared_dims(statistics))
     ]
+    # Observed weights, as of animals, recur in the predictive groups.
+    if group in ("posterior", "prior") and group in groups and SOURCE not in statistics:
+        for name in _named_as_weights(groups[group], set()):
+            doubt = _doubt_of_parameter(groups[group][name], "lp" in statistics, is_table)
+            found += [] if doubt is None else [Stored(group, name, doubt)]
+    return [each for each in found if not each.doubt] or found
 
 
-def _sums_to_one(variable: xr.DataArray) -> bool:
-    if variable.dtype.kind != "f" or not {*variable.dims} <= {*SAMPLE_DIMS}:
-        return False
-    return variable.size > 1 and bool(abs(variable.values.sum() - 1) < 1e-4)
+def unequal_weights(
+    groups: Mapping[str, xr.Dataset], group: str, is_table: bool = False
+) -> list[Stored]:
+    found = stored_weights(groups, group, is_table)
+    values = (groups[each.group][each.name].values for each in found)
+    return [each for each, own in zip(found, values, strict=True) if (own != own.flat[0]).any()]
 
 
-def _shared_dims(groups: Mapping[str, xr.Dataset], group: str) -> set[object]:
+def _named_as_weights(dataset: xr.Dataset, sample_dims: set[object]) -> Iterator[str]:
+    for name in map(str, dataset.data_vars):
+        if name.lower() in (*LOG_WEIGHT_NAMES, *WEIGHT_NAMES):
+            variable = dataset[name]
+            is_scalar = {*variable.dims} <= {*SAMPLE_DIMS, "sample", *sample_dims}
+            if is_scalar and variable.dtype.kind in "iuf" and variable.size > 1:
+                yield name
+
+
+def _shared_dims(statistics: xr.Dataset) -> set[object]:
     """Sample dims, under any name, are among those that all of a sampler's statistics have."""
-    if not group.startswith("sample_stats"):
-        return set()
-    return set.intersection(*({*variable.dims} for variable in groups[group].values()))
+    dims = [{*statistics.variables[name].dims} for name in statistics.data_vars]
+    return set.intersection(*dims) if dims else set()  # type: ignore[arg-type]
 
 
-def warn_if_weighted(groups: Mapping[str, xr.Dataset], group: str) -> None:
-    for where, name in stored_weights(groups, group):
-        values = groups[where][name].values
-        if values.size and (values != values.flat[0]).any():
-            argument = "log_weights" if name in LOG_WEIGHT_NAMES else "weights"
-            warn(
-                f"{name!r} in {where} gives the draws unequal weights, which this call ignores, so "
-                f"its results are not those of the posterior. Call resample(data, {argument}="
-                f"{name!r}) first. If they are not weights of draws, rename the variable."
-            )
-            return
+def _doubt_of_statistic(name: str, statistics: xr.Dataset) -> str:
+    if name.lower() != "logw":
+        return ""
+    if "logl" in statistics or (np.diff(statistics[name].values.ravel()) < 0).mean() > MOSTLY:
+        return "a prior volume, as UltraNest's is, whose log weights are logw + logl"
+    return ""
+
+
+def _doubt_of_parameter(variable: xr.DataArray, has_lp: bool, is_table: bool) -> str | None:
+    """None if it is a parameter. A sampler that stores ``lp`` has drawn without weights."""
+    name, values, doubt = str(variable.name).lower(), variable.values, "a parameter"
+    if name in SHORT_LOG_NAMES:
+        return doubt if is_table and not has_lp else None
+    if name in LOG_WEIGHT_NAMES:
+        return doubt if has_lp and name != ".log_weight" else ""
+    if not (values >= 0).all():
+        return doubt if is_table and not has_lp and not (values < 0).any() else None
+    by_chain = variable.sum([dim for dim in variable.dims if dim != "chain"]).values
+    if any((np.abs(total - 1) < SUM_ROUND_OFF).all() for total in (values.sum(), by_chain)):
+        return ""
+    if name.startswith("importance"):
+        return ""
+    if has_lp:
+        return None
+    # Counts of visits start from one, as a body's weight in whole units does not.
+    if (values % 1 == 0).all() and (values == 1).any():
+        return ""
+    return doubt if is_table or values.max() >= 1 else None  # below 1, it is a mixture's
 
 
 def source_draws(statistics: xr.Dataset | None) -> Array | None:
@@ -70,11 +114,6 @@ def source_draws(statistics: xr.Dataset | None) -> Array | None:
     if statistics is None or SOURCE not in statistics:
         return None
     return np.asarray(flatten(statistics[SOURCE]))
-
-
-def effective_size(weights: Array) -> float:
-    """Kish's: the number of equally weighted draws that are worth as much."""
-    return float(weights.sum() ** 2 / np.square(weights, dtype=float).sum())
 
 
 def share_ess(label: Array, source: Array) -> Array:

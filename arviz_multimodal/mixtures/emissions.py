@@ -38,6 +38,7 @@ class Emissions:
     ) -> None:
         settings = {n: value for n, value in arguments.items() if n in Settings.__annotations__}
         self.context = Context(data, cast(Settings, settings))
+        self.context.refuse_per_draw(arguments)
         self.context, self._kept = _without_excluded(self.context)
         self.distribution, self.log_density = distribution, as_log_density(distribution)
         role = Components(dims)

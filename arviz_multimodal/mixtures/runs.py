@@ -1,5 +1,6 @@
 """`concat_runs`: separate runs, perhaps with different numbers of components, as one fit."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -24,9 +25,11 @@ from arviz_multimodal.data.draws import (
     select,
     with_sample_dims,
 )
+from arviz_multimodal.data.files import as_native, is_path, load
 from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.data.observed import DATA_GROUPS, as_labelled, matched, names_along
-from arviz_multimodal.data.weights import statistics_group, warn_if_weighted
+from arviz_multimodal.data.sources import RUN_DIMS
+from arviz_multimodal.data.weights import statistics_group
 from arviz_multimodal.errors import listing, warn
 
 
@@ -40,7 +43,8 @@ def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) 
     runs : list
         Each is a fit in any usual form, or one point estimate: a Dataset, DataArray or dict with
         no draws, or a plain array or DataFrame whose last axis is the components, which is named
-        ``x``. A run's chains are laid end to end, and longer runs are thinned to the shortest.
+        ``x``. A path may stand for either, and a zip archive for several. A run's chains are laid
+        end to end, and longer runs are thinned to the shortest.
     dim : str or list of str
         The component or factor dim, by one name or several.
     **settings
@@ -59,13 +63,14 @@ def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) 
            [0.5, 0.5, nan],
            [0.3, 0.3, 0.3]])
     """
-    if isinstance(runs, Mapping | pd.DataFrame | str) or not isinstance(runs, Iterable):
+    runs = [runs] if is_path(runs) else runs
+    if isinstance(runs, Mapping | pd.DataFrame) or not isinstance(runs, Iterable):
         raise TypeError(f"runs must be a list of fits or estimates; got a {type(runs).__name__}.")
-    dims, runs = as_names(dim), list(runs)
+    dims, runs = as_names(dim), [part for run in runs for part in _loaded(run)]
     if not runs or not dims:
         raise ValueError("concat_runs needs at least one run, and the name of the component dim.")
     sample_dims = as_names(settings.get("sample_dims"))
-    fits = [Context(_with_draws(run, dims, sample_dims), settings, weighted=True) for run in runs]
+    fits = [Context(_with_draws(run, dims, sample_dims), settings) for run in runs]
     name, draws = fits[0].group, [_as_one_chain(fit.draws) for fit in fits]
     lengths = [n_samples(run) for run in draws]
     if min(lengths) < max(lengths):
@@ -74,19 +79,30 @@ def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) 
     for number, run in enumerate(draws):
         _check_run(number, run, draws[0], dims)
     groups = {name: _joined([run.isel(draw=r) for run, r in zip(draws, rows, strict=True)], dims)}
+    groups[name].attrs[RUN_DIMS] = json.dumps(dims)
 
     statistics = statistics_group(name)
     parts = [fit.sampled(statistics) or xr.Dataset() for fit in fits]
     if shared := [n for n in parts[0] if all(n in p and not event_dims(p[n]) for p in parts)]:
         kept = [_as_one_chain(p[shared]).isel(draw=r) for p, r in zip(parts, rows, strict=True)]
         groups[statistics] = _joined(kept, ())
-    warn_if_weighted(groups, name)
     for data_group in (group for group in DATA_GROUPS if group in fits[0].groups):
         first = fits[0].groups[data_group]
         if all(first.equals(fit.groups.get(data_group, xr.Dataset())) for fit in fits):
             groups[data_group] = select(first, fits[0].coords)
     original = xr.DataTree() if isinstance(runs[0], xr.DataTree) else None
     return Container({}, name, original).rebuild(groups)
+
+
+def _loaded(run: Data) -> list[Data]:
+    """The runs in a file: one, or those of an archive."""
+    if not is_path(run):
+        return [run]
+    parts = load(run).values()
+    return [
+        p if isinstance(p, pd.DataFrame) else as_native(p) if p.children else p.to_dataset()
+        for p in parts
+    ]
 
 
 def _with_draws(run: Any, dims: tuple[str, ...], sample_dims: tuple[str, ...]) -> Data:

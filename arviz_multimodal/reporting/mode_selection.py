@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.containers import Data, follows_draws, read
+from arviz_multimodal.data.containers import Data, follows_draws
 from arviz_multimodal.data.draws import SAMPLE_DIMS
 from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.multimodality._mixing import UNSETTLED
@@ -52,12 +52,7 @@ def select_mode(result: Data, mode: int) -> Data:
             groups[name] = dataset if drawn is None else _at(drawn, label == mode)
             if steps and drawn is not None:
                 groups[name] = _restamped(groups[name], steps)
-    container = read(result, context.group)
-    if isinstance(tree := container.original, xr.DataTree) and {*tree.dims} & {*SAMPLE_DIMS}:
-        # Groups inherit their root's chains and draws, which a selection no longer has.
-        root = tree.to_dataset().drop_dims(SAMPLE_DIMS, errors="ignore")
-        return xr.DataTree.from_dict({"/": root, **groups}, name=tree.name)
-    return container.rebuild(groups)
+    return context.with_groups(groups)
 
 
 def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:

@@ -9,7 +9,6 @@ from arviz_multimodal._runtime import Workers
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
-from arviz_multimodal.data.flat import has_indexed_names
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
 from arviz_multimodal.roles import Role
@@ -161,9 +160,6 @@ def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
             "Variables swap values with each other, like components. If they are, stack them "
             f"first:\n    data = azm.stack_components(data, {families!r})"
         )
-        if has_indexed_names(name for names in families.values() for name in names):
-            question += "\nOr pass the variables as a dict, dict(fit.posterior.data_vars), which "
-            question += "joins every such name into arrays, the labels' too."
         return Suggestions([], [question], families)
     plain, questions = _strongest(draws, context.workers)
     for sparse in sparse_mixtures(draws, context.workers):

@@ -45,14 +45,16 @@ def aligned(data):
     ids=["dict", "jags", "cmdstan", "lists", "r", "csv", "variables", "shuffled"],
 )
 def test_flat_draws_give_the_same_as_arrays(data):
-    xr.testing.assert_equal(aligned(data), aligned(ARRAYS))
+    wanted = aligned(ARRAYS)
+    numbers = {dim: np.arange(1, size + 1) for dim, size in wanted.sizes.items() if "_dim" in dim}
+    xr.testing.assert_equal(aligned(data), wanted.assign_coords(numbers))
 
 
 def test_the_suggestion_has_the_labels():
     (role,) = azm.suggest_roles(columns())
     assert (role.allocation, sorted(role.dims)) == ("z", DIMS)
     scalars = xr.Dataset({name: (syn.SAMPLE, v) for name, v in columns().items()})
-    assert "as a dict" in repr(azm.suggest_roles(scalars))
+    assert list(azm.suggest_roles(scalars)) == [role]
 
 
 def test_stans_columns_are_statistics_and_its_labels_count_from_one():

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -56,11 +57,76 @@ def test_a_mass_is_the_weighted_share_with_the_weights_error():
     assert azm.diagnose(out).loc["x", "ess_bulk"] <= size
 
 
-def test_other_calls_warn_of_unequal_weights_only():
-    with pytest.warns(azm.MultimodalWarning, match=r"resample\(data, log_weights='logwt'\)"):
-        azm.representative(fit(logwt=np.log(WEIGHTS)), "x")
-    azm.representative(fit(weights=0 * WEIGHTS + 0.001), "x")
-    azm.representative({"x": X, "weight": WEIGHTS / 3}, "x")  # a mixture's
+@pytest.mark.parametrize(
+    "data",
+    [
+        fit(logwt=np.log(WEIGHTS)),
+        fit(weights=WEIGHTS, logl=X, logw=-X),
+        {"x": X, "log_weight": np.log(WEIGHTS)},
+        pd.DataFrame({"x": X.ravel(), "Weight": WEIGHTS.ravel() / WEIGHTS.sum()}),
+        pd.DataFrame({"x": X.ravel(), "weight": WEIGHTS.ravel(), "logl": 0.0}),
+    ],
+)
+def test_every_call_uses_the_weights_that_it_finds(data):
+    out = azm.modes(data)
+    np.testing.assert_allclose(out["modes"]["mass"], [0.9, 0.1], atol=0.002)
+    assert [*syn.group(out, "posterior")] == ["x"]
+
+
+def test_a_selection_of_draws_is_made_before_they_are_resampled():
+    out = azm.modes(fit(weights=WEIGHTS), "x", coords={"draw": slice(100, None)})
+    assert {*out["posterior"]["x"].values.ravel()} <= {*X[:, 100:].ravel()}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        fit(weights=0 * WEIGHTS + 0.001),
+        {"x": X, "weight": WEIGHTS / 3},
+        {"x": X, "weight": X},
+        syn.container(posterior=drawn(x=X, weight=70 + X), sample_stats=drawn(lp=-X)),
+    ],
+    ids=["equal", "a mixture's", "a coefficient", "a body's"],
+)
+def test_what_is_no_weight_leaves_the_draws_alone(data):
+    np.testing.assert_array_equal(azm.representative(data, "x")["posterior"]["x"], X)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pd.DataFrame({"x": X[0], "weight": WEIGHTS[0] / 3}), "weights='weight'"),
+        ({"x": X, "weight": WEIGHTS}, "or a parameter"),
+        (fit(logw=-X, logl=X), "prior volume"),
+        (fit(logw=-np.arange(1000.0).reshape(X.shape)), "prior volume"),
+        (syn.container(posterior=drawn(x=X, log_weight=X), sample_stats=drawn(lp=-X)), "rename"),
+    ],
+)
+def test_weights_of_doubtful_meaning_are_refused(data, message):
+    with pytest.raises(ValueError, match=message):
+        azm.modes(data, "x")
+
+
+def test_values_for_each_weighted_draw_are_refused():
+    with pytest.raises(ValueError, match="log_density= would refer to other draws"):
+        azm.modes(fit(weights=WEIGHTS), "x", log_density=-X)
+
+
+def test_counts_are_repeated_in_their_order_and_chains_thinned_to_the_shortest():
+    counts = RNG.geometric(0.3, 300)
+    table = pd.DataFrame({"weight": counts, "x": X[0, :300]})
+    out = azm.resample([table, table[:200]])["posterior"]["x"].values
+    np.testing.assert_array_equal(out[1], np.repeat(X[0, :200], counts[:200]))
+    assert (np.diff(pd.Index(X[0]).get_indexer(out[0])) >= 0).all()
+    assert out[0].mean() == pytest.approx(np.average(X[0, :300], weights=counts), abs=0.1)
+
+
+def test_reweighted_chains_that_never_crossed_get_no_mass():
+    stuck = RNG.normal([[-5], [5]], 1, (2, 500))
+    out = azm.modes({"x": stuck, "log_weight": 0.1 * stuck})
+    assert np.isnan(out["modes"]["mass"]).all()
+    means = out["posterior"]["x"].mean("draw")
+    np.testing.assert_allclose(means, np.average(stuck, 1, np.exp(0.1 * stuck)), atol=0.02)
 
 
 def test_one_heavy_draw_is_no_mode_and_does_not_choose_itself():
