@@ -46,6 +46,7 @@ MODE_CONTRAST = 2.0  # within-mode standard deviations between two modes' means
 # How far runs that agree may differ, for the spread of their entries. A few draws of one chain
 # may be runs too, but only if they are all but the same.
 RUNS_AGREE, DRAWS_AGREE = 0.2, 0.02
+RUNS_CONTRAST = 4.0  # a variable that ignores the modes reaches it under once in 20 times
 MAX_LABELS = 2000  # items of an allocation whose raw labels are checked
 MOST_ENTRIES, SCREENED_ENTRIES = 2000, 500  # of more than the first, so many get an R-hat
 COLUMNS = ["r_hat_raw", "r_hat", "ess_bulk", "verdict", "note"]
@@ -117,7 +118,7 @@ class _Diagnosis:
         else:
             raw = self._read(variable)
         whole = self._comparable(name)
-        raw, values = self._screened(raw), self._screened(whole)
+        all_raw, raw, values = raw, self._screened(raw), self._screened(whole)
         moved = name in self.allocations or any(
             name in step.writes[step.aligned_group] for step in self.alignments
         )
@@ -128,7 +129,7 @@ class _Diagnosis:
         least = min(least, self.most_effective)
         if len(raw) > 1 and not varies(raw.T).any():
             return before, after, least, "converged", "constant"
-        if judged := self._verdict_on_runs(name, raw, values):
+        if judged := self._verdict_on_runs(name, all_raw, whole):
             return before, after, least, *judged
         if np.isnan(after) and (len(raw) == 1 or (values != values[0]).any()):
             return before, after, least, "unconverged", "too few draws"
@@ -207,10 +208,11 @@ class _Diagnosis:
         limit = RUNS_AGREE if n_chains > 1 else DRAWS_AGREE
         if name in self.allocations:
             values = sample_pairs(self.labels[name], self.context.rng()).together
-        if (overall := disagreement(values, 0 * self.chain)) > limit or self.label.max():
-            within = disagreement(values, self.label)
-            if within <= limit and overall > 2 * within:
-                return "multimodal", f"runs agree within each of {self.label.max() + 1} modes"
+        overall, n_modes = disagreement(values, 0 * self.chain), self.label.max() + 1
+        # The share of variance that modes explain, against what any such groups would.
+        chance = min(RUNS_CONTRAST * (n_modes - 1) / (n_runs - 1), 0.75)
+        if n_modes > 1 and disagreement(values, self.label) ** 2 < (1 - chance) * overall**2:
+            return "multimodal", f"the runs fall into {n_modes} modes"
         if overall <= limit:
             if disagreement(raw, 0 * self.chain) > max(limit, 2 * overall):
                 return "symmetry", f"the {n_runs} runs agree once aligned"

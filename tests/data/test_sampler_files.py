@@ -25,3 +25,12 @@ def test_cobayas_counted_chains_show_their_warm_up(reference):
     late = pd.concat(pd.DataFrame(np.loadtxt(path)[400:]) for path in paths)
     wanted = np.average(late[[2, 3]], axis=0, weights=late[0])
     np.testing.assert_allclose(azm.table(out)["mean"], wanted, atol=0.05)
+
+
+def test_admixtures_runs_fall_into_clumpplings_modes(reference):
+    out = azm.modes(reference / "sampler_files/capeverde_admixtureQ.zip", azm.Components("k"))
+    sizes = out["posterior"]["x"].notnull().sum("k").values[:, 0, 0]
+    label = out["modes"]["label"].values[:, 0]
+    counts = [np.unique(label[sizes == k], return_counts=True)[1].tolist() for k in range(2, 6)]
+    assert [*map(len, counts)] == [1, 1, 2, 3]
+    assert counts[2] == [39, 11]

@@ -145,3 +145,26 @@ def test_a_forced_number_does_not_part_identical_runs(rng):
     with pytest.warns(azm.MultimodalWarning, match="too alike for 4 modes"):
         modes = found(azm.concat_runs(runs[3], "k"), azm.Components("k"), n_modes=4)
     np.testing.assert_array_equal(modes["label"][:, 0], minor[3])
+
+
+def run_labels(runs, **options):
+    result = azm.modes(azm.concat_runs(runs, "k"), azm.Components("k"), **options)
+    return result["modes"]["label"].values.ravel().tolist(), azm.diagnose(result)["verdict"].item()
+
+
+def test_runs_that_differ_in_a_few_rows_are_one_mode_and_a_loose_family_is_another(rng):
+    population = np.arange(200) // 40
+    major, minor = (np.eye(4)[np.take(m, population)] for m in ([0, 1, 2, 3, 3], [0, 0, 1, 2, 3]))
+    runs = [major + rng.uniform(0, 2e-4, major.shape) for _ in range(20)]
+    for person, run in enumerate(runs[:6]):
+        run[person // 2, 1] += 0.45
+    runs += [minor + 0.35 * rng.dirichlet([0.3] * 4, 200) for _ in range(8)]
+    assert run_labels(runs) == ([0] * 20 + [1] * 8, "multimodal")
+    lone = np.eye(4)[np.take([0, 1, 2, 2, 3], population)]
+    assert run_labels([*runs, lone])[0] == [0] * 20 + [1] * 8 + [2]
+
+
+def test_runs_along_a_ridge_are_one_mode(rng):
+    start, end = rng.dirichlet([0.3] * 3, (2, 60))
+    runs = [start + rng.normal(0, 0.1) * (end - start) for _ in range(40)]
+    assert max(run_labels(runs)[0]) == 0

@@ -1,7 +1,8 @@
 """Modes among a few point estimates, such as the runs of an optimiser.
 
 They are too few to show a density. So a mode is a group of runs, even of one, that lies far from
-the others for its width.
+the others for its width. Runs that are large tables, such as Q matrices, seldom agree in every
+row, and are grouped more coarsely.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import centre_by_group
+from arviz_multimodal.multimodality.finding._communities import communities
 from arviz_multimodal.multimodality.finding._entries import Coarse, varies
 from arviz_multimodal.multimodality.finding._valleys import MIN_SIDE
 
@@ -18,6 +20,10 @@ APART = 2.0  # the least gap between groups, in widths of the widest
 ODDS = 1e4  # against groups so tight arising in one cloud
 RESOLUTION = 0.01  # of a run's spread over its entries; runs this close are the same
 DISTINCT = 0.2  # of that spread; where some runs agree, those this far away are other solutions
+TABLE_ENTRIES = 50  # from which a few entries that differ make no other solution
+# Of that spread, the least gap between tables' modes. In 50 real runs of ADMIXTURE, those of one
+# mode leave gaps of up to 0.06; moving one individual in 60 to another cluster makes 0.19.
+TABLE_GAP = 0.1
 LONE_SPREAD = 0.05  # of a lone entry's size; it stands for the spread
 
 
@@ -26,6 +32,50 @@ def are_runs(chain: Array) -> bool:
     if 1 < n_chains <= len(chain) / MIN_SIDE:
         return False  # each of these chains could show a mode of its own
     return len(chain) <= (MOST_RUNS if n_chains == len(chain) else FEW_DRAWS)
+
+
+def table_points(variables: list[Coarse], chain: Array) -> Array | None:
+    """(run, axis) coordinates of separate runs' large tables, in units of their spread."""
+    tables = [own.values.astype(np.float64) for own in variables if is_table(own)]
+    if not tables or len(np.unique(chain)) < len(chain):
+        return None
+    tables = [table / np.abs(table).max() for table in tables]
+    points = np.hstack([(table - table.mean(axis=0)) / _spread(table) for table in tables])
+    squares, axes = np.linalg.eigh(points @ points.T / len(tables))
+    return axes * np.sqrt(squares.clip(0))
+
+
+def is_table(variable: Coarse) -> bool:
+    values = variable.values
+    is_large = np.count_nonzero(values.any(axis=0)) >= TABLE_ENTRIES
+    return bool(is_large and not variable.resolution and _spread(values) and (values % 1).any())
+
+
+def _spread(values: Array) -> float:
+    """The usual length of a run about the mean of its entries. Absent components are zeros."""
+    filled = values[:, values.any(axis=0)].astype(np.float64)
+    unit = np.abs(filled).max()
+    return float(unit * np.sqrt((filled / unit).var(axis=1).mean() * filled.shape[1]))
+
+
+def group_tables(points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """From `table_points`: each run's group, and which runs are the same."""
+    whole = _Tree(points, points.shape[1] + TABLE_ENTRIES)
+    same, community = whole.joined_within(RESOLUTION), np.zeros(len(points), np.intp)
+    if whole.distances.max() > DISTINCT:
+        community = communities(points, rng)
+    if not community.max():
+        return whole.groups(RESOLUTION, TABLE_GAP, DISTINCT), same
+    # Modularity overlooks a small group beside a large one.
+    group = np.zeros(len(points), np.intp)
+    for rows in (community == member for member in range(community.max() + 1)):
+        own = (
+            _Tree(points[rows], whole.n_entries).clear_groups(RESOLUTION, TABLE_GAP)
+            if rows.sum() > 2
+            else 0
+        )
+        group[rows] = group.max() + 1 + own
+    return group - 1, same
 
 
 def group_runs(variable: Coarse) -> tuple[Array, Array]:
@@ -38,40 +88,54 @@ def group_runs(variable: Coarse) -> tuple[Array, Array]:
     if not points.size:
         return np.zeros(n_runs, np.intp), np.zeros(n_runs, np.intp)
     unit = np.abs(points).max()
-    points = (points - points[0]) / unit
-    filled = values[:, values.any(axis=0)] / unit  # absent components are zeros
-    spread = np.sqrt(filled.var(axis=1).mean() * filled.shape[1])
+    tree, spread = _Tree((points - points[0]) / unit, points.shape[1]), _spread(values) / unit
     tolerance = max(RESOLUTION * spread, variable.resolution / unit / APART)
-    distances = pdist(points)
     # Whole numbers that are neighbours are one mode.
-    narrowest = max(tolerance, 1e-9 * distances.max(), 0 if (values % 1).any() else 1 / unit)
-    tree, distances = linkage(distances, "single"), squareform(distances)
-    gaps, groupings = tree[:, 2], cut_tree(tree).T
-    same = groupings[np.searchsorted(gaps, tolerance, "right")]
-    for n_joined in np.flatnonzero(gaps[1:] > APART * gaps[:-1]) + 1:  # the finest first
-        group = groupings[n_joined]
-        together = group[:, None] == group
-        ratio = gaps[n_joined] / max(distances[together].max(), narrowest)
-        within = points - together @ points / together.sum(axis=1, keepdims=True)
-        freedom = _freedom(within, int(n_joined), points.shape[1])
-        if ratio > APART and freedom * np.log(ratio) > np.log(ODDS):
-            return group, same
-    # Runs that ended all over the place leave no one gap, though others may agree with each other.
-    group = groupings[np.searchsorted(gaps, max(DISTINCT * spread, APART * narrowest), "right")]
-    inside = (group == member for member in range(group.max() + 1))
-    if spread and group.max() and any(_stands_out(points, distances, rows) for rows in inside):
-        return group, same
-    return np.zeros(n_runs, np.intp), same
+    narrowest = max(tolerance, 1e-9 * tree.distances.max(), 0 if (values % 1).any() else 1 / unit)
+    return tree.groups(narrowest, 0, DISTINCT * spread), tree.joined_within(tolerance)
 
 
-def _stands_out(points: Array, distances: Array, rows: Array) -> bool:
-    """Whether these runs are usually far nearer to each other than any of them is to the rest."""
-    own = squareform(distances[np.ix_(rows, rows)])
-    if not own.all() or not own.size:  # exact repeats are a stuck sampler's
-        return False
-    ratio = distances[np.ix_(rows, ~rows)].min() / np.median(own)
-    freedom = _freedom(points[rows] - points[rows].mean(axis=0), rows.sum() - 1, points.shape[1])
-    return bool(ratio > APART and freedom * np.log(ratio) > np.log(ODDS))
+class _Tree:
+    """Runs, joined nearest first."""
+
+    def __init__(self, points: Array, n_entries: int) -> None:
+        distances = pdist(points)
+        joins = linkage(distances, "single")
+        self.points, self.n_entries, self.distances = points, n_entries, squareform(distances)
+        self.gaps, self.groupings = joins[:, 2], cut_tree(joins).T
+
+    def joined_within(self, distance: float) -> Array:
+        return self.groupings[np.searchsorted(self.gaps, distance, "right")]
+
+    def clear_groups(self, narrowest: float, least_gap: float) -> Array:
+        """The finest groups that lie far apart for their widths, or one."""
+        gaps, points = self.gaps, self.points
+        for n_joined in np.flatnonzero(gaps[1:] > np.maximum(APART * gaps[:-1], least_gap)) + 1:
+            group = self.groupings[n_joined]
+            together = group[:, None] == group
+            ratio = gaps[n_joined] / max(self.distances[together].max(), narrowest)
+            within = points - together @ points / together.sum(axis=1, keepdims=True)
+            freedom = _freedom(within, int(n_joined), self.n_entries)
+            if ratio > APART and freedom * np.log(ratio) > np.log(ODDS):
+                return group
+        return self.groupings[-1]
+
+    def groups(self, narrowest: float, least_gap: float, distinct: float) -> Array:
+        """Runs that ended all over the place leave no one gap, though others may agree."""
+        if (group := self.clear_groups(narrowest, least_gap)).max() or not distinct:
+            return group
+        loose = self.joined_within(max(distinct, APART * narrowest))
+        inside = (loose == member for member in range(loose.max() + 1))
+        return loose if loose.max() and any(map(self._stands_out, inside)) else group
+
+    def _stands_out(self, rows: Array) -> bool:
+        """Whether these runs are usually far nearer to each other than any is to the rest."""
+        own, points = squareform(self.distances[np.ix_(rows, rows)]), self.points[rows]
+        if not own.all() or not own.size:  # exact repeats are a stuck sampler's
+            return False
+        ratio = self.distances[np.ix_(rows, ~rows)].min() / np.median(own)
+        freedom = _freedom(points - points.mean(axis=0), rows.sum() - 1, self.n_entries)
+        return bool(ratio > APART and freedom * np.log(ratio) > np.log(ODDS))
 
 
 def disagreement(values: Array, group: Array) -> float:

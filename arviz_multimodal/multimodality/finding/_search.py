@@ -23,7 +23,13 @@ from arviz_multimodal.multimodality.finding._entries import (
     varies,
     without_units,
 )
-from arviz_multimodal.multimodality.finding._runs import are_runs, group_runs
+from arviz_multimodal.multimodality.finding._runs import (
+    are_runs,
+    group_runs,
+    group_tables,
+    is_table,
+    table_points,
+)
 from arviz_multimodal.multimodality.finding._unsettled import (
     SHORTEST_CHAIN,
     drift_among,
@@ -101,7 +107,9 @@ def find_modes(
         label[rows] = by_falling_share(layout.rehome_strays(view[rows], label[rows]))
     if n_modes not in (None, label.max() + 1):
         distinct, place = np.unique(found.copy_of[rows], return_inverse=True)
-        forced = layout.with_count(view[distinct], by_falling_share(label[distinct]), n_modes or 1)
+        tables = table_points(draws.variables, chain) if are_runs(chain) else None
+        spots = view if tables is None else tables
+        forced = layout.with_count(spots[distinct], by_falling_share(label[distinct]), n_modes or 1)
         label[rows] = by_falling_share(forced[place])
     mixes_poorly = found.all_frozen or _lie_apart(cloud.scores[:2, rows], label[rows], chain[rows])
     embedding = layout.embed(view, label + shift)
@@ -207,8 +215,13 @@ def _first_copies(values: Array, rows: Array, continuous: Array) -> Array:
 def _modes_of_runs(draws: _Draws, rng: np.random.Generator) -> tuple[Array, Array]:
     """Each run's mode, and the first run that is the same as it."""
     values, chain = draws.values, draws.chain
-    groups, same = np.array([*map(group_runs, draws.variables)]).transpose(1, 2, 0)
+    tables = table_points(draws.variables, chain)
+    found = [group_runs(own) for own in draws.variables if tables is None or not is_table(own)]
+    found += [] if tables is None else [group_tables(tables, rng)]
+    groups, same = np.array(found).transpose(1, 2, 0)
     group, (first, place) = distinct_rows(groups)[1], distinct_rows(same)
+    if tables is not None:  # a valley in one of their entries makes no other solution
+        return group[first[place]], first[place]
     parts = [first[group[first] == member] for member in range(group.max() + 1)]
     label = np.zeros(len(chain), np.intp)
     for mode, rows in enumerate(_cut_repeatedly(values, [p for p in parts if len(p)], chain, rng)):
