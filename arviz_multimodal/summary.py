@@ -102,8 +102,6 @@ def summarize(
 
 
 def _announce(found: Suggestions) -> None:
-    if found.questions:
-        raise ValueError(f"summarize needs to be given roles here.\n{found!r}")
     assumed = "these are" if found else "no symmetry is"
     print(f"No roles were given, so {assumed} assumed:\n{found.evidence()}")
 

@@ -1,5 +1,7 @@
 """The roles that a call takes when it is given none."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from arviz_multimodal.action import Action
@@ -22,7 +24,7 @@ def assumed_roles(context: Context) -> Suggestions:
     if probe is None or not found:
         return found
     kept = [each for each in found.chosen if _helps(context, probe, each.role)]
-    return Suggestions(kept, found.questions, found.to_stack, NONE_NEEDED)
+    return replace(found, chosen=kept, if_none=NONE_NEEDED)
 
 
 def _helps(context: Context, probe: Probe, role: Role) -> bool:

@@ -13,8 +13,7 @@ from arviz_multimodal.errors import listing
 from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
 from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Role
-from arviz_multimodal.suggestion.candidates import looks_like_scores
-from arviz_multimodal.suggestion.shapes import role_for
+from arviz_multimodal.suggestion.candidates import looks_like_scores, role_for
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry
 
 MOST_COLUMNS = 100

@@ -1,77 +1,82 @@
-"""Roles that are proposed from shapes alone, and whether anything bears them out.
+"""Candidates that shift or scale: positions, factorizations and angles.
 
-These are the symmetries that shift or scale. A proper prior always breaks those, so they are
-proposed only where a smaller symmetry does not explain the draws.
+A proper prior always breaks those symmetries, and an ordinary correlation imitates them. So they
+are assumed only where the model confirms them, or where the draws switch as well.
 """
 
+import math
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from itertools import combinations, islice, permutations
 
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.alignment.evidence import deviations
 from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.errors import MultimodalWarning
 from arviz_multimodal.model.invariance import Probe
-from arviz_multimodal.roles import Role
-from arviz_multimodal.roles.periodic import apparent_angles
-from arviz_multimodal.suggestion.shapes import possible_factorizations, possible_positions
-from arviz_multimodal.suggestion.switching import DISCRETE, EXPLAINED, find_switching
+from arviz_multimodal.role import variables_along
+from arviz_multimodal.roles import Factorization, Periodic, Positions, Role
+from arviz_multimodal.roles._wrapping import N_ARCS, RADIANS, lie_turns_apart, wrapping_period
+from arviz_multimodal.roles.periodic import possible_angles
+from arviz_multimodal.suggestion.candidates import EXPLAINED, UNLIKE, Candidate
+from arviz_multimodal.suggestion.switching import DISCRETE, Run, Switching, find_switching
 from arviz_multimodal.symmetry import ROTATION
 
-MOST_PROPOSALS = 24  # of each class
+MOST_PROPOSALS = 24  # of each kind
+MOST_PROPOSED_AXES = 10
 WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
 DRIFTS = 5  # the variance of a free centre, over that of the mean of independent points
 
 
-@dataclass(eq=False)
-class Proposal:
-    role: Role
-    action: Action
-    remaining: dict[str, float]  # each variable's share of its spread, once aligned
-    is_tested: bool = False
-    doubts: list[str] = field(default_factory=list)
-
+class Angle(Candidate):
     def evidence(self) -> str:
-        shares = ", ".join(f"{name!r} {1 - share:.1%}" for name, share in self.remaining.items())
-        found = f"One {self.action.symmetry.name} per draw removes this much spread: {shares}."
-        return f"Tested: the likelihood is unchanged. {found}" if self.is_tested else found
-
-    def improves_on(self, other: Role, sample: xr.Dataset) -> bool:
-        """Whether it brings the draws much closer together than a role on the same variables.
-
-        A shift has been shown apart, so against a role without one it need only harm no variable.
-        """
-        before, rival = remaining_spread(other, sample), other.action(sample)
-        shared = [name for name in self.remaining if before.get(name)]
-        ratios = [max(self.remaining[name], 1e-12) / before[name] for name in shared]
-        if rival and self.action.reach(sample).shifts > rival.reach(sample).shifts:
-            return max(ratios, default=1) < 1
-        return bool(ratios and np.exp(np.log(ratios).mean()) < WORTH_ASSUMING)
+        return self.finding
 
 
-def shown_proposals(sample: xr.Dataset, workers: Workers) -> Iterator[Proposal]:
+def angles(draws: xr.Dataset) -> Iterator[Angle]:
+    """Only a full turn in radians is sure: a duration or a count may well end at 24 or 360."""
+    for name, values in possible_angles(draws):
+        if period := wrapping_period(values):
+            finding = f"The draws run across the ends of a range of {period:.4g}."
+            objection = "" if period == RADIANS else "a bounded quantity may do so too"
+            yield Angle(Periodic(name, period), finding, {}, objection=objection)
+        elif lie_turns_apart(values):
+            finding = "The draws lie in groups that are whole turns apart."
+            yield Angle(Periodic(name), finding, {}, objection="real modes may do so too")
+
+
+def off_the_seam(radians: xr.DataArray) -> xr.DataArray:
+    """Cut where the circle is emptiest, so that a component on the seam stays in one piece."""
+    counts, edges = np.histogram(radians.values % RADIANS, N_ARCS, (0, RADIANS))
+    cut = edges[counts.argmin()] + RADIANS / N_ARCS / 2
+    return (radians - cut) % RADIANS + cut
+
+
+def shown_proposals(sample: xr.Dataset, run: Run) -> Iterator[Candidate]:
     """Those that bring the draws of each of their variables together, the smallest first."""
     for role, action in _proposed(sample):
-        reach = action.reach(sample)
-        if reach.shifts and reach.mixes and not _turn_and_drift(action, sample, workers):
+        shifts = action.reach(sample).shifts
+        found = _turning_and_drifting(action, sample, run) if shifts else None
+        if shifts and not found:
             continue
         remaining = remaining_spread(role, sample)
-        # An angle is proposed on the evidence of its seam, and its labels may switch besides.
-        is_angle = reach.shifts and not reach.mixes
-        if remaining and max(remaining.values()) < (1 if is_angle else EXPLAINED):
-            yield Proposal(role, action, remaining)
+        if remaining and max(remaining.values()) < EXPLAINED:
+            found = found or _switching_terms(action, sample, run)
+            objection = "correlated variables do so too, and the terms never switch"
+            if found:
+                objection = "" if found.is_alike else UNLIKE
+            yield Candidate(role, f"One {action.symmetry.name} per draw", remaining, [], objection)
 
 
-def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Proposal]:
+def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Candidate]:
     """Those that keep the likelihood, where the prior says the same of every entry."""
     for role, action in _proposed(sample):
         names = list(action.follows)
@@ -79,18 +84,70 @@ def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Proposal]:
             continue
         alike = all(probe.is_exchangeable(name) for name in names)
         if alike and not probe.largest_change(role.action(probe.draws) or action):
-            yield Proposal(role, action, remaining_spread(role, sample), is_tested=True)
+            finding = f"Tested: the likelihood is unchanged. One {action.symmetry.name} per draw"
+            yield Candidate(role, finding, remaining_spread(role, sample))
+
+
+def improves_on(proposal: Candidate, other: Role, sample: xr.Dataset) -> bool:
+    """Whether it brings the draws much closer together than a role on the same variables.
+
+    A shift has been shown apart, so against a role without one it need only harm no variable.
+    """
+    before, after = remaining_spread(other, sample), proposal.explained
+    ratios = [max(after[name], 1e-12) / before[name] for name in after if before.get(name)]
+    own, rival = proposal.role.action(sample), other.action(sample)
+    if own and rival and own.reach(sample).shifts > rival.reach(sample).shifts:
+        return max(ratios, default=1) < 1
+    return bool(ratios and np.exp(np.log(ratios).mean()) < WORTH_ASSUMING)
 
 
 def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
-    for propose in (possible_factorizations, possible_positions, apparent_angles):
+    for propose in (possible_factorizations, possible_positions):
         for role in islice(propose(sample), MOST_PROPOSALS):
             if action := role.action(sample):
                 yield role, action
 
 
-def _turn_and_drift(action: Action, sample: xr.Dataset, workers: Workers) -> bool:
-    """Whether points are seen both to turn and to shift.
+def possible_factorizations(draws: xr.Dataset) -> Iterator[Role]:
+    """Matrices with short axes of one size: each pair, all, and all with a vector."""
+    matrices, vectors = defaultdict(list), defaultdict(list)
+    for name, variable in draws.items():
+        dims = event_dims(variable) if is_sampled(variable) and variable.dtype.kind == "f" else []
+        for dim in dims:
+            size = variable.sizes[dim]
+            if len(dims) == 1:
+                vectors[size].append((str(name), dim))
+            elif size**2 <= math.prod(variable.sizes[each] for each in dims):
+                matrices[size].append((str(name), dim))
+    for size, axes in matrices.items():
+        groups = [*map(list, combinations(axes, 2)), *[axes] * (len(axes) > 2)]
+        groups += [[*axes, weights] for weights in vectors[size] if len(axes) > 1]
+        for group in groups:
+            names, named = zip(*group, strict=True)
+            if all(len({*draws[name].dims} & {*named}) == names.count(name) == 1 for name in names):
+                for symmetry in ["scale", "linear"][: 1 + (len(names) == 2 and size > 1)]:
+                    yield Factorization(names, list(dict.fromkeys(named)), symmetry=symmetry)
+
+
+def possible_positions(draws: xr.Dataset) -> Iterator[Role]:
+    """Each tall matrix, with the other variables along its short dim."""
+    signed = [
+        str(name)
+        for name, v in draws.items()
+        if is_sampled(v) and v.dtype.kind == "f" and (v < 0).any()
+    ]
+    for name in signed:
+        dims = event_dims(draws[name])
+        for item, axis in permutations(dims) if len({*dims}) == len(dims) == 2 else ():
+            if draws.sizes[axis] <= min(MOST_PROPOSED_AXES, draws.sizes[item] - 2):
+                along = {*variables_along(draws, [axis])} - {name}
+                linked = [n for n in signed if n in along and draws[n].dims.count(axis) == 1]
+                for scale in (False, True):
+                    yield Positions(name, item, axis, linked=linked, scale=scale)
+
+
+def _turning_and_drifting(action: Action, sample: xr.Dataset, run: Run) -> Switching | None:
+    """How points turn, if they are also seen to shift.
 
     Effects that share an uncertain mean only shift. Loadings only turn, so their centre keeps its
     distance from the origin.
@@ -100,13 +157,23 @@ def _turn_and_drift(action: Action, sample: xr.Dataset, workers: Workers) -> boo
     size = np.sqrt(points.var(axis=1).sum(axis=1))[:, None, None]
     points = points / np.where(size > 0, size, 1)
     centre = points.mean(axis=1, keepdims=True)
-    found = find_switching(points - centre, (*DISCRETE, ROTATION), sample.sizes["chain"], workers)
-    if found is None:
-        return False
+    if (found := find_switching(points - centre, (*DISCRETE, ROTATION), run)) is None:
+        return None
     distance = np.linalg.norm(centre[:, 0], axis=1)
     by_noise = found.transform.move(points - centre, [2]).var(axis=0).sum() / n_points**2
     if_free = distance.mean() / np.sqrt(2 * n_axes)  # the sd of a normal vector's length
-    return bool(np.mean(distance**2) > DRIFTS * by_noise and distance.std() > if_free / 2)
+    drifts = np.mean(distance**2) > DRIFTS * by_noise and distance.std() > if_free / 2
+    return found if drifts else None
+
+
+def _switching_terms(action: Action, sample: xr.Dataset, run: Run) -> Switching | None:
+    """How the first factor's columns switch, once they are freed of scale or of all but a turn."""
+    columns: Array = as_table(sample[action.lead], action.dims)[1].astype(float)
+    if action.reach(sample).mixes:
+        left, _, right = np.linalg.svd(columns, full_matrices=False)
+        return find_switching(left @ right, (*DISCRETE, ROTATION), run)
+    length = np.linalg.norm(columns, axis=1, keepdims=True)
+    return find_switching(columns / np.where(length > 0, length, 1), DISCRETE, run)
 
 
 def remaining_spread(role: Role, sample: xr.Dataset) -> dict[str, float]:

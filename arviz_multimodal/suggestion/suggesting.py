@@ -1,32 +1,44 @@
 """`suggest_roles`: choose among the candidates, and say why."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack
 
 import xarray as xr
 
-from arviz_multimodal._runtime import Workers
+from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
+from arviz_multimodal.model.stored_density import sampler_densities
 from arviz_multimodal.roles import Role
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
+    Switched,
     candidates,
     looks_like_scores,
+    nested,
     numbered_families,
+    role_for,
+    sparse_mixtures,
     thinned,
 )
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
-from arviz_multimodal.suggestion.nested import nested
-from arviz_multimodal.suggestion.proposals import Proposal, shown_proposals, tested_proposals
-from arviz_multimodal.suggestion.shapes import role_for
-from arviz_multimodal.suggestion.sparse import sparse_mixtures
+from arviz_multimodal.suggestion.proposals import (
+    Angle,
+    angles,
+    improves_on,
+    off_the_seam,
+    shown_proposals,
+    tested_proposals,
+)
+from arviz_multimodal.suggestion.switching import Run
 
 LEAST_DRAWS = 40
 DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
+TIED = "another role explains the draws about as well"
 NOTHING_FOUND = (
     "The draws show no clear switching. Chains that all kept one labelling, and components that "
     "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
@@ -38,21 +50,29 @@ NOTHING_PASSED = (
 )
 
 
-Found = Candidate | Proposal | Tested
+Found = Candidate | Tested
+Rival = TypeVar("Rival", bound=Found)
 
 
+@dataclass(eq=False, repr=False)
 class Suggestions(Sequence[Role]):
-    """Proposed roles. It prints with their evidence, any open questions, and code to paste."""
+    """The roles to assume. It prints with their evidence, any offers, and code to paste."""
 
-    def __init__(
-        self,
-        chosen: Sequence[Found],
-        questions: list[str],
-        to_stack: Mapping[str, list[str]] | None = None,
-        if_none: str = NOTHING_FOUND,
-    ) -> None:
-        self.chosen, self.questions, self.to_stack = chosen, questions, to_stack
-        self.if_none = if_none
+    chosen: Sequence[Found] = ()
+    offers: Sequence[Candidate] = ()  # roles in doubt, which change nothing until they are given
+    remarks: Sequence[str] = ()
+    to_stack: Mapping[str, list[str]] = field(default_factory=dict)
+    if_none: str = NOTHING_FOUND
+
+    @property
+    def questions(self) -> list[str]:
+        """What only the user can settle."""
+        offers = (
+            f"Not assumed: azm.{each.role!r}\n    {each.evidence()}\n"
+            f"    But {each.objection}. Give that role if the model has its symmetry."
+            for each in self.offers
+        )
+        return [*self.remarks, *offers]
 
     def __getitem__(self, index: Any) -> Any:
         return [candidate.role for candidate in self.chosen][index]
@@ -78,10 +98,10 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
     With a model, each symmetry is tested by moving a few draws and evaluating the likelihood
     again, so it is found even if no chain ever switched.
 
-    Without one, a variable is proposed when one transform per draw clearly brings its draws
-    together, and others join it when that same transform does so for them. The size or name of
-    an axis is never evidence. Read such a proposal: draws cannot show a symmetry that the sampler
-    never crossed, nor tell an exact symmetry from an approximate one.
+    Without one, a variable is proposed when its draws form separate copies that agree in shape and
+    log density once aligned. Others join it when the same transform brings their draws together.
+    The size or name of an axis is never evidence. Draws cannot show a symmetry that the sampler
+    never crossed, nor tell an exact symmetry from a nearly exact one.
 
     Parameters
     ----------
@@ -94,8 +114,8 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
     Returns
     -------
     sequence of roles
-        It prints with the evidence and code to paste. Where rival roles explain the draws about
-        equally well, neither is in the sequence, and ``questions`` lists the choice.
+        It prints with the evidence and code to paste. A role in doubt is not in the sequence, but
+        is offered in ``questions``, as are rivals that explain the draws about equally well.
 
     Examples
     --------
@@ -106,23 +126,84 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
 
 
 def suggestions(context: Context) -> Suggestions:
-    sample, probe = thinned(context.draws), context.model.probe if context.model else None
-    shown = _from_draws(context, sample)
-    if probe is None:
-        return shown
+    sample, run = thinned(context.draws, context.workers, _stored_density(context))
+    shown = _from_draws(context.draws, sample, run)
+    return _with_model(context.model.probe, shown, sample) if context.model else shown
+
+
+def _stored_density(context: Context) -> Array | None:
+    """Negated or not, it is the same in two copies."""
+    whole = (d for d in sampler_densities(context) if len(d.usable_rows) == len(d.values))
+    return next((density.values for density in whole), None)
+
+
+def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
+    if n_samples(draws) < LEAST_DRAWS:
+        return Suggestions(remarks=[f"Fewer than {LEAST_DRAWS} draws are no evidence of a role."])
+    if not sample:
+        return Suggestions()
+    if families := numbered_families(sample, run):
+        return Suggestions(remarks=[_how_to_stack(families)], to_stack=families)
+    wrapping = list(angles(draws))
+    radians = [n for each in wrapping if not each.objection for n in each.role.variables(draws)]
+    sample = sample.assign({name: off_the_seam(sample[name]) for name in radians if name in sample})
+    found = list(candidates(sample, run))
+    plain, ties = _strongest([each for each in found if not each.objection], sample)
+    for sparse in sparse_mixtures(sample, run):
+        rivals = _sharing(sparse, plain, sample)
+        if all(_is_fuller(sparse.role, rival.role, sample) for rival in rivals):
+            plain = [*(each for each in plain if each not in rivals), sparse]
+    chosen: list[Found] = [*plain, *([] if ties else nested(sample, plain, run))]
+    proposals = list(shown_proposals(sample, run))
+    for proposal in (each for each in proposals if not each.objection):
+        chosen = _with_proposal(chosen, proposal, sample)
+    offers: list[Candidate] = [each for each in ties if not _sharing(each, chosen, sample)]
+    for each in sorted([*found, *proposals], key=lambda each: -each.strength):
+        if each.objection and not _sharing(each, [*chosen, *offers], sample):
+            offers.append(each)
+    for angle in wrapping:  # it wraps whatever else moves it
+        (offers if angle.objection else chosen).append(angle)
+    return Suggestions(chosen, offers)
+
+
+def _with_model(probe: Probe, shown: Suggestions, sample: xr.Dataset) -> Suggestions:
+    """The model's own symmetries, and its verdict on what the draws suggest besides."""
     tested = find_symmetries(probe, sample)
     chosen: list[Found] = [*tested]
-    for candidate in shown.chosen:
-        names = {*candidate.role.variables(probe.draws)}
-        if same := [found for found in tested if names & {*found.action.follows}]:
-            _adopt_followers(probe, same[0], candidate.role)
-        elif _may_hold(probe, candidate):
-            chosen.append(candidate)
+    offers: list[Candidate] = []
+    for each in [*shown.chosen, *shown.offers]:
+        assert isinstance(each, Candidate)
+        if not isinstance(each, Angle) and (same := _sharing(each, tested, probe.draws)):
+            _adopt_followers(probe, same[0], each.role)
+        elif each.objection and not isinstance(each, Angle) and _sharing(each, chosen, probe.draws):
+            continue  # the model has confirmed a rival
+        elif judged := _judged(probe, each):
+            (offers if judged.objection else chosen).append(judged)
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
+    offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]
     is_settled = probe.density.has_likelihood or tested
-    questions = shown.questions if shown.to_stack or not is_settled else []
-    return Suggestions(chosen, questions, if_none=NOTHING_PASSED if is_settled else NOTHING_FOUND)
+    remarks = shown.remarks if shown.to_stack or not is_settled else ()
+    if_none = NOTHING_PASSED if is_settled else NOTHING_FOUND
+    return Suggestions(chosen, offers, remarks, if_none=if_none)
+
+
+def _judged(probe: Probe, candidate: Candidate) -> Candidate | None:
+    """None if the model refutes it, and free of any objection if the model confirms it."""
+    if not (action := candidate.role.action(probe.draws)):
+        return candidate
+    try:
+        test = run_test(probe, candidate.role, action)
+    except BrokenSymmetry:
+        return None
+    if test.reason:
+        return replace(candidate, doubts=[*candidate.doubts, f"Not tested: {test.reason}."])
+    # The likelihood keeps any change to what it ignores, and many a shift that the prior rules out.
+    is_seen = test.action and any(map(probe.matters, test.action.follows))
+    if test.is_tested and is_seen and isinstance(candidate, Angle | Switched):
+        finding = f"Tested: the likelihood is unchanged. {candidate.finding}"
+        return replace(candidate, finding=finding, objection="")
+    return candidate
 
 
 def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
@@ -139,89 +220,69 @@ def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
         found.role = role_for(found.action)
 
 
-def _may_hold(probe: Probe, candidate: Found) -> bool:
-    """Whether the model leaves standing what the draws suggest."""
-    try:
-        if action := candidate.role.action(probe.draws):
-            test = run_test(probe, candidate.role, action)
-            candidate.doubts += [f"Not tested: {test.reason}."] if test.reason else []
-    except BrokenSymmetry:
-        return False
-    return True
+def _how_to_stack(families: Mapping[str, list[str]]) -> str:
+    return (
+        "Variables swap values with each other, like components. If they are, stack them "
+        f"first:\n    data = azm.stack_components(data, {families!r})"
+    )
 
 
-def _from_draws(context: Context, draws: xr.Dataset) -> Suggestions:
-    if n_samples(context.draws) < LEAST_DRAWS:
-        return Suggestions([], [f"Fewer than {LEAST_DRAWS} draws are no evidence. Give the roles."])
-    if not draws:
-        return Suggestions([], [])
-    if families := numbered_families(draws, context.workers):
-        question = (
-            "Variables swap values with each other, like components. If they are, stack them "
-            f"first:\n    data = azm.stack_components(data, {families!r})"
-        )
-        return Suggestions([], [question], families)
-    plain, questions = _strongest(draws, context.workers)
-    for sparse in sparse_mixtures(draws, context.workers):
-        names = {*sparse.role.variables(draws)}
-        others = [found for found in plain if not names & {*found.role.variables(draws)}]
-        if not any(found.role.action(draws) for found in plain if found not in others):
-            plain = [*others, sparse]
-    chosen: list[Found] = [*plain, *([] if questions else nested(draws, plain, context.workers))]
-    for proposal in shown_proposals(draws, context.workers):
-        chosen = _with_proposal(chosen, proposal, draws)
-    return Suggestions(chosen, questions)
+def _sharing(one: Found, others: Sequence[Rival], draws: xr.Dataset) -> list[Rival]:
+    names = {*one.role.variables(draws)}
+    return [other for other in others if names & {*other.role.variables(draws)}]
 
 
-def _strongest(draws: xr.Dataset, workers: Workers) -> tuple[list[Candidate], list[str]]:
-    """One of each set of candidates that share variables or, where they tie, a question."""
-    remaining = sorted(candidates(draws, workers), key=lambda found: -found.strength)
-    chosen, questions = [], []
+def _strongest(found: list[Switched], draws: xr.Dataset) -> tuple[list[Switched], list[Switched]]:
+    """One of each set of candidates that share variables, and apart from them those that tie."""
+    remaining = sorted(found, key=lambda each: -each.strength)
+    chosen, ties = [], []
     while remaining:
-        claimed = {*remaining[0].role.variables(draws)}
-        rivals = [found for found in remaining if claimed & {*found.role.variables(draws)}]
-        remaining = [found for found in remaining if found not in rivals]
-        close = [found for found in rivals if DECISIVE * found.strength >= rivals[0].strength]
-        readings = {_reading(found): found for found in reversed(close)}
+        best, rivals = remaining[0], _sharing(remaining[0], remaining, draws)
+        remaining = [each for each in remaining if each not in rivals]
+        close = [each for each in rivals if DECISIVE * each.strength >= best.strength]
+        readings = {_reading(each): each for each in reversed(close)}
         if len(readings) > 1:
-            choices = (f"    azm.{found.role!r}: {found.evidence()}" for found in readings.values())
-            questions.append("\n".join(["Which of these does the model have?", *choices]))
-        elif _reading(rivals[0]) != "labels":
-            whole = (
-                found for found in close if found.explained.keys() >= rivals[0].explained.keys()
-            )
-            chosen.append(min(whole, key=lambda found: _unlike_loadings(found, draws)))
+            ties += [replace(each, objection=TIED) for each in readings.values()]
+        elif _reading(best) != "labels":
+            whole = (each for each in close if each.explained.keys() >= best.explained.keys())
+            chosen.append(min(whole, key=lambda each: _unlike_loadings(each, draws)))
         else:
-            chosen.append(rivals[0])
-    return chosen, questions
+            chosen.append(best)
+    return chosen, ties
 
 
-def _with_proposal(chosen: list[Found], proposal: Proposal, sample: xr.Dataset) -> list[Found]:
+def _is_fuller(role: Role, other: Role, draws: xr.Dataset) -> bool:
+    """Whether a role accounts for all that another moves, and moves or excludes something more."""
+    own, rival = role.action(draws), other.action(draws)
+    if not (own and rival):
+        return rival is None
+    known = {*own.follows, *own.excluded}
+    return known >= {*rival.follows} and own.follows.keys() != rival.follows.keys()
+
+
+def _with_proposal(chosen: list[Found], proposal: Candidate, sample: xr.Dataset) -> list[Found]:
     """The proposal in place of roles on its variables, unless one of those does about as well."""
-
-    reach, names = proposal.action.reach(sample), {*proposal.action.follows}
 
     def replaces(found: Found) -> bool:
         # Points whose origin the likelihood ignores are no loadings, nor are a product's terms the
         # components of a mixture, however well the prior holds them in place.
-        if isinstance(found, Tested) and (reach.shifts or found.action.reach(sample).only_permutes):
+        is_points = proposal.role.kind == "positions"
+        if isinstance(found, Tested) and (is_points or found.role.kind == "components"):
             return True
-        return proposal.improves_on(found.role, sample)
+        return improves_on(proposal, found.role, sample)
 
-    rivals = [found for found in chosen if names & {*found.role.variables(sample)}]
-    if reach.shifts and not reach.mixes:  # an angle wraps whatever else moves it
-        rivals = [found for found in rivals if isinstance(found, Proposal)]
+    rivals = _sharing(proposal, chosen, sample)
     if not all(map(replaces, rivals)):
         return chosen
     return [found for found in chosen if found not in rivals] + [proposal]
 
 
-def _unlike_loadings(candidate: Candidate, draws: xr.Dataset) -> tuple[bool, float]:
+def _unlike_loadings(candidate: Switched, draws: xr.Dataset) -> tuple[bool, float]:
     """Scores are less well determined than loadings."""
     return looks_like_scores(draws[candidate.lead].values), candidate.switching.remaining
 
 
-def _reading(candidate: Candidate) -> object:
+def _reading(candidate: Switched) -> object:
     """What a candidate says about the model, whichever variable it was found from."""
     size = candidate.switching.transform.size
     return "labels" if candidate.switching.symmetry.reach(size).only_permutes else size

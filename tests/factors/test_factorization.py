@@ -9,7 +9,7 @@ import xarray as xr
 import arviz_multimodal as azm
 from arviz_multimodal.__main__ import main
 from arviz_multimodal.data.files import load_tree, save_tree
-from arviz_multimodal.suggestion.shapes import possible_factorizations
+from arviz_multimodal.suggestion.proposals import possible_factorizations
 from tests import synthetic as syn
 
 SHAPE, SIZES = (2, 40), np.array([30.0, 15, 6])

@@ -42,11 +42,12 @@ def test_a_factorization_is_assumed_only_if_its_scales_move():
     assert list(azm.suggest_roles(product(0)[0])) == [azm.Components("k")]
 
 
-def test_an_angle_is_proposed_if_it_wraps_and_not_if_it_merely_fills_its_range():
+def test_scales_that_trade_off_are_only_offered_if_no_term_switches():
     rng = np.random.default_rng(0)
-    wrapped = rng.normal(23.5, 1, (4, 100)) % 24
-    assert list(azm.suggest_roles({"hour": wrapped})) == [azm.Periodic("hour", 24)]
-    assert not azm.suggest_roles({"hour": rng.uniform(0, 24, (4, 100))})
+    scale = rng.lognormal(0, 0.5, (*planted.SHAPE, 3, 1))
+    u, v = (planted.around(rng, rng.gamma(1, size=(3, n)) + 0.2, 0.02) for n in (9, 12))
+    found = azm.suggest_roles(planted.dataset(U=(("k", "i"), u * scale), V=(("k", "j"), v / scale)))
+    assert not found and "Not assumed: azm.Factorization(['U', 'V']" in repr(found)
 
 
 def test_a_model_of_distances_gives_positions_though_its_prior_keeps_a_rotation():

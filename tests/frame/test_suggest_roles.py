@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
@@ -54,11 +55,60 @@ def test_nothing_for_an_ordinary_model(seed):
     assert not azm.suggest_roles(draws)
 
 
-def test_a_swap_that_is_also_a_flip_is_a_question():
+def test_a_swap_that_is_also_a_flip_is_left_alone_and_both_are_offered(capsys):
     rng = np.random.default_rng(0)
     draws = {"x": np.array([[[-2, 2]], [[2, -2]]]) + 0.1 * rng.normal(size=(2, 100, 2))}
-    with pytest.raises(ValueError, match=r"(?s)Which of these.*Components"):
-        azm.summarize(draws)
+    with pytest.warns(azm.MultimodalWarning):  # the two modes cannot be weighed
+        out = azm.summarize(draws)
+    assert "posterior_aligned" not in out and out["modes"].sizes["mode"] == 2
+    said = capsys.readouterr().out
+    assert "Not assumed: azm.Components" in said and "Not assumed: azm.Loadings" in said
+
+
+def test_too_few_draws_are_summarised_as_they_are(capsys):
+    out = azm.summarize({"x": np.random.default_rng(0).normal(size=(2, 15, 3))})
+    assert "posterior_aligned" not in out and "no evidence" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_vague_intercept_among_tight_slopes_is_no_switching(seed):
+    mean, sd = np.r_[0, np.linspace(-0.9, 0.9, 10)], np.r_[0.5, np.full(10, 0.05)]
+    found = azm.suggest_roles({"beta": np.random.default_rng(seed).normal(mean, sd, (4, 500, 11))})
+    assert not found and not found.questions
+
+
+@pytest.mark.parametrize("by_chain", [False, True])
+@pytest.mark.parametrize("fault", [None, "width", "place", "density"])
+def test_opposite_modes_are_copies_only_if_they_are_alike(fault, by_chain):
+    rng = np.random.default_rng(0)
+    flipped = np.arange(4)[:, None] % 2 == 1 if by_chain else rng.random((4, 200)) < 0.3
+    noise = rng.normal(size=(4, 200, 3))
+    width = np.where(flipped & (fault == "width"), 0.1, 0.3)[..., None]
+    centre = np.where(flipped & (fault == "place"), 3.6, 3)[..., None]
+    x = np.where(flipped, -1, 1)[..., None] * (centre + width * noise)
+    lp = -(noise**2).sum(axis=-1) / 2 - 4 * (flipped & (fault == "density"))
+    fit = syn.container(
+        posterior=xr.Dataset({"x": ((*syn.SAMPLE, "item"), x)}),
+        sample_stats=xr.Dataset({"lp": (syn.SAMPLE, lp)}),
+    )
+    found, role = azm.suggest_roles(fit), azm.Loadings("x", None, symmetry="sign")
+    assert list(found) == ([] if fault else [role])
+    assert (f"Not assumed: azm.{role!r}" in repr(found)) == bool(fault)
+
+
+@pytest.mark.parametrize("stuck_in", ["a", "b"])
+def test_a_stuck_chain_hides_neither_the_role_nor_a_linked_variable(stuck_in):
+    rng, sign = np.random.default_rng(0), np.array([1, -1, 1, -1])[:, None, None]
+    draws = {n: rng.normal(rng.normal(size=8), 0.1, (4, 100, 8)) for n in "ab"}
+    draws[stuck_in][3, :, 0] += 20
+    (role,) = azm.suggest_roles({name: sign * values for name, values in draws.items()})
+    assert {role.var_name, *role.linked} == {"a", "b"}
+
+
+def test_no_role_for_other_peoples_converged_fits(reference):
+    for path in sorted((reference / "posteriordb").glob("*.npz")):
+        found = azm.suggest_roles(dict(np.load(path)))
+        assert not found and not found.questions, path.name
 
 
 def test_numbered_variables_get_the_code_to_stack_them():
@@ -84,6 +134,15 @@ def test_a_mostly_empty_mixture_is_found_from_its_heavy_components():
     wanted = azm.Components(["k", "mu_dim_0"], exclude="stick")
     assert list(azm.suggest_roles(sparse_mixture(moves=True))) == [wanted]
     assert not azm.suggest_roles(sparse_mixture(moves=False))
+
+
+def test_labels_show_which_components_are_heavy_where_no_weights_are_stored():
+    rng = np.random.default_rng(0)
+    mu = planted.around(rng, np.r_[-2, 2, np.zeros(6)], np.r_[0.1, 0.1, np.full(6, 30)])
+    order = planted.orders(rng, 8)
+    z = np.argsort(order)[..., np.arange(40) % 2]
+    found = azm.suggest_roles(planted.dataset(mu=(["k"], planted.take(mu, order)), z=(["obs"], z)))
+    assert list(found) == [azm.Components("k", allocation="z")]
 
 
 @pytest.mark.parametrize("spread", [0.02, 1])

@@ -6,8 +6,11 @@ import xarray as xr
 import arviz_multimodal as azm
 from arviz_multimodal.__main__ import main
 from arviz_multimodal.data.files import load_tree, save_tree
-from arviz_multimodal.roles.periodic import apparent_angles
-from arviz_multimodal.suggestion.shapes import possible_factorizations, possible_positions
+from arviz_multimodal.suggestion.proposals import (
+    angles,
+    possible_factorizations,
+    possible_positions,
+)
 from tests import synthetic as syn
 from tests.roles import planted
 
@@ -66,4 +69,8 @@ def test_from_the_command_line_and_on_dask(case, tmp_path):
 @pytest.mark.parametrize("case", ["positions", "angles"])
 def test_the_shapes_propose_the_role(case):
     raw, (role, *_), _ = CASES[case]
-    assert role in [*possible_positions(raw), *possible_factorizations(raw), *apparent_angles(raw)]
+    assert role in [
+        *possible_positions(raw),
+        *possible_factorizations(raw),
+        *(a.role for a in angles(raw)),
+    ]

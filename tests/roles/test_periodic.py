@@ -3,11 +3,15 @@ import pytest
 import scipy.stats
 
 import arviz_multimodal as azm
-from arviz_multimodal.roles.periodic import apparent_angles
 from tests import synthetic as syn
 from tests.roles import planted
 
 TURN = 2 * np.pi
+
+
+def wrapping(period, low):
+    radians = np.random.default_rng(0).vonmises(0.1, 12, (2, 200)) % TURN
+    return {"omega": radians * period / TURN + low}
 
 
 @pytest.mark.parametrize(
@@ -66,11 +70,9 @@ def test_bad_input_names_its_cause():
         azm.summarize(raw, azm.Periodic("mu"), azm.Periodic("mu", 24))
 
 
-@pytest.mark.parametrize(("period", "low"), [(TURN, 0), (TURN, -np.pi), (24, 0), (360, -180)])
+@pytest.mark.parametrize(("period", "low"), [(TURN, 0), (TURN, -np.pi)])
 def test_an_angle_is_suggested_and_named_where_it_would_pass_for_two_modes(period, low):
-    raw = {
-        "omega": np.random.default_rng(0).vonmises(0.1, 12, (2, 200)) % TURN * period / TURN + low
-    }
+    raw = wrapping(period, low)
     assert list(azm.suggest_roles(raw)) == [azm.Periodic("omega", period)]
     with pytest.warns(azm.MultimodalWarning, match=r"angle that wraps.*azm.Periodic\('omega'"):
         azm.modes(raw, "omega")
@@ -78,11 +80,44 @@ def test_an_angle_is_suggested_and_named_where_it_would_pass_for_two_modes(perio
     assert verdict == "unconverged" and "azm.Periodic('omega'" in note
 
 
-def test_a_mixture_of_angles_and_chains_whole_turns_apart_are_suggested():
+@pytest.mark.parametrize(("period", "low"), [(24, 0), (360, -180)])
+def test_any_other_period_is_only_offered_unless_the_model_confirms_it(period, low):
+    raw, role = wrapping(period, low), azm.Periodic("omega", period)
+    found = azm.suggest_roles(raw)
+    assert not found and f"Not assumed: azm.{role!r}" in repr(found)
+    assert azm.diagnose(raw).loc["omega", "verdict"] != "unconverged"
+
+    def model(cycle):
+        return azm.Model(
+            log_prior=lambda x: 0 * x["omega"],
+            log_likelihood=lambda x: 12 * np.cos((x["omega"] - low) * TURN / cycle - 0.1),
+            support={"omega": (low, low + period)},
+        )
+
+    assert list(azm.suggest_roles(raw, model=model(period))) == [role]
+    refuted = azm.suggest_roles(raw, model=model(1.03 * period))
+    assert not refuted and not refuted.questions
+
+
+@pytest.mark.parametrize("top", [TURN, 24, 360])
+def test_a_bounded_duration_or_a_scale_is_no_angle(top):
+    rng = np.random.default_rng(0)
+    half_normal = abs(rng.normal(size=(4, 1000)))
+    raw = {
+        "wait": -top / 2.4 * np.log1p(-rng.random((4, 1000)) * (1 - np.exp(-2.4))),
+        "sigma": half_normal * 0.999 * top / half_normal.max(),
+    }
+    found = azm.suggest_roles(raw)
+    assert not found and not found.questions
+    assert {*azm.diagnose(raw)["verdict"]} == {"converged"}
+
+
+def test_a_mixture_of_angles_is_suggested_and_chains_whole_turns_apart_are_offered():
     assert list(azm.suggest_roles(planted.angles()[0])) == [azm.Components("k"), azm.Periodic("mu")]
     phase = np.random.default_rng(0).normal(1, 0.1, (3, 100)) + TURN * np.array([[0], [1], [-1]])
-    assert list(azm.suggest_roles({"phase": phase})) == [azm.Periodic("phase")]
-    assert not azm.suggest_roles({"phase": phase[:2]})
+    found = azm.suggest_roles({"phase": phase})
+    assert not found and "Not assumed: azm.Periodic('phase')" in repr(found)
+    assert not azm.suggest_roles({"phase": phase[:2]}).questions
 
 
 def test_two_modes_or_even_draws_that_merely_span_a_period_are_no_angle():
@@ -91,7 +126,8 @@ def test_two_modes_or_even_draws_that_merely_span_a_period_are_no_angle():
     tails = sign * (2.4 + noise)
     tails[0, :2] = -3.13, 3.13
     for x in (tails, 3 * sign + noise, rng.uniform(0, 24, planted.SHAPE)):
-        assert not [*apparent_angles(planted.dataset(x=((), x)))]
+        found = azm.suggest_roles({"x": x})
+        assert not found and not found.questions
 
 
 def test_the_period_is_tested_against_a_model():

@@ -1,0 +1,145 @@
+"""Simulated posteriors with no symmetry to remove, for `false_roles`.
+
+Each kind is a function of a `Noise` that returns a dict of (chain, draw, ...) arrays. Sizes, scales
+and autocorrelation are drawn afresh for every seed. The detector's limits were chosen on
+`DEVELOPMENT`; `HELD_OUT` was written afterwards.
+"""
+
+import numpy as np
+from scipy import signal, special, stats
+
+TURN = 2 * np.pi
+
+
+class Noise:
+    """Standard normal chains, of a random length and autocorrelation."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.shape = (int(rng.choice([1, 2, 4, 4, 4])), int(rng.choice([250, 500, 1000])))
+        self.memory = rng.choice([0, 0, 0.3, 0.6, 0.9])
+
+    def __call__(self, *shape):
+        white = self.rng.normal(size=(*self.shape, *shape))
+        white[:, 1:] *= np.sqrt(1 - self.memory**2)
+        return signal.lfilter([1], [1, -self.memory], white, axis=1)
+
+    def uniform(self, *shape):
+        return special.ndtr(self(*shape))
+
+    def size(self, low, high):
+        return int(np.exp(self.rng.uniform(np.log(low), np.log(high + 1))))
+
+    def scale(self, low, high, size=None):
+        return np.exp(self.rng.uniform(np.log(low), np.log(high), size))
+
+
+def regression(z):
+    n = z.size(2, 20)
+    mixing = np.eye(n) + z.rng.normal(0, z.scale(0.05, 2), (n, n))
+    beta = z.rng.normal(size=n) + z(n) @ mixing * z.scale(0.02, 1, n)
+    return {"beta": beta, "sigma": np.exp(0.1 * z())}
+
+
+def vague_intercept(z):
+    n = z.size(3, 15)
+    slopes = np.linspace(-1, 1, n) + z.scale(0.005, 0.1) * z(n)
+    return {"beta": np.concatenate([z.scale(0.3, 5) * z(1), slopes], axis=-1)}
+
+
+def collinear(z):
+    n = z.size(2, 4)
+    ridge = z.scale(1, 30) * z(1) * z.rng.choice([-1, 1], n)
+    return {f"b{k}": x for k, x in enumerate(np.moveaxis(ridge + 0.1 * z(n), -1, 0))} | {"b": ridge}
+
+
+def hierarchical(z):
+    n, tau, mu = z.size(2, 30), np.abs(z(1)) * z.scale(0.2, 5), z(1) * z.scale(0.1, 10)
+    offset = z(n) + z.rng.normal(0, 0.5, n)
+    return {"mu": mu[..., 0], "tau": tau[..., 0], "offset": offset, "theta": mu + tau * offset}
+
+
+def varying_slopes(z):
+    n, k = z.size(4, 20), z.size(2, 4)
+    offset, scale = z.rng.normal(size=(n, k)) + z.scale(0.1, 1) * z(n, k), np.exp(0.4 * z(1, k))
+    return {
+        "offset": offset,
+        "sd": scale[..., 0, :],
+        "b": z.scale(0.1, 3) * z(1, k) + scale * offset,
+    }
+
+
+def heavy_tails(z):
+    n = z.size(2, 8)
+    tails = z(n) / np.abs(z(1 if z.rng.random() < 0.5 else n))
+    return {"b": z.rng.normal(size=n) + z.scale(0.01, 1, n) * tails, "scale": np.abs(tails)}
+
+
+def shrinkage(z):
+    n = z.size(3, 30)
+    local, signal_ = np.abs(z(n) / z(n)), 3 * (z.rng.random(n) < 0.2)
+    return {"local": local, "beta": signal_ + z(n) * local / (10 + local)}
+
+
+def simplex(z):
+    n = z.size(2, 10)
+    gammas = stats.gamma.ppf(z.uniform(n), z.scale(0.7, 50, n))
+    return {
+        "p": gammas / gammas.sum(-1, keepdims=True),
+        "effect": np.arange(n) + z(n) * z.scale(0.05, 2),
+    }
+
+
+def correlation(z):
+    n = z.size(2, 5)
+    root = np.tril(z.rng.normal(0, 0.5, (n, n)) + z.scale(0.05, 1) * z(n, n), -1) + np.eye(n)
+    root /= np.linalg.norm(root, axis=-1, keepdims=True)
+    return {"L": root, "R": root @ root.mT, "sd": np.exp(0.2 * z(n))}
+
+
+def time_series(z):
+    n = z.size(10, 100)
+    walk = z.scale(0.1, 10) * z(1) + np.sin(np.arange(n) / 4) + 0.2 * z(n).cumsum(-1)
+    return {"level": walk, "rho": np.tanh(z.scale(0.2, 1) * z(2))}
+
+
+def cutpoints(z):
+    return {"cut": z.scale(0.1, 3) * z(1) + np.exp(0.3 * z(z.size(2, 7))).cumsum(-1) - 2}
+
+
+def bounded(z):
+    top, rate = z.rng.choice([1, TURN, 24, 360]), z.scale(0.2, 6)
+    wait = -np.log1p(-z.uniform() * (1 - np.exp(-rate))) / rate * top
+    return {"wait": wait, "flat": top * z.uniform(2)}
+
+
+def scales(z):
+    half_normal = np.abs(z()) * z.rng.choice([1.7, 2, 6.5, 100])
+    return {"sigma": half_normal, "tau": np.abs(z() / z()) * z.scale(0.05, 5)}
+
+
+def discrete(z):
+    n = z.size(5, 60)
+    rates = np.exp(z.rng.normal(size=n) + z.scale(0.05, 0.7) * z(1))
+    included = z.rng.normal(0, 2, n) + z.scale(0.1, 3) * z(1) + z(n) > 0
+    return {"count": z.rng.poisson(rates), "included": included}
+
+
+def unrelated_modes(z):
+    n, second = z.size(2, 6), z.uniform(1) < z.rng.uniform(0.1, 0.5)
+    centres = z.rng.normal(0, 3, (2, n))
+    return {"x": np.where(second, *centres) + np.where(second, *z.scale(0.05, 0.5, 2)) * z(n)}
+
+
+def mirrored_modes(z):
+    """Opposite, but one is at least three times narrower."""
+    n, second = z.size(2, 10), z.uniform(1) < z.rng.uniform(0.1, 0.9)
+    width = z.scale(0.1, 0.5) / np.where(second, z.scale(3, 10), 1)
+    return {"x": np.where(second, -1, 1) * z.rng.normal(0, 3, n) + width * z(n)}
+
+
+DEVELOPMENT = [
+    *(regression, vague_intercept, collinear, hierarchical, varying_slopes, heavy_tails),
+    *(shrinkage, simplex, correlation, time_series, cutpoints, bounded, scales, discrete),
+    *(unrelated_modes, mirrored_modes),
+]
