@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import convert, scan, spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import check_draws
@@ -114,7 +114,9 @@ def _clusters(
         names = [name for name in names if name not in others]
     present = check_draws(context, action, absent=True)
     labels, dim = draws[role.allocation], f"{role.allocation}_cluster"
-    count = _counter(context, action, role.allocation, base)
+    for stored in stored_alignments(context.ledger, context.group):
+        base = stored.base if base is None and role.allocation in stored.step.partitions else base
+    count = _counter(draws, action, base, context.workers)
     occupied = count(np.zeros(labels.size // n_samples(draws), np.intp))[:, 0] > 0
     if present is not None and (occupied & ~present).any():
         raise ValueError(
@@ -128,26 +130,36 @@ def _clusters(
     own = partition[dim]  # reorder may have named them
     intact = xr.DataArray(is_intact(pieces)[used].mean(axis=0), {dim: own.values}, [dim])
     _warn_if_seldom_intact(intact)
-    found = {name: _along_clusters(context, action, name, pieces, used, own) for name in names}
+    found = xr.Dataset(
+        {n: _along_clusters(draws[n], action, pieces, own, context.workers) for n in names}
+    )
     return {
-        f"{context.group}_clusters": xr.Dataset(found),
+        f"{context.group}_clusters": found if used.all() else found.where(per_draw(used, draws)),
         "partition": intact.to_dataset(name=f"{role.allocation}_intact"),
     }
 
 
+def follow_clusters(
+    draws: xr.Dataset, action: Action, names: list[str], estimate: Array, base: int | None
+) -> tuple[xr.Dataset, Array]:
+    """The parameters of any partition's clusters in each raw draw, and whether each is intact."""
+    workers, dim = Workers(), f"{action.following('labels')[0]}_cluster"
+    pieces = find_pieces(_counter(draws, action, base, workers)(estimate))
+    labels = xr.DataArray(np.arange(pieces.shape[1]), dims=dim, name=dim)
+    found = {name: _along_clusters(draws[name], action, pieces, labels, workers) for name in names}
+    return xr.Dataset(found), is_intact(pieces)
+
+
 def _counter(
-    context: Context, action: Action, name: str, base: int | None
+    draws: xr.Dataset, action: Action, base: int | None, workers: Workers
 ) -> Callable[[Array], Array]:
     """A function from a partition to its (sample, cluster, component) counts of items."""
-    for stored in stored_alignments(context.ledger, context.group):
-        base = stored.base if base is None and name in stored.step.partitions else base
-    spelling = read_spelling(
-        context.draws[name], context.draws[action.dims[0]], base, context.workers
-    )
+    labels = draws[action.following("labels")[0]]
+    spelling = read_spelling(labels, draws[action.dims[0]], base, workers)
 
     def count(estimate: Array) -> Array:
-        task, labels = partial(count_items, spelling, estimate), flatten(context.draws[name])
-        return np.concatenate(list(scan(task, [labels], context.workers, "Following items")))
+        task = partial(count_items, spelling, estimate)
+        return np.concatenate(list(scan(task, [flatten(labels)], workers, "Following items")))
 
     return count
 
@@ -181,9 +193,9 @@ def _partition(context: Context, name: str, n_clusters: int | None, used: Array)
 
 
 def _along_clusters(
-    context: Context, action: Action, name: str, pieces: Array, used: Array, labels: xr.DataArray
+    variable: xr.DataArray, action: Action, pieces: Array, labels: xr.DataArray, workers: Workers
 ) -> xr.DataArray:
-    variable, dim = context.draws[name], str(labels.name)
+    name, dim = str(variable.name), str(labels.name)
     way, (n_clusters, size) = action.follows[name], pieces.shape[1:]
     values, axes, dims = flatten(variable), action.axes(variable), event_dims(variable)
     if not axes:  # of two components, a share or a contrast needs no axis
@@ -197,12 +209,11 @@ def _along_clusters(
     for number, axis in enumerate(axes):
         dims[axis - 1], shape[axis - 1] = dim + "_bis" * number, n_clusters
     task = partial(of_clusters, axes, shares)
-    found = convert(task, [values, pieces], shape, values.dtype, context.workers, name)
+    found = convert(task, [values, pieces], shape, values.dtype, workers, name)
     if way == "contrasts":
         found = found - found[(slice(None),) * own + (slice(1),)]
     copies = {dims[axis - 1]: labels.values for axis in axes}
-    labelled = per_draw(found, variable, *dims).assign_coords(copies)
-    return labelled if used.all() else labelled.where(per_draw(used, variable))
+    return per_draw(found, variable, *dims).assign_coords(copies)
 
 
 def _warn_if_seldom_intact(intact: xr.DataArray) -> None:

@@ -1,6 +1,5 @@
 """Tables with a row for each component of a mixture, or for each cluster of a partition."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,12 +9,15 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.stored import StoredAlignment
-from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
+from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
 from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
-from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.diagnosis import judge
+from arviz_multimodal.reporting.estimates import Shown, show, warn_of_other_modes
 from arviz_multimodal.reporting.frame import (
+    Table,
+    captioned,
     cells,
     entry_names,
     index_along,
@@ -23,11 +25,11 @@ from arviz_multimodal.reporting.frame import (
     two_levels,
     with_intervals,
 )
-from arviz_multimodal.reporting.raw_columns import aligned_names
-from arviz_multimodal.reporting.result import Result, warn_if_of_other_draws
+from arviz_multimodal.reporting.plan import Topic
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.subsets import Mode, checked_mode, default_source, subset
 from arviz_multimodal.symmetry._ways import IMPLYING, in_full, own_axis
 
-MOST_ENTRIES = 36  # for each component; a variable with more is by item, and has its own table
 DESCRIPTION = {
     "size": "Size is the number of items in the estimated partition.",
     "certainty": "Certainty is how often, on average, a draw puts an item in its cluster.",
@@ -38,26 +40,15 @@ DESCRIPTION = {
 }
 
 
-def mixture_of(result: Result, name: str) -> StoredAlignment | None:
-    """The relabelling that moved a variable."""
-    return next((s for s in result.alignments_of(name) if s.action.takes_all), None)
-
-
-def fits_in_row(result: Result, action: Action, name: str) -> bool:
-    """Not a variable by item, nor one whose columns another role aligns: each has its own table."""
-    draws, roles = result.raw, [stored.action for stored in result.alignments_of(name)]
-    size = math.prod(draws.sizes[dim] for dim in event_dims(draws[name]))
-    has_columns = any(other.dims and not other.takes_all for other in roles)
-    return size <= MOST_ENTRIES * action.size(draws) and not has_columns
-
-
-def component_table(
-    shown: Shown, stored: StoredAlignment, only: str | None
-) -> tuple[pd.DataFrame, str]:
+def component_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
     """Each component's size and parameters, and sentences for the caption."""
-    action, dataset = stored.action, shown.dataset
+    assert topic.action is not None
+    stored, dataset = shown.result.relabelling(topic.action), shown.dataset
+    if stored is None:
+        raise ValueError("These components were not aligned. Pass source='clusters', or relabel.")
+    action = stored.action
     labels = [name for name in action.following("labels") if name in dataset]
-    names, notes = _parameters(shown, action, only)
+    names, notes = _parameters(shown, topic, action)
     index = index_along(dataset, [*action.within, action.name])
     parts = []
     if labels:
@@ -75,20 +66,17 @@ def component_table(
             presence = {"presence": held.mean("draw").transpose(*row_dims).values.ravel()}
     if presence:
         notes.append(DESCRIPTION["presence"])
-    matches = aligned_names(shown, stored)
+    matches = shown.aligned_names(stored)
     facts = presence | ({} if matches is None else {"aligned as": matches.values.ravel()})
     return _joined(pd.DataFrame(facts, index), parts, names), " ".join(notes)
 
 
-def _parameters(shown: Shown, action: Action, only: str | None) -> tuple[list[str], list[str]]:
-    """The variables to show, and a sentence on any that are too large."""
-    ways = {name: way for name, way in action.follows.items() if name in shown.dataset}
-    names = [name for name, way in ways.items() if way != "labels"]
-    if only in names:
-        return [str(only)], []
-    large = [name for name in names if not fits_in_row(shown.result, action, name)]
+def _parameters(shown: Shown, topic: Topic, action: Action) -> tuple[list[str], list[str]]:
+    """The variables to show, and a sentence on any others of the mixture."""
+    held = [n for n, way in action.follows.items() if way != "labels" and n in shown.dataset]
+    large = [name for name in held if name not in topic.names and topic.is_whole]
     note = f"Each of these has a table of its own, by name: {listing(large)}."
-    return [name for name in names if name not in large], [note] if large else []
+    return [name for name in held if name in topic.names], [note] if large else []
 
 
 def _free(head: str, names: Sequence[str]) -> str:
@@ -132,63 +120,94 @@ def component_sizes(shown: Shown, stored: StoredAlignment, name: str) -> xr.Data
     return xr.DataArray(np.reshape(counts, (len(shown.rows), -1)), dims=["draw", "component"])
 
 
-def clustered_action(result: Result, name: str) -> Action | None:
-    """That of the `clusters` step on a variable, which needs no alignment."""
-    steps = (s for s in result.steps if s.summarizer == "clusters" and name in s.subjects)
-    return next((Action.restore(step.actions[0]) for step in steps), None)
-
-
-def cluster_table(shown: Shown, action: Action, only: str | None) -> tuple[pd.DataFrame, str]:
+def cluster_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
     """Each cluster's description and its own parameters, and sentences for the caption."""
-    (labels,) = action.following("labels")
-    step = partition_step(shown.result, labels)
-    facts = partition_facts(shown.result, step) if step else None
-    if facts is None:
-        raise ValueError("The result has lost the partition of its clusters. Run clusters again.")
-    names, notes = _parameters(shown, action, only)
+    assert topic.action is not None
+    (labels,) = topic.action.following("labels")
+    facts = cluster_facts(shown, labels).drop(columns=["exemplar", "component"], errors="ignore")
+    names, notes = _parameters(shown, topic, topic.action)
     parts, dim = [], f"{labels}_cluster"
     for name in names:
         summary = shown.summary(name)
         heads = entry_names(name, summary, others(event_dims(summary["estimate"]), [dim]))
         parts.append(with_intervals(shown, cells(summary, [dim]), facts.index, heads))
-    facts = facts.drop(columns=["exemplar", "component"], errors="ignore")
-    return _joined(facts, parts, names), " ".join([explained(facts), *notes])
+    if shown.result.n_modes > 1 and shown.intact is None:
+        notes.append("The partition is that of all the draws, whatever their mode.")
+    return _joined(facts, parts, names), " ".join([_explained(facts), *notes])
 
 
-def explained(facts: pd.DataFrame) -> str:
+def cluster_facts(shown: Shown, labels: str) -> pd.DataFrame:
+    """A row for each of the clusters whose draws are shown."""
+    result = shown.result
+    if shown.intact is not None and isinstance(shown.mode, int):
+        own = result.partition_in_mode(labels, shown.mode)
+        return _described(*own or ()).assign(intact=shown.intact[shown.rows].mean(axis=0))
+    if (step := result.partition(labels)) is None:
+        raise ValueError("The result has lost the partition of its clusters. Run clusters again.")
+    return _estimated(result, step)
+
+
+def partition_table(result: Result, name: str, source: str | None, mode: Mode) -> Table:
+    """The clusters of an allocation: of the estimate, of one of several modes, or of one draw."""
+    step, estimates = result.partition(name), result.written("mode_estimates")
+    has_estimate = step is not None or name in estimates
+    is_one_draw = source is None and step is None and default_source(result) == "representative"
+    if source == "representative" or is_one_draw or (source is None and not has_estimate):
+        shown = show(result, name, source="representative", mode=mode)
+        caption = "The clusters of one draw exactly as sampled (chain {chain}, draw {draw})."
+        frame = _described(np.asarray(flatten(result.raw[name])[shown.position]).ravel())
+        caption = caption.format(**shown.where)
+        return captioned(frame, shown.source, shown.verdict, caption, mode=shown.mode)
+    if source not in (None, "clusters") or not has_estimate:
+        raise ValueError(
+            f"{name!r} holds cluster labels, which have no mean. Its table is that of "
+            f"source='clusters', after partition or summarize, or of source='representative'."
+        )
+    if mode == "all" and result.n_modes > 1:
+        raise ValueError("Each mode has clusters of its own, which cannot be pooled. Name one.")
+    number = 0 if mode is None or mode == "all" else checked_mode(result, mode)
+    verdict = judge(result).verdict
+    if own := result.partition_in_mode(name, number):
+        if mode is None:
+            warn_of_other_modes(result, number)
+        verdict = judge(result).verdict_on(subset(result, "aligned", number), [name])
+        facts, mode = _described(*own), number
+        about = f"the best partition of {name!r} in mode {mode} of {result.n_modes}"
+    elif step is None:
+        facts, about = _described(estimates[name].values[0].ravel()), f"the partition of {name!r}"
+    elif mode is not None and result.n_modes > 1:
+        raise ValueError(f"The modes are not those of {name!r}, so it has no partition for each.")
+    else:
+        facts = _estimated(result, step)
+        about = f"the estimated partition of {step.subjects[0]!r} (loss {step.options['loss']!r})"
+    caption = f"The clusters of {about}."
+    return captioned(facts, "clusters", verdict, caption, _explained(facts), mode=mode)
+
+
+def _explained(facts: pd.DataFrame) -> str:
     return " ".join(DESCRIPTION[head] for head in facts if head in DESCRIPTION)
 
 
-def partition_step(result: Result, name: str) -> Step | None:
-    """The estimate of that name, or else the first of that variable."""
-    steps = [step for step in result.steps if step.summarizer == "partition"]
-    found = [s for s in steps if s.name == name] + [s for s in steps if name in s.subjects]
-    return next(iter(found), None)
-
-
-def partition_facts(result: Result, step: Step) -> pd.DataFrame:
-    warn_if_of_other_draws(result.ledger, step)
+def _estimated(result: Result, step: Step) -> pd.DataFrame:
+    result.warn_if_of_other_draws(step)
     group = result.written("partition")
-    labels = group[step.name].values.ravel().astype(np.intp)
-    facts = sizes_of(labels)
-    certainty = group[f"{step.name}_certainty"].transpose(*group[step.name].dims).values.ravel()
-    facts["certainty"] = np.bincount(labels, certainty) / facts["size"]
+    certainty = group[f"{step.name}_certainty"].transpose(*group[step.name].dims)
+    facts = _described(group[step.name].values.ravel(), certainty.values.ravel())
     for head in ("intact", "exemplar", "component"):
         if f"{step.name}_{head}" in group:
             facts[head] = group[f"{step.name}_{head}"].values
-    mixture = mixture_of(result, step.subjects[0])
-    if "component" in facts and mixture and mixture.base is not None:  # so they are positions
-        names = mixture.group.get_index(mixture.action.name)
-        facts["component"] = names[facts["component"].to_numpy(int) - mixture.base]
+    mixture = result.mixture_of(step.subjects[0])
+    stored = mixture and result.relabelling(mixture)
+    if "component" in facts and stored and stored.base is not None:  # so they are positions
+        names = stored.group.get_index(stored.action.name)
+        facts["component"] = names[facts["component"].to_numpy(int) - stored.base]
     return facts.set_axis(pd.Index(group[f"{step.name}_cluster"].values, name="cluster"))
 
 
-def sizes_of(labels: Array) -> pd.DataFrame:
-    names, sizes = np.unique(labels, return_counts=True)
-    index = pd.Index(names, name="cluster")
-    return pd.DataFrame({"size": sizes, "share": sizes / sizes.sum()}, index)
-
-
-def labels_of_draw(shown: Shown, name: str) -> Array:
-    place = divmod(shown.position or 0, shown.dataset.sizes["draw"])
-    return shown.dataset[name].isel(dict(zip(SAMPLE_DIMS, place, strict=True))).values
+def _described(labels: Array, certainty: Array | None = None) -> pd.DataFrame:
+    """Of each item's cluster, and of how often a draw puts it there."""
+    names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    facts = {"size": sizes, "share": sizes / sizes.sum()}
+    if certainty is not None:
+        facts["certainty"] = np.bincount(codes, certainty) / sizes
+    return pd.DataFrame(facts, pd.Index(names, name="cluster"))

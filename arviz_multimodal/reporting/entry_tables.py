@@ -11,7 +11,7 @@ from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import warn
-from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
+from arviz_multimodal.factors.covariance import UnclearCovarianceError
 from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.frame import (
@@ -23,6 +23,7 @@ from arviz_multimodal.reporting.frame import (
     two_levels,
     with_intervals,
 )
+from arviz_multimodal.reporting.loadings import factor_covariance, variance_parts
 
 EXPLAINED = "variance explained"
 VARIANCES = "Communalities and variance explained are variances in the items' units, not shares."
@@ -65,7 +66,7 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
     if not across:
         return pd.DataFrame(values[:, 0], index, statistic_names(shown)), " ".join(notes)
     frame = with_intervals(shown, values, index, index_along(summary, across))
-    if stored and stored.step.summarizer == "align_loadings" and name == stored.action.lead:
+    if stored and stored.step.kind == "loadings" and name == stored.action.lead:
         try:
             frame = _with_variances(frame, shown, stored, row_dims, cut)
             notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
@@ -94,7 +95,7 @@ def _with_variances(
     frame: pd.DataFrame, shown: Shown, stored: StoredAlignment, row_dims: list[str], cut: Cut
 ) -> pd.DataFrame:
     """A column of communalities, and for each matrix a row of the variance explained."""
-    action, covariance = stored.action, _factor_covariance(shown, stored)
+    action, covariance = stored.action, factor_covariance(shown, stored)
     (factor,) = others(event_dims(shown.dataset[action.lead]), row_dims)
     within = list(action.within)
     items = others(row_dims, within)
@@ -103,12 +104,9 @@ def _with_variances(
 
     def variances(isel: Cut) -> xr.DataArray:
         loadings = shown.draws(action.lead, isel).transpose("draw", *row_dims, factor)
-        values = np.nan_to_num(loadings.values.astype(float))  # an absent factor adds nothing
-        if covariance is None:
-            return loadings.copy(data=values**2)
-        matrices = covariance[(slice(None), *(isel.get(dim, slice(None)) for dim in within))]
-        stacked = values.reshape(*values.shape[: 1 + len(within)], -1, values.shape[-1])
-        return loadings.copy(data=(stacked @ matrices).reshape(values.shape) * values)
+        entries = (slice(None), *(isel.get(dim, slice(None)) for dim in within))
+        matrices = None if covariance is None else covariance[entries]
+        return loadings.copy(data=np.multiply(*variance_parts(loadings.values, matrices)))
 
     head = "(communality)" if "communality" in frame.columns.unique(0) else "communality"
     communality = cells(shown.summary_of(variances(cut).sum(factor, skipna=False)), row_dims)
@@ -138,19 +136,6 @@ def _with_last_rows(frame: pd.DataFrame, explained: Array, n_within: int) -> pd.
     index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
     values = np.concatenate([values, last], axis=1).reshape(len(index), -1)
     return pd.DataFrame(values, index, two_levels(list(frame.columns)))
-
-
-def _factor_covariance(shown: Shown, stored: StoredAlignment) -> Array | None:
-    """As (draw, *within, factor, factor); None for uncorrelated factors of unit variance."""
-    action, dataset = stored.action, shown.dataset
-    found = stored.group.get(f"{action.name}_correlation") if shown.source == "aligned" else None
-    if found is None:
-        first = dataset.isel(dict.fromkeys(action.within, 0))
-        linked = [first[name] for name in action.following("along") if name in dataset]
-        if (matrix := linked_covariance(linked, action.dims)) is None:
-            return None
-        found = dataset[matrix.name]
-    return np.nan_to_num(np.asarray(flatten(found, action.within)[shown.rows], float))
 
 
 def correlation_table(shown: Shown, found: xr.DataArray) -> pd.DataFrame:

@@ -1,63 +1,70 @@
-"""`show`: the draws, estimates and intervals that a table and its figure both present."""
+"""`show`: the one implementation of means and intervals, under every table and figure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
     event_dims,
     flatten,
     get_variable,
     labelled,
-    n_samples,
+    select,
 )
-from arviz_multimodal.data.probability import resolve_prob
-from arviz_multimodal.errors import check_choice, listing, warn
-from arviz_multimodal.multimodality.stored import context_of
+from arviz_multimodal.data.probability import Interval, resolve_interval
+from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.reporting._intervals import circular_mean, describe, unwrapped
-from arviz_multimodal.reporting.one_mode import rows_of_mode
-from arviz_multimodal.reporting.raw_intervals import draws_of_mode, modes_behind
+from arviz_multimodal.reporting.diagnosis import Verdict, judge
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.subsets import (
+    Mode,
+    Subset,
+    default_source,
+    resampled,
+    reweighting_switches,
+    subset,
+)
+from arviz_multimodal.reporting.wording import labels_along, probability
 
-MAKERS = {
-    "aligned": "summarize, relabel or align_loadings",
-    "representative": "representative or summarize",
-    "reweighted": "reweight",
-    "clusters": "clusters",
-}
-STATISTICS = ("estimate", "sd", "lower", "upper")
+MOST_NAMED = 12  # columns that a caption lists
 
 
-@dataclass(frozen=True)
-class Shown:
-    """Some draws of one source."""
+@dataclass(frozen=True, kw_only=True)
+class Shown(Subset):
+    """Some draws, as a table and its figure both present them."""
 
     result: Result
-    source: str
-    mode: int | None
-    prob: float
-    dataset: xr.Dataset  # all of the source's draws
-    rows: Array  # the flat positions of those shown
-    position: int | None = None  # of the one raw draw that stands in for a mean
+    interval: Interval
+    verdict: Verdict
+
+    @cached_property
+    def rows(self) -> Array:
+        """The flat positions of the draws, repeated so that their weights are equal."""
+        return resampled(self.weight)
 
     def draws(self, name: str, isel: Mapping[str, Any] | None = None) -> xr.DataArray:
         """Along one dim ``draw``, in memory. ``isel`` cuts a large variable before it is read."""
         variable = get_variable(self.dataset, name)
         variable = variable.isel(isel, missing_dims="ignore") if isel else variable
         values = flatten(variable)
-        values = np.asarray(values if len(self.rows) == len(values) else values[self.rows])
+        is_whole = np.array_equal(self.rows, np.arange(len(values)))
+        values = np.asarray(values if is_whole else values[self.rows])
         if period := self.result.period(name):
             values = unwrapped(values, circular_mean(values, period, self._own(values)), period)
         return labelled(values, variable.drop_vars(SAMPLE_DIMS), "draw", *event_dims(variable))
 
     def summary(self, name: str, isel: Mapping[str, Any] | None = None) -> xr.Dataset:
-        """``estimate``, ``sd``, ``lower`` and ``upper``, from the draws that hold each entry."""
+        """``mean``, ``sd``, ``lower`` and ``upper``, from the draws that hold each entry.
+
+        ``estimate`` is the mean, or the one raw draw that stands in for it.
+        """
         return self.summary_of(self.draws(name, isel), self.result.period(name))
 
     def summary_of(self, draws: xr.DataArray, period: float | None = None) -> xr.Dataset:
@@ -65,16 +72,30 @@ class Shown:
         if draws.dtype.kind not in "biuf":
             raise ValueError(f"Values of type {draws.dtype} have no mean. Name another variable.")
         values = draws.values
-        found = describe(values, self.prob)
-        if self.position is not None:
-            found[0] = self._own(values)
-        elif period:
-            found[0] = circular_mean(values, period, found[0])
-        parts = (labelled(part, draws, *event_dims(draws)) for part in found)
-        return xr.Dataset(dict(zip(STATISTICS, parts, strict=True)))
+        mean, sd, lower, upper = describe(values, *self.interval)
+        mean = circular_mean(values, period, mean) if period else mean
+        own = self._own(values)
+        parts = {"estimate": mean if own is None else own.astype(float), "mean": mean, "sd": sd}
+        parts |= {"lower": lower, "upper": upper}
+        return xr.Dataset({n: labelled(x, draws, *event_dims(draws)) for n, x in parts.items()})
 
     def _own(self, values: Array) -> Array | None:
         return None if self.position is None else values[np.searchsorted(self.rows, self.position)]
+
+    @cached_property
+    def beside(self) -> "Shown | None":
+        """The representative, if the copies differ and it lies in this mode and orientation."""
+        result, modes = self.result, self.result.modes
+        if self.source != "aligned" or not modes or not result.is_oriented:
+            return None
+        if (at := result.representative_position) is None or modes.label[at] != self.mode:
+            return None
+        place = dict(zip(SAMPLE_DIMS, divmod(at, result.raw.sizes["draw"]), strict=True))
+        for name in (s.action.lead for s in result.alignments if s.action.lead in self.dataset):
+            raw, aligned = (each[name].isel(place).variable for each in (result.raw, self.dataset))
+            if not raw.equals(aligned):
+                return None
+        return replace(self, weight=np.arange(len(self.weight)) == at, position=at)
 
     @property
     def where(self) -> dict[str, Any]:
@@ -94,149 +115,185 @@ class Shown:
             name = "as sampled"
         elif self.dataset.attrs.get("method") == "stacking":
             name = "stacked"
-        return name + (
-            f", mode {self.mode}" if self.result.n_modes > 1 and self.mode is not None else ""
-        )
+        if self.mode is None or self.result.n_modes < 2:
+            return name
+        return f"{name}, {'all modes' if self.mode == 'all' else f'mode {self.mode}'}"
 
     @property
     def caption(self) -> str:
         """What the estimates and intervals are."""
-        intervals = f"{100 * self.prob:g}% equal-tailed intervals"
-        count = f"{len(self.rows):,}"
-        is_part = self.mode is not None and self.result.n_modes > 1
-        within = f" in mode {self.mode} of {self.result.n_modes}" if is_part else ""
-        if self.source == "representative":
-            return (
-                "One draw exactly as sampled (chain {chain}, draw {draw}), ".format(**self.where)
-                + f"with {intervals} from the {count} raw draws that share its orientation{within}."
-            )
+        result, modes = self.result, self.result.modes
+        intervals, count = f"{self.interval} intervals", f"{len(self.rows):,}"
         if self.source == "reweighted":
             return (
                 f"Means and {intervals} of the reweighted draws. They span all modes and "
                 f"orientations, so a mean may lie between them. {self.dataset.attrs['meaning']}"
             )
-        kind = "aligned draws" if self.result.made("aligned") else "draws as sampled"
+        if self.source == "representative":
+            return (
+                "One draw exactly as sampled (chain {chain}, draw {draw}), ".format(**self.where)
+                + f"with {intervals} from the {count} raw draws that share its orientation"
+                + f"{self._in_mode}."
+            )
+        kind = "aligned draws" if result.made("aligned") else "draws as sampled"
         kind = "draws of each cluster's own parameters" if self.source == "clusters" else kind
-        left_out = self.result.n_unsettled
-        return f"Means and {intervals} of the {count} {kind}{within}." + (
-            f" The {left_out:,} draws of drift or frozen chains are left out." if left_out else ""
+        sentences = [f"Means and {intervals} of the {count} {kind}{self._in_mode}."]
+        if modes and result.is_oriented and self.mode == "all":
+            sentences.append("Each mode is in its heaviest orientation.")
+        elif modes and result.is_oriented:
+            mass = _mass(float(modes.group["orientation_mass"][self.mode]), 0)
+            sentences.append(f"They are weighted to the heaviest orientation, which has {mass}.")
+        if modes and modes.n_unsettled:
+            sentences.append(
+                f"The {modes.n_unsettled:,} draws of drift or frozen chains are left out."
+            )
+        return " ".join(sentences)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """For a Dataset of its numbers. netCDF has no booleans."""
+        caption = f"{self.verdict.sentence} {self.caption}".strip()
+        facts = {"prob": self.interval.prob, "n_draws": len(self.rows), "caption": caption}
+        return facts | {"reportable": int(self.verdict.reportable), "reason": self.verdict.reason}
+
+    @property
+    def _in_mode(self) -> str:
+        modes = self.result.modes
+        if modes is None or len(modes) < 2 or self.mode is None:
+            return ""
+        if self.mode == "all":
+            return f" in all {len(modes)} modes, pooled by mass"
+        mass = _mass(modes.mass[self.mode], modes.group["mass_error"].values[self.mode])
+        mass = "a negligible mass" if modes.negligible[self.mode] else mass
+        return f" in mode {self.mode} of {len(modes)}, which has {mass}"
+
+    # Which column of the one raw draw is which aligned column
+
+    def aligned_names(self, stored: StoredAlignment) -> xr.DataArray | None:
+        """Along the raw draw's columns, text such as ``"-B"``: the aligned B, negated.
+
+        None if no raw draw is shown, or if each aligned column mixes several.
+        """
+        action = stored.action
+        if self.source != "representative" or not action.dims or action.reach(self.dataset).mixes:
+            return None
+        order, signs = self._part(stored, "permutation"), self._part(stored, "sign")
+        return matched_names(order, signs, labels_along(stored.group, action.name))
+
+    def _part(self, stored: StoredAlignment, part: str) -> xr.DataArray | None:
+        """Of the draw's transform. Entries that an earlier role permuted are in their raw order."""
+        name = f"{stored.action.name}_{part}"
+        if name not in stored.group:
+            return None
+        found = select(stored.group[[name]], self.where)[name].isel(chain=0, draw=0, drop=True)
+        for earlier in self.result.alignments:
+            if earlier.step == stored.step:
+                break
+            dims = {*earlier.action.dims} & {*found.dims}
+            if dims and (order := self._part(earlier, "permutation")) is not None:
+                for dim in dims:
+                    raw = found.values.take(np.argsort(order.values), found.dims.index(dim))
+                    found = found.copy(data=raw)
+        return found
+
+    def columns_note(self, name: str) -> str:
+        """A sentence for a caption; empty if no aligned draws could be mistaken for those shown."""
+        moved = self.result.alignments_of(name)
+        if self.source != "representative" or not moved or self.result.period(name):
+            return ""
+        matches = ", ".join(match for stored in moved for match in self._matches(stored))
+        return (
+            f"Labels and signs are this draw's own, not those of {self.result.group}_aligned"
+            f"{matches and ': '}{matches}."
         )
+
+    def _matches(self, stored: StoredAlignment) -> list[str]:
+        action = stored.action
+        if (names := self.aligned_names(stored)) is not None:
+            if names.ndim > 1 or names.size > MOST_NAMED:
+                return []
+            pairs = zip(labels_along(self.dataset, action.name), names.values, strict=True)
+            return [f"{action.name} {raw} here is {aligned} there" for raw, aligned in pairs]
+        if action.reach(self.dataset).mixes:
+            return [f"each {action.name} there is a mixture of those here"]
+        if (sign := self._part(stored, "sign")) is not None and sign.ndim == 0:
+            return [f"the sign here is the {'same' if sign > 0 else 'opposite'}"]
+        return []
+
+
+def _mass(mass: float, error: float) -> str:
+    return "an unknown mass" if np.isnan(mass) else f"a mass of {probability(mass, error)}"
+
+
+def matched_names(
+    order: xr.DataArray | None, signs: xr.DataArray | None, labels: list[str]
+) -> xr.DataArray | None:
+    """Each raw column's aligned name, for permutations and signs along their last dim."""
+    like = signs if order is None else order
+    if like is None:
+        return None
+    flipped = np.zeros(like.shape, bool) if signs is None else signs.values < 0
+    names = np.char.add(np.where(flipped, "-", ""), labels)
+    return like.copy(
+        data=names if order is None else np.take_along_axis(names, np.argsort(order.values), -1)
+    )
 
 
 def show(
     result: Result,
-    var_name: str | None = None,
+    *names: str,
     source: str | None = None,
-    mode: int | None = None,
+    mode: Mode = None,
     prob: float | None = None,
 ) -> Shown:
-    """The draws to present for a variable, and for those that go with it.
-
-    Of several modes, the first is shown unless another is named, and a warning says so.
-    """
-    prob, name = resolve_prob(prob), result.lead if var_name is None else var_name
-    get_variable(result.raw, name)
-    source = called_for(result, name, mode) if source is None else source
-    check_choice("source", source, MAKERS)
-    if source == "representative":
-        return _one_draw(result, name, mode, prob)
-    dataset = _draws_of(result, name, source)
-    if source == "reweighted":
-        _check_reweighted(result, name, mode)
-        return Shown(result, source, None, prob, dataset, np.arange(n_samples(dataset)))
-    rows = np.arange(n_samples(dataset))
-    mode = chosen_mode(result, mode)
-    steps = [stored.step for stored in result.alignments_of(name) if source == "aligned"]
-    rows = rows[rows_of_mode(result.ledger, (steps or result.steps)[-1], dataset[name], mode)]
-    if source == "clusters":  # n_clusters= leaves the other draws NaN
-        held = ~np.isnan(np.asarray(flatten(dataset[name])[rows], float))
-        if not len(rows := rows[held.reshape(len(rows), -1).any(axis=1)]):
-            raise ValueError(
-                f"No draw of mode {mode} has that number of clusters. Pass another mode=."
-            )
-    return Shown(result, source, mode, prob, dataset, rows)
-
-
-def chosen_mode(result: Result, mode: int | None) -> int | None:
-    """The one named, or else the first; None if modes were not looked for."""
-    if mode is None:
-        if result.n_modes > 1:
-            warn(
-                f"The result holds {result.n_modes} modes, and a mean over them may describe none, "
-                "so this shows mode 0 alone. Pass mode= to name the one you want."
-            )
-        return 0 if result.n_modes else None
-    if not result.n_modes:
+    """The draws to present for these variables: by default, those of the heaviest mode."""
+    interval = resolve_interval(prob)
+    for name in names:
+        get_variable(result.raw, name)
+    source = default_source(result, *names, mode=mode) if source is None else source
+    chosen = subset(result, source, mode)
+    if lacking := [name for name in names if name not in chosen.dataset]:
         raise ValueError(
-            "mode= needs the modes of these draws. Pass the result of modes, or of summarize."
+            f"{lacking[0]!r} is not among the draws of source={source!r}, which are of "
+            f"{listing(chosen.dataset.data_vars)}. Name one of them, or another source."
         )
-    if isinstance(mode, bool) or not isinstance(mode, Integral) or not 0 <= mode < result.n_modes:
-        raise ValueError(
-            f"There is no mode {mode!r} among these draws. Choose from {[*range(result.n_modes)]}."
+    if mode is None and chosen.mode is not None:
+        warn_of_other_modes(result, chosen.mode)
+    for name in names:
+        _warn_if_mixed(result, name, source)
+    verdict = judge(result).verdict_on(chosen, names)
+    return Shown(**vars(chosen), result=result, interval=interval, verdict=verdict)
+
+
+def warn_of_other_modes(result: Result, shown: Mode) -> None:
+    if result.modes and len(result.modes.substantial) > 1:
+        warn(
+            f"The result holds {result.n_modes} modes, and a mean over them may describe none, so "
+            f"this shows mode {shown} alone. Pass mode= to name the one you want."
         )
-    return int(mode)
 
 
-def called_for(result: Result, name: str, mode: int | None = None) -> str:
-    """The source that tells the most about a variable without misleading."""
-    if mode is None and name in result.made("reweighted") and not result.reweighting_switches(name):
-        return "reweighted"
-    if name in result.made("clusters"):
-        return "clusters"
-    if step := result.step("representative"):
-        moved = result.alignments_of(name)
-        is_all_asked = not result.n_modes and all(stored.is_finite for stored in moved)
-        is_plain_subject = name in step.role["subjects"]
-        if is_all_asked or is_plain_subject or any(map(result.copies_differ, moved)):
-            return "representative"
-    return "aligned"
-
-
-def _missing(source: str) -> ValueError:
-    return ValueError(
-        f"The result has nothing for source={source!r}. Pass all of what {MAKERS[source]} returns."
-    )
-
-
-def _draws_of(result: Result, name: str, source: str) -> xr.Dataset:
-    dataset, modes = result.made(source), result.step("modes")
-    if not dataset and source == "aligned" and modes:
-        if modes.subjects and name not in modes.subjects:
-            warn(
-                f"{name!r} was not aligned, and the modes are those of {listing(modes.subjects)}. "
-                "If it switches or has modes of its own, its mean mixes them: see diagnose."
-            )
-        return result.ledger.raw_draws(modes)
-    if not dataset:
-        raise _missing(source)
-    if name not in dataset:
-        raise ValueError(
-            f"{name!r} is not among the draws of source={source!r}, which are of "
-            f"{listing(dataset.data_vars)}. Name one of them, or another source."
-        )
-    for step in result.steps if source == "aligned" else ():
-        if name in step.overlooked and not result.alignments_of(name):
-            warn(f"{name!r} still switches, so its mean misleads: {step.overlooked[name]}.")
-    return dataset
-
-
-def _check_reweighted(result: Result, name: str, mode: int | None) -> None:
-    if mode is not None:
-        raise ValueError("The reweighted draws span all modes. Drop mode=, or pass another source.")
-    if result.reweighting_switches(name):
+def _warn_if_mixed(result: Result, name: str, source: str) -> None:
+    """Of a variable whose draws from that source run through several copies or modes."""
+    moved = [stored for stored in result.alignments_of(name) if not result.period(name)]
+    if source == "reweighted" and reweighting_switches(result, name):
         warn(
             f"The reweighted draws of {name!r} run through copies that the posterior cannot tell "
             "apart, so means mix its columns or signs. Use source='aligned' or 'representative'."
         )
-
-
-def _one_draw(result: Result, name: str, mode: int | None, prob: float) -> Shown:
-    if (step := result.step("representative")) is None:
-        raise _missing("representative")
-    result.refuse_cut()
-    context = context_of(result.data, step)
-    position, inside = draws_of_mode(context, step, name, mode)
-    if modes_behind(context, step):
-        mode = int(flatten(result.written("modes")["label"])[position])
-    rows = np.flatnonzero(inside)
-    return Shown(result, "representative", mode, prob, context.draws, rows, position)
+    if source == "representative" and not all(stored.is_finite for stored in moved):
+        warn(
+            "Raw draws are free to rotate, so intervals of loadings or scores say little. "
+            "Use the aligned draws, or a symmetry that the priors leave, such as 'sign'."
+        )
+    if source != "aligned":
+        return
+    for step in result.aligning:
+        if name in step.overlooked and not result.alignments_of(name):
+            warn(f"{name!r} still switches, so its mean misleads: {step.overlooked[name]}.")
+    searched = result.modes.step.subjects if result.modes and not result.aligning else []
+    if searched and name not in searched:
+        warn(
+            f"{name!r} was not aligned, and the modes are those of {listing(searched)}. If it "
+            "switches or has modes of its own, its mean mixes them: see diagnose."
+        )

@@ -11,8 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.reporting.diagnosis import Verdict
 from arviz_multimodal.reporting.estimates import Shown
-from arviz_multimodal.reporting.result import as_text, labels_along
+from arviz_multimodal.reporting.wording import as_text, labels_along
 
 # pdfLaTeX stops at a Greek letter, which PyMC's users like as a name.
 GREEK = {
@@ -29,6 +30,8 @@ LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "‘": "`",
+        "’": "'",
     }
     | {letter: rf"\ensuremath{{\{name}}}" for letter, name in GREEK.items()}
 )
@@ -83,9 +86,11 @@ def rounded(number: float) -> str:
     return f"{number:.{DIGITS - 1}e}"
 
 
-def captioned(frame: pd.DataFrame, source: str, *sentences: str, **attrs: Any) -> Table:
-    found = Table(frame)
-    found.attrs = {"source": source, "caption": " ".join(filter(None, sentences))} | attrs
+def captioned(
+    frame: pd.DataFrame, source: str, verdict: Verdict, *sentences: str, **attrs: Any
+) -> Table:
+    found, caption = Table(frame), " ".join(filter(None, [verdict.sentence, *sentences]))
+    found.attrs = {"source": source, "caption": caption} | verdict.attrs | attrs
     return found
 
 

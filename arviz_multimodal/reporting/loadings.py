@@ -1,24 +1,21 @@
 """`summarize_loadings`: intervals, a simultaneous region and the effective number of factors."""
 
 import math
-import warnings
-from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import xarray as xr
 from scipy.stats import rankdata
 
 from arviz_multimodal._runtime import Array, Workers, blocks
-from arviz_multimodal.alignment.aligning import as_table
-from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
+from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, labelled
-from arviz_multimodal.data.probability import resolve_prob
+from arviz_multimodal.data.draws import event_dims, flatten, labelled
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
-from arviz_multimodal.reporting.one_mode import rows_of_mode
+from arviz_multimodal.reporting.estimates import Shown, show
+from arviz_multimodal.reporting.result import Result
 
 BLOCK_ENTRIES = 1 << 20
 MOST_COVARIANCE_ITEMS = 5000
@@ -28,11 +25,11 @@ def summarize_loadings(
     result: Data,
     var_name: str,
     *,
-    prob: float | None = 0.95,
-    mode: int | None = None,
+    prob: float | None = None,
+    mode: int | Literal["all"] | None = None,
     **settings: Unpack[Settings],
 ) -> xr.Dataset:
-    """Summarise aligned loadings.
+    """Summarise aligned loadings, from the same draws as `table`.
 
     Parameters
     ----------
@@ -40,17 +37,15 @@ def summarize_loadings(
         From `align_loadings` or `summarize`.
     var_name : str
         The loadings, here ``W``.
-    prob : float or None, default 0.95
-        None is ArviZ's ``stats.ci_prob``.
-    mode : int, optional
-        Use only the draws of this mode, of those that `modes` or `summarize` stored.
+    prob, mode
+        As in `table`.
     **settings
         ``group``, ``n_jobs`` and ``progressbar``.
 
     Returns
     -------
     Dataset
-        ``W_mean`` and ``W_sd``. ``W_interval``, equal-tailed, for each loading on its own.
+        ``W_mean`` and ``W_sd``. ``W_interval``, for each loading on its own.
         ``W_region``, a box that holds all loadings at once in a share ``prob`` of the draws
         (Besag, Green, Higdon and Mengersen 1995). ``W_effective``, whether that box keeps some
         loading of the factor from zero, and their number ``W_n_factors``; other factors come
@@ -59,12 +54,13 @@ def summarize_loadings(
         an oblique rotation, or else the identity. ``W_communality``, its diagonal, and
         ``W_variance_explained``, each factor's part of their sum. Both are variances in the
         items' units, and have an ``_interval``. Each entry of a role's ``within`` has its own.
+        The attrs ``reportable`` (0 or 1), ``reason`` and ``caption`` are those of `table`.
 
     Warns
     -----
     MultimodalWarning
-        If there are so few draws that the box is just their range, or if the summary averages
-        over several stored modes, or over orientations of unequal mass.
+        If there are so few draws that the box is just their range, or if several modes have
+        some mass and none is named.
 
     Examples
     --------
@@ -73,80 +69,68 @@ def summarize_loadings(
     >>> azm.summarize_loadings(out, "W", prob=0.8)["W_region"].dims
     ('feature', 'factor', 'W_bound')
     """
-    prob = resolve_prob(prob)
-    context = Context(result, settings)
-    stored, aligned = _aligned_loadings(context, var_name)
-    action, within = stored.action, list(stored.action.within)
-    variable = aligned[var_name].transpose(*SAMPLE_DIMS, *within, ...)
-    rows = rows_of_mode(context.ledger, stored.step, variable, mode)
-    item_dims, lazy = as_table(variable, action.dims)
-    item_dims, n_entries = item_dims[len(within) :], math.prod(variable.sizes[d] for d in within)
-    held = np.asarray(lazy[rows], np.float64)
-    held = held.reshape(len(held), n_entries, -1, held.shape[2])  # (sample, entry, item, factor)
-    values = np.nan_to_num(held)  # an absent factor adds nothing to the items
-    factor_dims = [str(dim) for dim in variable.dims if dim in action.dims]
-    bound = f"{var_name}_bound"
+    opened = Result(result, group=settings.get("group"))
+    workers = Context(opened.data, settings | {"group": opened.group}).workers
+    stored = _alignment_of(opened, var_name)
+    shown, within = show(opened, var_name, mode=mode, prob=prob), list(stored.action.within)
+    factor = [dim for dim in event_dims(opened.raw[var_name]) if dim in stored.action.dims]
+    draws = shown.draws(var_name).transpose("draw", *within, ..., *factor)
+    items = [dim for dim in event_dims(draws) if dim not in (*within, *factor)]
+    entries, bound = [draws.sizes[dim] for dim in within], f"{var_name}_bound"
+    # (draw, *within, item, factor), whatever dims the items have and even if one factor has none
+    held = draws.values.reshape(len(draws), *entries, -1, draws.sizes[factor[0]] if factor else 1)
 
-    def named(array: Array, dims: list[str], *more: str) -> xr.DataArray:
-        dims = [*within, *dims]
-        shape = [variable.sizes[dim] for dim in dims] + [2] * len(more)
-        return labelled(array.reshape(shape), variable, *dims, *more)
+    def named(array: Array, dims: list[str], first: Any = (), last: Any = ()) -> xr.DataArray:
+        dims = [*first, *within, *dims]
+        shape = [draws.sizes[dim] for dim in dims] + [2] * len(last)
+        return labelled(array.reshape(shape), draws, *dims, *last)
 
-    def interval(draws: Array, dims: list[str]) -> xr.DataArray:
-        quantile = np.nanquantile if np.isnan(draws).any() else np.quantile  # which is far faster
-        ends = _quietly(quantile, draws, q=[(1 - prob) / 2, (1 + prob) / 2])
-        return named(np.moveaxis(ends, 0, -1), dims, bound)
+    def interval(summary: xr.Dataset) -> xr.DataArray:
+        return xr.concat([summary["lower"], summary["upper"]], bound).transpose(..., bound)
 
-    region, dims = simultaneous_region(values, prob, context.workers), [*item_dims, *factor_dims]
-    effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=1)
+    summary = shown.summary_of(draws)
+    region = simultaneous_region(np.nan_to_num(held.astype(float)), shown.interval.prob, workers)
+    effective = ((region[..., 0] > 0) | (region[..., 1] < 0)).any(axis=-2)
     parts = {
-        "mean": named(_quietly(np.nanmean, held), dims),
-        "sd": named(_quietly(np.nanstd, held, ddof=min(1, len(held) - 1)), dims),
-        "interval": interval(held, dims),
-        "region": named(region, dims, bound),
-        "effective": named(effective, factor_dims),
-        "n_factors": named(effective.sum(axis=1), []),
+        "mean": summary["mean"],
+        "sd": summary["sd"],
+        "interval": interval(summary),
+        "region": named(region, [*items, *factor], last=[bound]),
+        "effective": named(effective, factor),
+        "n_factors": named(effective.sum(axis=-1), []),
     }
-    if action.follows[var_name] == "along":  # scores after an oblique rotation imply no covariance
-        structure = _times_covariance(values, rows, stored, aligned)
-        if values.shape[2] <= MOST_COVARIANCE_ITEMS:
-            parts["covariance"] = _mean_covariance(structure, values, variable, within, item_dims)
-        for name, axis, kept in [
-            ("communality", 3, item_dims),
-            ("variance_explained", 2, factor_dims),
-        ]:
-            variances = (structure * values).sum(axis=axis)
-            parts[name] = named(variances.mean(axis=0), kept)
-            parts[f"{name}_interval"] = interval(variances, kept)
-    summary = xr.Dataset(
+    if stored.action.follows[var_name] == "along":  # oblique scores imply no covariance
+        try:
+            structure, values = variance_parts(held, factor_covariance(shown, stored))
+        except UnclearCovarianceError as error:
+            warn(f"The covariance, communalities and variance explained are NaN. {error}")
+            structure = values = np.full(held.shape, np.nan)
+        if held.shape[-2] <= MOST_COVARIANCE_ITEMS:
+            parts["covariance"] = _mean_covariance(structure, values, draws, within, items)
+        for name, axis, kept in [("communality", -1, items), ("variance_explained", -2, factor)]:
+            summary = shown.summary_of(named((structure * values).sum(axis), kept, ["draw"]))
+            parts |= {name: summary["mean"], f"{name}_interval": interval(summary)}
+    found = xr.Dataset(
         {f"{var_name}_{name}": part for name, part in parts.items()},
         coords={bound: ["lower", "upper"]},
-        attrs={"prob": prob},
+        attrs=shown.attrs,
     )
     # Even a factor dim with no coordinates gets them, so that the new order is on record.
-    summary = summary.assign_coords({dim: variable[dim].values for dim in factor_dims})
-    order = np.argsort(~effective.any(axis=0), kind="stable")
-    return summary.isel(dict.fromkeys(factor_dims, order))
+    found = found.assign_coords({dim: draws[dim].values for dim in factor})
+    order = np.argsort(~effective.reshape(-1, held.shape[-1]).any(axis=0), kind="stable")
+    return found.isel(dict.fromkeys(factor, order))
 
 
-def _quietly(statistic: Callable[..., Array], draws: Array, **options: Any) -> Array:
-    """Over the draws, without NumPy's warning for an entry that none of them holds."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return statistic(draws, axis=0, **options)
-
-
-def _aligned_loadings(context: Context, var_name: str) -> tuple[StoredAlignment, xr.Dataset]:
-    """The alignment that moved the variable, with all that it moved."""
-    context.ledger.refuse_replaced()
-    steps = context.ledger.find("align_loadings")
-    for stored in stored_alignments(context.ledger):
-        if stored.step in steps and var_name in stored.action.following("along", "inverse"):
+def _alignment_of(result: Result, var_name: str) -> StoredAlignment:
+    loadings = [stored for stored in result.alignments if stored.step.kind == "loadings"]
+    for stored in loadings:
+        if var_name in stored.action.following("along", "inverse"):
             if f"{stored.action.name}_correlation" in stored.group:  # which has a second axis
-                context.ledger.refuse_cut(stored.step)
-            return stored, context.groups[stored.step.aligned_group][list(stored.action.follows)]
+                result.ledger.refuse_cut(stored.step)
+            return stored
     raise ValueError(
         f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "
-        f"align_loadings first. Aligned so far: {listing(step.subjects[0] for step in steps)}."
+        f"align_loadings first. Aligned so far: {listing(s.action.lead for s in loadings)}."
     )
 
 
@@ -172,30 +156,32 @@ def simultaneous_region(values: Array, prob: float, workers: Workers) -> Array:
     return np.moveaxis(np.partition(values, ends, axis=0)[ends], 0, -1)
 
 
-def _times_covariance(
-    values: Array, rows: Array | slice, stored: StoredAlignment, aligned: xr.Dataset
-) -> Array:
-    """``W @ Phi`` for each draw: the items' covariances with the factors."""
-    action = stored.action
-    covariance = stored.group.get(f"{action.name}_correlation")
+def factor_covariance(shown: Shown, stored: StoredAlignment) -> Array | None:
+    """As (draw, *within, factor, factor); None for uncorrelated factors of unit variance."""
+    action, dataset = stored.action, shown.dataset
+    found = stored.group.get(f"{action.name}_correlation") if shown.source == "aligned" else None
+    if found is None:
+        linked = [dataset[name] for name in action.following("along") if name in dataset]
+        if (found := linked_covariance(linked, action.dims, action.within)) is None:
+            return None
+    return np.nan_to_num(np.asarray(flatten(found, action.within)[shown.rows], float))
+
+
+def variance_parts(loadings: Array, covariance: Array | None) -> tuple[Array, Array]:
+    """``W @ Phi`` and ``W``, whose product is the variance that each factor gives each item."""
+    values = np.nan_to_num(loadings.astype(float))  # an absent factor adds nothing
     if covariance is None:
-        try:
-            linked = [aligned[name] for name in action.following("along")]
-            covariance = linked_covariance(linked, action.dims, action.within)
-        except UnclearCovarianceError as error:
-            warn(f"The covariance, communalities and variance explained are NaN. {error}")
-            return np.full_like(values, np.nan)
-    if covariance is None:
-        return values
-    matrices = np.nan_to_num(np.asarray(flatten(covariance, action.within)[rows], float))
-    return values @ matrices.reshape(*values.shape[:2], *matrices.shape[-2:])
+        return values, values
+    stacked = values.reshape(*covariance.shape[:-2], -1, values.shape[-1])
+    return (stacked @ covariance).reshape(values.shape), values
 
 
 def _mean_covariance(
     structure: Array, values: Array, variable: xr.DataArray, within: list[str], item_dims: list[str]
 ) -> xr.DataArray:
-    entries = zip(structure.swapaxes(0, 1), values.swapaxes(0, 1), strict=True)
-    sums = np.stack([np.tensordot(*pair, axes=([0, 2], [0, 2])) for pair in entries])
+    shape = (len(values), -1, *values.shape[-2:])
+    entries = zip(*(x.reshape(shape).swapaxes(0, 1) for x in (structure, values)), strict=True)
+    sums = np.stack([np.tensordot(a, b, ([0, 2], [0, 2])) for a, b in entries])
     second = {f"{dim}_bis": variable[dim].values for dim in item_dims}
     mean = sums.reshape([variable.sizes[dim] for dim in within + 2 * item_dims]) / len(values)
     return labelled(mean, variable, *within, *item_dims, *second).assign_coords(second)

@@ -10,8 +10,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data, follows_draws
 from arviz_multimodal.data.draws import SAMPLE_DIMS
 from arviz_multimodal.data.steps import Step, stamped
-from arviz_multimodal.multimodality._mixing import UNSETTLED
-from arviz_multimodal.multimodality.stored import stored_context
+from arviz_multimodal.reporting.result import Result
 
 
 def select_mode(result: Data, mode: int) -> Data:
@@ -39,10 +38,12 @@ def select_mode(result: Data, mode: int) -> Data:
     >>> azm.select_mode(azm.modes({"x": x}, "x"), 0)["posterior"]["chain"].values
     array([0, 1, 3])
     """
-    context, _ = stored_context(result, "modes")
-    label = context.groups["modes"]["label"].transpose(*SAMPLE_DIMS).values
+    lacking = "The data has no 'modes' group. Pass the result of modes or summarize."
+    opened = Result.open(result, "modes", lacking=lacking)
+    assert opened.modes is not None
+    context, label = opened.context, opened.modes.label.reshape(opened.raw.sizes["chain"], -1)
     if not isinstance(mode, Integral) or mode < 0 or not (label == mode).any():
-        found = np.unique(label[label != UNSETTLED]).tolist()
+        found = np.unique(label[label >= 0]).tolist()
         raise ValueError(f"No draw is in mode {mode!r}. These draws are in {found}.")
     groups = {}
     for name, dataset in context.groups.items():

@@ -9,34 +9,40 @@ import xarray as xr
 
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims
-from arviz_multimodal.reporting.estimates import show
+from arviz_multimodal.reporting.diagnosis import judge
+from arviz_multimodal.reporting.estimates import matched_names, show
 from arviz_multimodal.reporting.frame import Table, captioned, entry_names
-from arviz_multimodal.reporting.raw_columns import matched_names
-from arviz_multimodal.reporting.result import Result, labels_along, warn_if_of_other_draws
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import joined, labels_along
 
-MOST_CHAINS = 8  # that a cell lists
 MOST_TELLING = 4  # entries whose means are shown by mode
-VISITED = 0.01  # of a chain's draws, for it to be listed under a mode
 SHARE_AND_MASS = (
     "Share is the fraction of the draws, which is no probability unless chains cross. Mass is the "
     "posterior probability, with its Monte Carlo error."
 )
 
 
-def mode_table(result: Result, name: str | None, prob: float | None) -> Table:
+def mode_table(result: Result, name: str | None = None) -> Table:
     """With a variable's name, also the mean of its entries in each mode."""
-    if (step := result.step("modes")) is None:
+    if (found := result.modes) is None:
         raise ValueError("The result has no modes. Pass all of what modes or summarize returns.")
-    warn_if_of_other_draws(result.ledger, step)
-    modes = result.written("modes")
+    step, modes = found.step, found.group
+    result.warn_if_of_other_draws(step)
     columns: dict[str, Any] = {
         head: modes[head.replace(" ", "_")].values for head in ("share", "mass", "mass error")
     }
     notes = ["The modes that the chains found.", SHARE_AND_MASS, _why_missing(modes)]
+    if found.negligible.any():
+        notes.append(
+            f"The mass of mode {joined(np.flatnonzero(found.negligible))} is negligible, and its "
+            "error is an upper bound."
+        )
+    if "orientation_mass" in modes:
+        columns["mass of heaviest orientation"] = modes["orientation_mass"].values
     if (reweighted := result.made("reweighted")).attrs.get("method") == "stacking":
         columns["stacking weight"] = np.array(json.loads(reweighted.attrs["mode_weights"]))
         notes.append("Stacking weights are chosen for prediction, and are not masses.")
-    columns["chains"] = [chains_of(modes, mode) for mode in range(result.n_modes)]
+    columns["chains"] = [found.chains(mode) for mode in range(result.n_modes)]
     for labels in step.partitions:
         estimates = result.written("mode_estimates")[labels].values
         columns[f"clusters of {labels}"] = [len(np.unique(each)) for each in estimates]
@@ -46,16 +52,17 @@ def mode_table(result: Result, name: str | None, prob: float | None) -> Table:
         columns["difference from mode 0"] = modes["difference"].values.astype(str)
     frame = pd.DataFrame(columns, pd.RangeIndex(result.n_modes, name="mode"))
     if name is not None and name not in step.partitions:
-        frame = pd.concat([frame, _means(result, name, prob)], axis=1)
+        frame = pd.concat([frame, _means(result, name)], axis=1)
         notes.append(f"The entries of {name!r} are each mode's means.")
     elif "entry_mean" in modes:
         telling = modes["entry_mean"].transpose("mode", "entry")[:, :MOST_TELLING]
         heads = labels_along(telling, "entry")
         frame = pd.concat([frame, pd.DataFrame(telling.values, frame.index, heads)], axis=1)
         notes.append("The last columns are the means of the entries that differ most.")
-    if any(map(result.copies_differ, result.alignments)):
+    if result.has_unequal_copies:
         notes.append("A mode's mass is that of all its copies together, and the copies differ.")
-    return captioned(frame, "modes", *notes, modes["label"].attrs.get("note", ""))
+    notes.append(modes["label"].attrs.get("note", ""))
+    return captioned(frame, "modes", judge(result).verdict, *notes)
 
 
 def _why_missing(group: xr.Dataset) -> str:
@@ -64,19 +71,9 @@ def _why_missing(group: xr.Dataset) -> str:
     return f"Masses are missing: {group['mass'].attrs.get('reason', '')}"
 
 
-def chains_of(modes: xr.Dataset, mode: int) -> str:
-    shares = modes["chain_share"].isel(mode=mode).values
-    found = np.flatnonzero(shares >= min(VISITED, shares.max()))
-    if len(found) == len(shares):
-        return "all"
-    if len(found) > MOST_CHAINS:
-        return f"{len(found)} of {len(shares)}"
-    return ", ".join(labels_along(modes, "chain", found))
-
-
-def _means(result: Result, name: str, prob: float | None) -> pd.DataFrame:
+def _means(result: Result, name: str) -> pd.DataFrame:
     means = [
-        show(result, name, "aligned", mode, prob).summary(name)["estimate"]
+        show(result, name, source="aligned", mode=mode).summary(name)["mean"]
         for mode in range(result.n_modes)
     ]
     heads = entry_names(name, means[0], event_dims(means[0]))
@@ -108,7 +105,7 @@ def orientation_table(result: Result) -> Table:
         _why_missing(listed),
     ]
     frame = pd.DataFrame(columns, pd.RangeIndex(listed.sizes["orientation"], name="orientation"))
-    return captioned(frame, "orientations", *notes, unlisted_mass=rest)
+    return captioned(frame, "orientations", judge(result).verdict, *notes, unlisted_mass=rest)
 
 
 def transform_texts(result: Result, listed: xr.Dataset, stored: StoredAlignment) -> list[str]:

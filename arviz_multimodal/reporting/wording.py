@@ -6,12 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-
-from arviz_multimodal.reporting.result import as_text
+import xarray as xr
 
 MOST_NAMED = 8
 ROUND_OFF = 1e-12
 MOST_COLUMNS = 7  # of estimates with intervals, which fit the page; a wider table is turned
+
+
+def labels_along(whole: xr.Dataset | xr.DataArray, dim: str, positions: object = None) -> list[str]:
+    """Coordinate labels as text, or positions where the dim has none."""
+    index = whole.get_index(dim)
+    index = index if positions is None else index[positions]
+    if index.dtype.kind == "M":
+        return list(index.astype(str))  # pandas leaves out a time of midnight
+    return [as_text(label) for label in index]
+
+
+def as_text(label: object) -> str:
+    if isinstance(label, float):
+        return f"{label:.7g}"
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
 def joined(parts: Iterable[object]) -> str:
@@ -27,7 +41,7 @@ def named(names: Iterable[object]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:
@@ -40,6 +54,8 @@ def percent(share: float) -> str:
 def probability(mass: float, error: float) -> str:
     if mass < 0.0005:
         return "under 0.001"
+    if 0.9995 <= mass < 1:
+        return "over 0.999"
     digits = 2 if error >= 0.01 else 3
     return f"{mass:.{digits}f}" + (f" ± {error:.{digits}f}" if error >= 0.0005 else "")
 
@@ -94,7 +110,7 @@ class Grid(NamedTuple):
 
 def grid_of(frame: pd.DataFrame) -> Grid:
     """An estimate and the ends of its interval share a cell."""
-    if list(frame.columns[1:]) == ["lower", "upper"]:
+    if list(frame.columns[-2:]) == ["lower", "upper"]:
         frame = pd.concat({frame.columns[0]: frame}, axis=1)
     labels, heads, columns = list(frame.columns), [], []
     values = [frame.iloc[:, position].tolist() for position in range(len(labels))]
@@ -102,10 +118,13 @@ def grid_of(frame: pd.DataFrame) -> Grid:
         head, part = label if frame.columns.nlevels > 1 else (label, "")
         if part in ("lower", "upper"):
             continue
-        heads.append(_label(head))
+        is_beside = part == "draw" and position > 0 and labels[position - 1] == (head, "mean")
+        heads.append(_label(head) + ", one draw" * is_beside)
         if part:
-            triples = zip(*values[position : position + 3], strict=True)
-            columns.append([Cell(*estimate(*triple)) for triple in triples])
+            ends = next(at for at in range(position, len(labels)) if labels[at][-1] == "lower")
+            triples = zip(values[position], *values[ends : ends + 2], strict=True)
+            texts = (estimate(*triple) for triple in triples)
+            columns.append([Cell(text, "" if is_beside else span) for text, span in texts])
         else:
             columns.append([Cell(number(x), is_words=isinstance(x, str)) for x in values[position]])
     names = [_label(label) for label in frame.index]

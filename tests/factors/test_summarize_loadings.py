@@ -75,8 +75,9 @@ def test_stored_modes_are_not_averaged_silently():
     draws = syn.factors(size=2, items=6, draws=100, chains=3)[["W"]]
     draws.W[2, :, 0, 1] += 0.8
     out = azm.modes(draws, azm.Loadings("W", "factor", symmetry="sign"))
-    with pytest.warns(azm.MultimodalWarning, match=r"holds 2 modes.*mode=, one of \[0, 1\]"):
-        azm.summarize_loadings(out, "W", prob=0.5)
+    with pytest.warns(azm.MultimodalWarning, match="holds 2 modes.*mode 0 alone"):
+        default = azm.summarize_loadings(out, "W", prob=0.5)
+    xr.testing.assert_identical(default, azm.summarize_loadings(out, "W", prob=0.5, mode=0))
     for mode, chains in enumerate([[0, 1], [2]]):
         summary = azm.summarize_loadings(out, "W", prob=0.5, mode=mode)
         np.testing.assert_allclose(summary.W_mean, draws.W[chains].mean(syn.SAMPLE), atol=0.005)

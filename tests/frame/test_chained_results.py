@@ -112,8 +112,8 @@ def test_an_items_units_do_not_decide_the_alignment(method, large):
         assert mean[1:].max(axis=1).min() > 0.65
 
 
-def test_the_first_releases_probabilities_are_still_the_defaults():
-    for call in (azm.credible_ball, azm.summarize_loadings, azm.mode_intervals, azm.plot_loadings):
+def test_sets_of_partitions_keep_their_own_probability():
+    for call in (azm.credible_ball, azm.subpartition):
         assert call.__kwdefaults__["prob"] == 0.95
 
 

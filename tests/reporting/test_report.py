@@ -55,13 +55,16 @@ EXPECTED = {
     "oblique": (["correlations of the factors", "Hendrickson"], ["Kaiser 1958"]),
     "untested": (["assumed, not tested", "azm.Loadings('Lambda', 'factor'"], ["Pareto"]),
     "informed": (
-        ["not equally probable", "where no chain went", "prior differs", "azm.reweight(result"],
+        ["where no chain went", "prior differs", "azm.reweight(result"],
         ["means and intervals of the aligned"],
     ),
     "reweighted": (["‘Lambda’, reweighted", "in one draw as sampled"], ["azm.reweight("]),
     "plain": (["one of 3 modes", "Modes were not looked for"], []),
     "crossing": (["2 modes, with masses 0.75", "share of the draws"], ["unknown", "Metodiev"]),
-    "stuck": (["2 modes, of unknown mass", "where the chains started", "in mode 1"], ["a mass of"]),
+    "stuck": (
+        ["unknown which of the 2 modes is heaviest", "where the chains started", "in mode 1"],
+        ["a mass of", "on its own"],
+    ),
     "positions": (["Gower 1975", "‘centre’", "axes and origin"], []),
     "angles": (["circular means"], ["erased"]),
     "shares": (["components of ‘mu’, ‘theta’"], []),

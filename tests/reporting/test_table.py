@@ -112,10 +112,10 @@ def test_orientations_and_reweighted_draws(results):
 
 def test_modes_are_never_averaged(results):
     out = results("crossing")
-    assert_allclose(azm.table(out)[["share", "mass"]], [[0.75, 0.75], [0.25, 0.25]])
+    assert_allclose(azm.table(out, source="modes")[["share", "mass"]], [[0.75, 0.75], [0.25, 0.25]])
     assert_allclose(azm.table(out, "x", source="modes")["x[left]"], [0, 20], atol=0.2)
     with pytest.warns(azm.MultimodalWarning, match="mode 0 alone"):
-        assert abs(azm.table(out, "x").loc["left", "mean"]) < 0.2
+        assert abs(azm.table(out).loc["x[left]", "mean"]) < 0.2
     x = flat(out["posterior"]["x"])
     assert_describes(azm.table(out, "x", mode=1, prob=PROB), x[x[:, 0] > 10])
     assert azm.table(results("stuck"), "x", source="representative", mode=1)["draw"].iloc[0] > 15

@@ -54,11 +54,7 @@ def test_from_the_command_line_and_on_dask(case, tmp_path):
     carried = azm.apply_alignment(out, "other")
     xr.testing.assert_allclose(syn.group(carried, "other_aligned"), aligned)
     axes = azm.plot_aligned_trace(out, max_rows=1)
-    assert all(
-        ax.get_title("left").startswith("Aligned, R-hat")
-        or ax.get_title().startswith("Aligned, R-hat")
-        for ax in axes[:, 1]
-    )
+    assert all("Aligned, R-hat" in ax.get_title("left") + ax.get_title() for ax in axes[:, 1])
 
     pytest.importorskip("dask")
     lazy = syn.aligned(azm.summarize(raw.chunk(chain=1), *roles, using=[r.aligner for r in roles]))

@@ -109,6 +109,7 @@ def summarize_representative(
         raise ValueError(f"rule={rule!r} takes no log_density. Pass rule='log_density' to use one.")
     if log_density is not None and (context.model is not None or rule == "marginal"):
         raise ValueError("Pass model= or log_density=, not both. rule='marginal' takes a model.")
+    is_alone = "modes" not in context.groups  # so that the default table is of this draw
     position, record = _choose(context, role, rule, loss, log_density)
     chain, draw = divmod(position, context.draws.sizes["draw"])
     found = draw_at(context.draws, position)
@@ -119,7 +120,7 @@ def summarize_representative(
     found = found.rename({name: f"{name}_" for name in source if name in found.variables})
     for variable in found.data_vars.values():
         variable.attrs["method"] = rule
-    found.attrs = {"rule": rule} | record
+    found.attrs = {"rule": rule, "alone": is_alone} | record
     return {"representative": found.assign_coords(source)}
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.multimodality.reusing import restored_subject
-from arviz_multimodal.reporting.page.exhibits import MOST_MODES
-from arviz_multimodal.reporting.page.findings import Findings, Point, is_doubtful, is_finite
+from arviz_multimodal.reporting.page.findings import Findings, Point, is_doubtful
 from arviz_multimodal.reporting.page.methods import rotation_name
+from arviz_multimodal.reporting.plan import MOST_MODES
 from arviz_multimodal.reporting.wording import counted, joined, named, percent
 
 FEW_EFFECTIVE_DRAWS = 100  # which leave a mean uncertain by a tenth of its standard deviation
@@ -17,19 +18,17 @@ CONVENTIONS = {"permutes": "order", "flips": "signs", "mixes": "axes", "shifts":
 
 def to_report(found: Findings) -> Iterator[Point]:
     result = found.result
-    if len(found.unconverged):
-        yield Point(
-            f"Nothing yet for {named(found.unconverged.index)}. All the tables are provisional, as "
-            "other variables may be affected too."
-        )
-    if result.n_modes > 1:
+    if not found.verdict.reportable:
+        yield Point(f"Nothing yet, as {found.verdict.reason}. All the tables are provisional.")
+    elif found.n_rivals > 1:
         weights = "and say that their masses are unknown" if found.is_unweighed else "with its mass"
-        weights = "with its number of runs" if result.is_runs else weights
         more = f" Only the first {MOST_MODES} have tables here; pass mode= to table for the others."
         yield Point(
-            f"Each mode on its own, {weights} ({found.tables('modes')}). A mean over all the draws "
-            f"would describe none of them.{more * (result.n_modes > MOST_MODES)}"
+            f"Each mode that has some mass on its own, {weights} ({found.tables('modes')}). A mean "
+            f"over all the draws would describe none of them.{more * (found.n_rivals > MOST_MODES)}"
         )
+    elif result.n_modes > 1:
+        yield Point(f"Mode 0 alone. Say which chains were left out ({found.tables('modes')}).")
     for name, source in dict.fromkeys((e.about, e.source) for e in found.exhibits if e.about):
         steps = [step for step in found.aligning if name in step.subjects]
         tables = found.tables(source, name)
@@ -37,16 +36,6 @@ def to_report(found: Findings) -> Iterator[Point]:
             yield Point(f"Not {tables} as it stands: it pools modes, and may describe none.")
             continue
         yield Point(f"{tables}: {_meaning(found, source, name, steps)}")
-        is_untested = any(step in found.untested for step in steps)
-        has_draw = result.step("representative") and all(map(is_finite, found.aligning))
-        if source == "aligned" and is_untested and has_draw and not result.is_runs:
-            call = next(each.call for each in found.exhibits if each.about == name)
-            yield Point(
-                "But if your prior favours some order or sign, those means pool copies of unequal "
-                f"probability. Then {'pass the model, and ' * (not found.stacked)}report one draw "
-                "as sampled.",
-                "source='representative'".join(call.rsplit("source='aligned'", 1)),
-            )
         if source == "aligned" and any(map(is_doubtful, steps)):
             yield Point(
                 "Not the components that the warning below calls doubtful, whose rows mix clusters "
@@ -74,8 +63,12 @@ def _meaning(found: Findings, source: str, name: str, steps: list[Step]) -> str:
         return f"one draw exactly as sampled, with nothing rotated or relabelled.{_standing(found)}"
     if not steps:
         return "ordinary means and intervals."
-    pooled = any(map(found.differs, steps)) * " They pool orientations of unequal probability."
-    return f"means and intervals of the aligned draws.{_conventions(steps)}{pooled}"
+    if found.result.is_oriented and any(map(found.differs, steps)):
+        return (
+            "means and intervals in the heaviest orientation, under the names that the prior gave. "
+            "State its mass, which is in the caption."
+        )
+    return f"means and intervals of the aligned draws.{_conventions(steps)}"
 
 
 def _standing(found: Findings) -> str:
@@ -88,7 +81,7 @@ def _standing(found: Findings) -> str:
             f"{percent(chosen['mode_share'])} of the draws and has "
             f"{'an unknown mass' if np.isnan(mass) else f'a mass of {mass:.2g}'}."
         )
-    if not found.copies_differ or found.result.n_modes > 1:
+    if not found.diagnosis.has_unequal_copies or found.result.n_modes > 1:
         return ""
     if np.isnan(mass := chosen.get("mode_mass", np.nan)) or not found.orientations:
         return (
@@ -133,28 +126,32 @@ def _partition(found: Findings, name: str) -> str:
 
 
 def to_do(found: Findings) -> list[Point]:
-    if found.is_stale:
+    if found.verdict.cause == "stale":
         return [Point("Summarise the draws again, as they now are.")]
     points = [*map(Point, _sampling(found)), *_weighing(found)]
     if (found.result.n_modes > 1 and not found.result.is_resampled) or found.is_one_chain:
         more = f"Start more {found.result.chain_word}s from scattered points"
         points.append(Point(f"{more}, to look for further modes."))
+    if not (points or found.verdict.reportable):
+        points.append(Point(f"Sample again, as {found.verdict.reason}."))
     return points or [Point("Nothing: the tables and the methods paragraph are ready to use.")]
 
 
 def _sampling(found: Findings) -> Iterator[str]:
     result, rows = found.result, found.relevant
-    overlooked = {name for step in found.aligning for name in step.overlooked}
     for note, alike in found.unconverged.groupby("note", sort=False):
-        if "azm." in note or {*alike.index} <= overlooked:  # the note then holds the role to give
+        if (fault := found.diagnosis.faults[alike.index[0]]) and fault.mend == "role":
             yield f"Mend the role for {named(alike.index)} ({note})."
             continue
-        if result.n_unsettled:  # which is the first thing to mend
+        if found.n_unsettled:  # which is the first thing to mend
             continue
-        worst = alike["r_hat"].max()
+        faults = filter(None, map(found.diagnosis.faults.get, alike.index))
+        worst = np.fmax.reduce([fault.r_hat for fault in faults])
         facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.3f}", note]))
         yield f"Sample for longer, or reparameterise, to mend {named(alike.index)} ({facts})."
-    if result.n_unsettled:
+    if found.verdict.cause == "few":
+        yield f"Draw more: {found.verdict.reason}."
+    if found.n_unsettled:
         yield "Drop the warm-up, or replace the frozen chains, and summarise again."
     few = rows.index[(rows["ess_bulk"] < FEW_EFFECTIVE_DRAWS) & (rows["verdict"] != "unconverged")]
     if len(few) and not (result.is_resampled or result.n_modes > 1 or found.unlisted_modes):
@@ -172,22 +169,26 @@ def _weighing(found: Findings) -> Iterator[Point]:
     roles += [f"azm.Allocation({name!r})" for name in found.bare_labels]
     is_given = any(not step.assumed for step in found.aligning) or bool(found.bare_labels)
     with_model = _call("summarize", "fit", *roles * is_given, "model=model")
-    if found.search is None or found.unlisted_modes:
+    if found.modes is None:
         others = [name for name in found.unlisted_modes if not result.alignments_of(name)]
         others = [name for name in others if name not in found.bare_labels]
         code = _call("modes", "result", *roles, *map(repr, others))
         yield Point("Look for modes, before any mean is trusted.", code)
-    is_unexplained = result.n_modes > 1 or (len(found.unconverged) and not result.n_unsettled)
+    is_unexplained = result.n_modes > 1 or (len(found.unconverged) and not found.n_unsettled)
     if is_unexplained and not (roles or found.had_model or result.is_runs):
         yield Point(
             "Rule out a symmetry first, as it can hide in the draws. Pass the model, in which one "
             "can be found, or state it as a role: Components for a mixture, Loadings for factors.",
             with_model,
         )
-    if found.is_unweighed and not result.is_runs:
-        reason = found.modes["mass"].attrs["reason"]
+    if found.modes and found.is_unweighed and result.is_runs:
+        yield Point(f"Compare the modes by their runs' objective. {found.modes.reason}")
+    elif found.modes and (found.is_unweighed or found.verdict.cause == "unranked"):
+        listed = found.orientations["mass"].attrs if found.orientations else {}
+        reason = found.modes.reason or listed.get("reason", "")
+        what = "modes" if found.n_rivals > 1 else "orientations"
         is_said = found.had_model or found.stacked or not roles
-        yield Point(f"Weigh the modes. {reason}", "" if is_said else with_model)
+        yield Point(f"Weigh the {what}. {reason}".strip(), "" if is_said else with_model)
     elif found.untested and found.stacked:
         yield Point(
             f"Check that your model treats the parts of {named(found.stacked)} alike, priors "
@@ -195,16 +196,15 @@ def _weighing(found: Findings) -> Iterator[Point]:
         )
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."
-        if not found.copies_differ:
+        if not found.diagnosis.has_unequal_copies:
             text = (
                 "Pass the model to test the symmetry, unless you know that the likelihood and the "
                 "prior both have it."
             )
         yield Point(text, with_model)
-    masses = (found.orientations or found.modes).get("mass", np.nan)
-    needs_weights = found.orientations or (
-        result.n_modes > 1 and "share" not in found.modes["mass"].attrs["method"]
-    )
+    masses = (found.orientations or result.written("modes")).get("mass", xr.DataArray(np.nan))
+    is_by_share = masses.attrs.get("method") in ("share", "weighted share")
+    needs_weights = found.orientations or (result.n_modes > 1 and not is_by_share)
     if needs_weights and not np.isnan(masses).any() and not result.made("reweighted"):
         yield Point(
             "For predictions, or any probability over the whole posterior, resample the draws by "

@@ -4,12 +4,13 @@ import json
 from functools import cached_property
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.mixtures.stacking import STACKED_FROM
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.page.exhibits import Exhibit
-from arviz_multimodal.reporting.result import Result, is_of_other_draws
+from arviz_multimodal.reporting.result import Modes, Result
 from arviz_multimodal.reporting.wording import joined, named, probability
 
 
@@ -26,37 +27,32 @@ class Headline(NamedTuple):
 
 
 class Findings:
-    def __init__(self, result: Result, diagnosis: pd.DataFrame, exhibits: list[Exhibit]) -> None:
-        self.result, self.diagnosis, self.exhibits = result, diagnosis, exhibits
-        self.modes, self.orientations = result.written("modes"), result.written("orientations")
-        self.aligning = [step for step in result.steps if step.is_alignment]
+    def __init__(self, result: Result, exhibits: list[Exhibit]) -> None:
+        self.result, self.exhibits, self.diagnosis = result, exhibits, judge(result)
+        self.verdict, self.rows = self.diagnosis.verdict, self.diagnosis.table
+        self.relevant = self.rows.loc[self.diagnosis.reported]
+        self.modes, self.orientations = result.modes, result.written("orientations")
+        self.aligning = result.aligning
         self.left_out = [name for step in self.aligning for name in step.omits]
-        labels = dict.fromkeys(name for step in result.steps for name in step.partitions)
-        self.bare_labels = [name for name in labels if not result.alignments_of(name)]
-        self.search = result.step("modes")
-        options = self.search.options if self.search else {}
+        rows = self.rows.drop({*self.left_out} - {*self.diagnosis.reported}, errors="ignore")
+        self.unconverged = rows[rows["verdict"] == "unconverged"]
+        self.bare_labels = [name for name in result.allocations if not result.alignments_of(name)]
+        options = self.modes.step.options if self.modes else {}
         self.is_forced = bool(options.get("n_modes"))
         self.had_model = bool(options.get("model") or self.orientations)
+        self.had_model |= any(step.tested for step in self.aligning)
         self.is_one_chain = result.raw.sizes["chain"] == 1 and not result.is_resampled
-        self.is_unweighed = result.n_modes > 1 and bool(self.modes["mass"].isnull().any())
-
-    @cached_property
-    def relevant(self) -> pd.DataFrame:
-        """The diagnosis, without the variables that switch by design and are not reported."""
-        unreported = [*self.left_out, *self.result.made("clusters")]
-        overlooked = [name for step in self.aligning for name in step.overlooked]
-        rows = self.diagnosis.index
-        return self.diagnosis[~rows.isin(unreported) | rows.isin(overlooked)]
-
-    @cached_property
-    def unconverged(self) -> pd.DataFrame:
-        return self.relevant[self.relevant["verdict"] == "unconverged"]
+        self.n_rivals = len(self.modes.substantial) if self.modes else 0
+        self.n_unsettled = self.modes.n_unsettled if self.modes else 0
+        self.is_unweighed = bool(
+            self.modes and self.n_rivals > 1 and np.isnan(self.modes.mass).any()
+        )
 
     @cached_property
     def unlisted_modes(self) -> list[str]:
-        """Variables that have modes, though the result lists none."""
+        """Variables that have modes, in a result that stores none."""
         found = self.relevant.index[self.relevant["verdict"] == "multimodal"]
-        return list(found) if self.result.n_modes < 2 else []
+        return [] if self.modes else list(found)
 
     @cached_property
     def warned(self) -> list[str]:
@@ -68,7 +64,7 @@ class Findings:
     def untested(self) -> list[Step]:
         """The alignments that a model could test. That an angle wraps needs no test."""
         claims = [step for step in self.aligning if step.actions and not step.tested]
-        return [step for step in claims if "period" not in step.role]
+        return [step for step in claims if step.kind != "periodic"]
 
     @cached_property
     def stacked(self) -> dict[str, list[str]]:
@@ -76,23 +72,9 @@ class Findings:
         made = {str(n): v.attrs.get(STACKED_FROM) for n, v in self.result.raw.items()}
         return {name: json.loads(parts) for name, parts in made.items() if parts}
 
-    @cached_property
-    def copies_differ(self) -> bool:
-        return any(map(self.differs, self.aligning))
-
     def differs(self, step: Step) -> bool:
         """Whether an alignment is known to have folded together copies of unequal mass."""
-        verdicts = self.diagnosis["verdict"].reindex(step.subjects)
-        stored = [each for each in self.result.alignments if each.step == step]
-        seen = is_finite(step) and (verdicts == "approximate_symmetry").any()
-        return bool(seen) or any(map(self.result.copies_differ, stored))
-
-    @cached_property
-    def is_stale(self) -> bool:
-        """Whether the draws are no longer those that were summarised."""
-        ledger = self.result.ledger
-        summaries = [step for step in self.result.steps if not step.is_alignment]
-        return not all(ledger.is_current(s) and not is_of_other_draws(ledger, s) for s in summaries)
+        return is_finite(step) and step.copies != "equal" and self.diagnosis.has_unequal_copies
 
     def tables(self, source: str, about: str = "") -> str:
         found = [each for each in self.exhibits if (each.source, each.about) == (source, about)]
@@ -100,14 +82,11 @@ class Findings:
 
     @cached_property
     def headline(self) -> Headline:
-        if self.is_stale:
-            text = "the draws were selected or changed after they were summarised"
-            return Headline("stop", f"Do not report this yet: {text}.")
-        if len(self.unconverged):
-            text = f"the draws of {named(self.unconverged.index)} have not been shown to converge"
-            return Headline("stop", f"Do not report this yet: {text}.")
-        if caution := self._caution():
-            return Headline("care", caution)
+        if not self.verdict.reportable:
+            return Headline("stop", self.verdict.sentence)
+        aside = f"Do not report {named(self.unconverged.index)}." * bool(len(self.unconverged))
+        if (caution := self._caution()) or aside:
+            return Headline("care", f"{caution or 'The partition has converged.'} {aside}".strip())
         untested = " The symmetry was assumed, not tested." if self.untested else ""
         return Headline("good", f"{self._agreement}, and show one mode.{untested}")
 
@@ -117,23 +96,31 @@ class Findings:
             " once the symmetry is removed" if self.aligning else ""
         )
 
+    def _several(self, modes: Modes) -> str:
+        start = "were split, as asked, into" if self.is_forced else "show"
+        start = f"The draws {start} {len(modes)} modes"
+        if self.n_rivals == 1:
+            return f"{start}, but {negligible_modes(modes, self.result)}. Report mode 0."
+        rest = f" Leave the rest out: {negligible_modes(modes, self.result)}."
+        rest *= bool(modes.negligible.any())
+        if self.is_unweighed:
+            return f"{start}. Mode 0 is the heaviest, but the masses are unknown.{rest}"
+        errors = modes.group["mass_error"].values
+        masses = joined(probability(modes.mass[m], errors[m]) for m in modes.substantial)
+        which = f"modes {joined(modes.substantial)}" if rest else "each"
+        return f"{start}, with masses {masses}. Report {which} separately.{rest}"
+
     def _caution(self) -> str:
-        count, chains = self.result.n_modes, f"{self.result.chain_word}s"
-        if count > 1 and self.result.is_runs:
-            return f"The runs fall into {count} modes. Report each on its own."
-        if count > 1:
-            masses = map(probability, self.modes["mass"].values, self.modes["mass_error"].values)
-            weights = "of unknown mass" if self.is_unweighed else f"with masses {joined(masses)}"
-            start = "were split, as asked, into" if self.is_forced else "show"
-            return f"The draws {start} {count} modes, {weights}. Report each on its own."
+        if self.modes and len(self.modes) > 1:
+            return self._several(self.modes)
         if self.unlisted_modes:
             return f"There are several modes in {named(self.unlisted_modes)}, so means mislead."
-        if self.copies_differ:
+        if self.diagnosis.has_unequal_copies:
             return (
-                f"The {chains} found one mode, but its orientations (signs or orders) are not "
-                "equally probable. The aligned draws hide that difference."
+                f"The {self.result.chain_word}s found one mode, whose orientations (signs or "
+                "orders) are not equally probable. Say which one you report, and its mass."
             )
-        if self.result.n_unsettled:
+        if self.n_unsettled:
             return "One mode remains, once the draws that had not settled are left out."
         if self.warned:
             return (
@@ -141,7 +128,14 @@ class Findings:
             )
         if self.is_one_chain:
             return "There is only one chain, so nothing shows whether another would find the same."
-        return "" if count else f"{self._agreement}. Modes were not looked for."
+        return "" if self.modes else f"{self._agreement}. Modes were not looked for."
+
+
+def negligible_modes(modes: Modes, result: Result) -> str:
+    """A clause that names them, with their chains."""
+    numbers = np.flatnonzero(modes.negligible).tolist()
+    names = joined(f"mode {m} ({result.chain_word}s: {modes.chains(m)})" for m in numbers)
+    return f"{names} {'has' if len(numbers) == 1 else 'have'} a negligible mass"
 
 
 def is_doubtful(step: Step) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from arviz_multimodal.action import Action
+from arviz_multimodal.data.probability import Interval
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.wording import counted, named
@@ -61,6 +62,7 @@ WEIGHING = {
     "truncated reciprocal importance sampling (see Metodiev et al. 2025).",
     "bridge sampling": "Each mode's posterior mass was estimated from the model's density by "
     "bridge sampling (Meng and Wong 1996).",
+    "bound": "The modes were ranked by their log density, whose gaps bound their masses.",
     "none": "The modes' posterior masses were not estimated.",
 }
 TARGET = "towards a target"
@@ -80,7 +82,7 @@ TESTS = {
 
 
 def methods_paragraph(
-    result: Result, sources: Collection[str], prob: float, has_r_hat: bool
+    result: Result, sources: Collection[str], interval: Interval, has_r_hat: bool
 ) -> str:
     """``sources`` are those of the page's tables: a draw that none shows needs no mention."""
     first, sizes = result.steps[0], result.raw.sizes
@@ -91,18 +93,26 @@ def methods_paragraph(
     if result.is_resampled:
         sentences.append("The draws had been resampled from weighted ones to equal weights.")
     for step in result.steps:
-        if step.summarizer != "representative" or "representative" in sources:
+        if step is not result.representative or {"representative", "draw"} & {*sources}:
             sentences += [SENTENCES.get(step.summarizer, _other)(result, step)]
-            sentences += [TESTS.get(step.copies, "")]
+            sentences += [TESTS.get(step.copies, "") if step.tested else ""]
+    if "representative" in sources:
+        sentences.append("Its intervals come from the raw draws in its own mode and orientation.")
+    if result.is_oriented and "aligned" in sources:
+        sentences.append(
+            "Means and intervals are those of each mode's most probable copy under the symmetry, "
+            "to which the draws were moved and weighted."
+        )
     if has_r_hat:
         sentences.append(
             "Convergence was assessed by the rank-normalised split R-hat and the bulk effective "
-            "sample size (Vehtari et al. 2021)."
+            "sample size (Vehtari et al. 2021)"
+            + (", with R-hat also taken within each mode." if result.n_modes > 1 else ".")
         )
     if result.is_runs:
-        sentences.append(f"Intervals hold the central {100 * prob:g}% of the runs' estimates.")
+        sentences.append(f"Intervals are {interval} ranges of the runs' estimates.")
     elif {*sources} - {"partition", "modes", "orientations"}:
-        sentences.append(f"Intervals are {100 * prob:g}% equal-tailed credible intervals.")
+        sentences.append(f"Intervals are {interval} credible intervals.")
     return " ".join(filter(None, sentences))
 
 
@@ -137,7 +147,7 @@ def _relabel(result: Result, step: Step) -> str:
 
 def rotation_name(step: Step) -> str:
     """Of the orientation that loadings were given; empty if they were not rotated."""
-    if step.summarizer != "align_loadings" or step.actions[0]["symmetry"]["finite"]:
+    if step.kind != "loadings" or step.actions[0]["symmetry"]["finite"]:
         return ""
     rotation = step.role.get("rotation", "varimax")
     return rotation if isinstance(rotation, str) else TARGET
@@ -251,17 +261,20 @@ def _modes(result: Result, step: Step) -> str:
             f"We searched the {which} for modes, as groups that a valley of low density "
             f"separates, and found {result.n_modes}."
         ]
-    if result.n_unsettled:
-        sentences.append(
-            f"We left out {counted(result.n_unsettled, 'draw')} from drifting or frozen chains."
-        )
+    assert result.modes is not None
+    if count := result.modes.n_unsettled:
+        sentences.append(f"We left out {counted(count, 'draw')} from drifting or frozen chains.")
     if result.n_modes > 1:
+        if result.alignments and result.modes.is_ranked:
+            sentences.append("Each mode was aligned to a reference of its own.")
         if forced and step.partitions and step.subjects == step.partitions[:1]:
             sentences.append(
                 "Each mode was represented by one partition, as in WASABI (Balocchi and Wade 2025)."
             )
         method = modes["mass"].attrs["method"]
         sentences.append(WEIGHING.get(method, f"The modes' masses were estimated by {method}."))
+        if count := int(result.modes.negligible.sum()):
+            sentences.append(f"We left out {counted(count, 'mode')} of negligible mass.")
     if (listed := result.written("orientations")) and listed["mass"].notnull().any():
         sentences.append(
             "The mass of each copy of a mode under the symmetry was estimated from ratios of prior "
@@ -273,8 +286,7 @@ def _modes(result: Result, step: Step) -> str:
 def _representative(result: Result, step: Step) -> str:
     rule = step.options["rule"]
     return (
-        f"We report one draw exactly as sampled: {RULES.get(rule, f'that of the rule {rule!r}')}. "
-        "Its intervals come from the untransformed draws in its own mode and orientation."
+        f"We report one draw exactly as sampled: {RULES.get(rule, f'that of the rule {rule!r}')}."
     )
 
 
@@ -288,8 +300,8 @@ def _reweight(result: Result, step: Step) -> str:
     else:
         weights = "those masses"
     return (
-        f"The draws were then resampled in proportion to {weights}; the weights' effective sample "
-        f"size was {found['effective_size']:,.0f}."
+        f"For summaries over all modes, the draws were resampled in proportion to {weights}; the "
+        f"weights' effective sample size was {found['effective_size']:,.0f}."
     )
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.files import check_writable, whole_or_nothing
-from arviz_multimodal.data.probability import resolve_prob
+from arviz_multimodal.data.probability import resolve_interval
 from arviz_multimodal.errors import MultimodalWarning, noting_warnings
-from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT, diagnose
+from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
 from arviz_multimodal.reporting.frame import NOT_MATHS
 from arviz_multimodal.reporting.page.exhibits import convergence_grid, exhibits_of
 from arviz_multimodal.reporting.page.findings import Findings
@@ -65,7 +65,7 @@ def report(
     path : str or Path, optional
         An HTML file to write, whole or not at all.
     prob : float, optional
-        Of the equal-tailed intervals. None is ArviZ's ``stats.ci_prob``.
+        As in `table`.
 
     Returns
     -------
@@ -79,18 +79,19 @@ def report(
     >>> azm.report(azm.modes({"x": x})).verdict.splitlines()[0]
     'The chains agree, and show one mode.'
     """
-    prob, found = resolve_prob(prob), Result(result)
+    interval, found = resolve_interval(prob), Result.open(result)
     found.refuse_cut()
     if path is not None:
         check_writable(Path(path))
     with warnings.catch_warnings(action="ignore", category=MultimodalWarning):  # the page has them
-        diagnosis, exhibits = diagnose(result), exhibits_of(found, prob)
+        exhibits = exhibits_of(found, interval.prob)
+        findings = Findings(found, exhibits)
         said = [message for exhibit in exhibits for message in exhibit.warnings]
-        pictures = _pictures(figures_for(result, prob), said)
-    findings = Findings(found, diagnosis, exhibits)
-    sections = verdict_of(findings)
+        pictures = _pictures(figures_for(found, interval.prob), said)
+    sections, diagnosis = verdict_of(findings), findings.rows
     has_r_hat = diagnosis["r_hat"].notna().any() and not found.is_resampled
-    methods = methods_paragraph(found, {each.source for each in exhibits}, prob, has_r_hat)
+    sources = {each.source for each in exhibits} | {"draw" for each in exhibits if each.has_draw}
+    methods = methods_paragraph(found, sources, interval, has_r_hat)
     references = cited_in(methods)
     fragment = _template().render(
         headline=findings.headline,

@@ -7,10 +7,9 @@ import numpy as np
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
-from arviz_multimodal.reporting.mode_tables import chains_of
 from arviz_multimodal.reporting.page.advice import to_do, to_report
-from arviz_multimodal.reporting.page.exhibits import MOST_MODES
-from arviz_multimodal.reporting.page.findings import Findings, Point, is_finite
+from arviz_multimodal.reporting.page.findings import Findings, Point, is_finite, negligible_modes
+from arviz_multimodal.reporting.plan import MOST_MODES
 from arviz_multimodal.reporting.wording import counted, named, percent, probability
 
 Sections = dict[str, list[Point]]
@@ -81,8 +80,8 @@ def _tested(found: Findings) -> Iterator[str]:
     yield _convergence(found)
     if clustered := list(found.result.made("clusters")):
         yield (
-            f"That leaves out {named(clustered)} by component. Empty or split components keep "
-            "their R-hat high, so the partition's is the one that counts."
+            f"That is of {named(clustered)} by cluster. Empty or split components keep their own "
+            "R-hat high, and are not reported."
         )
 
 
@@ -96,7 +95,7 @@ def _prior(step: Step) -> str:
 
 def _evidence(found: Findings, step: Step) -> str:
     """What is known of a symmetry's copies without the likelihood."""
-    source = found.diagnosis.attrs["log_density"]
+    source = found.rows.attrs["log_density"]
     if not is_finite(step):
         return "If the prior prefers some copies, aligning has erased that preference."
     if found.orientations:
@@ -120,29 +119,32 @@ def _convergence(found: Findings) -> str:
     before, after = (f"{rows[column].max():.2f}" for column in ("r_hat_raw", "r_hat"))
     change = after if before == after else f"{before} as sampled and {after} without the symmetry"
     high = rows[rows["r_hat"] > R_HAT_LIMIT]
-    is_explained = len(high) and (high["verdict"] == "multimodal").all()
+    is_explained = len(high) and (high["verdict"] != "unconverged").all() and found.modes
+    why = "the modes" if found.result.n_modes > 1 else "the lighter orientations"
     return (
         f"The largest R-hat is {change}, against a limit of {R_HAT_LIMIT}. The least effective "
         f"sample size is {rows['ess_bulk'].min():,.0f}."
-    ) + (" Both are poor because of the modes: within each, chains agree." if is_explained else "")
+    ) + (f" Both are poor because of {why}: in the heaviest, chains agree." if is_explained else "")
 
 
 def _remaining(found: Findings) -> Iterator[str]:
-    count, modes, word = found.result.n_modes, found.modes, found.result.chain_word
-    if found.search is None:
+    if found.modes is None:
         yield "Modes were not looked for."
         return
-    among = f" in {named(found.search.subjects)}" if found.search.subjects else ""
+    count, modes, word = len(found.modes), found.modes.group, found.result.chain_word
+    among = f" in {named(found.modes.step.subjects)}" if found.modes.step.subjects else ""
     chosen = ", a number that was set by n_modes and not found" if found.is_forced else ""
     yield f"{counted(count, 'mode')}{among}{chosen}. A mode that no {word} found cannot be seen."
-    for mode in range(min(count, MOST_MODES) if count > 1 else 0):
+    for mode in found.modes.substantial[:MOST_MODES] if count > 1 else ():
         mass, error = modes["mass"].values[mode], modes["mass_error"].values[mode]
         weight = "" if np.isnan(mass) else f", and has a mass of {probability(mass, error)}"
         differs = str(modes["difference"].values[mode]) if "difference" in modes else ""
         yield (
             f"Mode {mode} holds {percent(modes['share'].values[mode])} of the draws ({word}s: "
-            f"{chains_of(modes, mode)}){weight}.{differs and f' What sets it apart: {differs}.'}"
+            f"{found.modes.chains(mode)}){weight}.{differs and f' What sets it apart: {differs}.'}"
         )
+    if found.modes.negligible.any():
+        yield f"Of these, {negligible_modes(found.modes, found.result)}."
     if found.is_unweighed:
         yield f"Those shares say where the {word}s started, not how probable the modes are."
     elif count > 1:
@@ -169,17 +171,6 @@ def _orientations(found: Findings) -> str:
 
 
 def _warned(found: Findings) -> Iterator[str]:
-    """All but those that repeat what the verdict has said of the masses."""
-    attrs = [
-        group[name].attrs
-        for group, name in [
-            (found.modes, "mass"),
-            (found.modes, "label"),
-            (found.orientations, "mass"),
-        ]
-        if group
-    ]
-    said = [text for each in attrs for key in ("reason", "note") if (text := each.get(key))]
-    for message in dict.fromkeys(m for step in found.result.steps for m in step.warnings):
-        if not any(text in message for text in said):
-            yield message
+    """All but those that repeat what has been said of the modes and their masses."""
+    noted = {text: code for step in found.result.steps for text, code in step.warnings.items()}
+    return (text for text, code in noted.items() if code not in ("unsettled", "unweighed"))

@@ -11,10 +11,10 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import select
-from arviz_multimodal.data.ledger import Ledger
-from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
+from arviz_multimodal.data.observed import Groups, Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count, listing
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import (
     Clusters,
@@ -23,8 +23,9 @@ from arviz_multimodal.reporting.plots.colors import (
     marker_of,
 )
 from arviz_multimodal.reporting.plots.items import ItemGrid, share_shown, spread_sample
-from arviz_multimodal.reporting.plots.reading import Coords, missing, named_step
-from arviz_multimodal.reporting.result import labels_along, open_result, warn_if_of_other_draws
+from arviz_multimodal.reporting.plots.reading import Coords, named_step, result_for
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import counted, labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,18 +82,19 @@ def plot_credible_ball(
     'Estimate of z: 3 clusters'
     """
     check_count("max_items", max_items)
-    ledger = open_result(result)
-    if not (steps := ledger.find("credible_ball")):
-        raise missing("credible_ball", "credible_ball")
-    step = named_step(steps, var_name)
-    warn_if_of_other_draws(ledger, step)
-    center = ledger.groups["credible_ball"][f"{step.name}_center"]
+    opened = result_for(result, "'credible_ball' group", "credible_ball", "credible_ball")
+    step, ball = (
+        named_step(opened.writers("credible_ball"), var_name),
+        opened.written("credible_ball"),
+    )
+    opened.warn_if_of_other_draws(step)
+    center = ball[f"{step.name}_center"]
     items = ItemGrid(center, list(map(str, center.dims)))
-    data = None if observed is None else _read_observed(ledger, observed, items)
+    data = None if observed is None else _read_observed(opened.ledger.groups, observed, items)
     known = [*items.dims, *(() if data is None else data.dims)]
     if unknown := {*(coords or {})} - {*known}:
         raise ValueError(f"coords names {listing(unknown)}, but the dims are {listing({*known})}.")
-    partitions, chosen = _partitions(ledger, step, items), items.chosen(coords)
+    partitions, chosen = _partitions(opened, step, items), items.chosen(coords)
     labels = np.array([partition.labels[chosen] for partition in partitions])
     shown = chosen[spread_sample(labels, max_items or len(chosen))]
     if data is None:
@@ -100,45 +102,46 @@ def plot_credible_ball(
     else:
         points = _points(data, items, shown, coords)
         axes = (_draw_rows if len(points.titles) == 1 else _draw_planes)(partitions, points, axes)
-    titles = _titles(ledger.groups["credible_ball"], step, share_shown(len(shown), len(chosen)))
+    titles = _titles(ball, step, share_shown(len(shown), len(chosen)))
+    titles[0] = canvas.flagged(titles[0], judge(opened).verdict)
     for ax, title in zip(axes, titles, strict=True):
         canvas.set_title(ax, title)
     return axes
 
 
-def _partitions(ledger: Ledger, step: Step, items: ItemGrid) -> list[Clusters]:
+def _partitions(result: Result, step: Step, items: ItemGrid) -> list[Clusters]:
     """The centre, in the colours of the stored estimate if it has one, and the bounds."""
     labels = np.ravel(items.variable)
     center = Clusters.numbered(labels)
-    for partition in ledger.find("partition"):
+    for partition in result.partitions:
         if partition.name == step.name and partition.source == step.source:
-            estimate = estimated_clusters(ledger, partition)
+            estimate = estimated_clusters(result, partition)
             if estimate.labels.shape == labels.shape:
                 center = estimate.matched(labels)
-    bounds = ledger.groups["credible_ball"][step.name].transpose(..., *items.dims)
+    bounds = result.written("credible_ball")[step.name].transpose(..., *items.dims)
     return [center, *(center.matched(bound.ravel()) for bound in bounds.values)]
 
 
 def _titles(ball: xr.Dataset, step: Step, shown: str) -> list[str]:
     name, loss = step.name, step.options["loss"]
     loss = "Binder" if loss == "binder" else loss.upper()
-    size = canvas.counted(len(np.unique(ball[f"{name}_center"].values)), "cluster")
+    size = counted(len(np.unique(ball[f"{name}_center"].values)), "cluster")
     radius = f"{100 * step.options['prob']:g}% ball of radius {float(ball[f'{name}_radius']):.3g}"
     titles = [f"Estimate of {canvas.plain(name, 16)}: {size}\n{radius}\n{shown.strip()}".strip()]
     distances, counts = ball[f"{name}_distance"], ball[f"{name}_n_clusters"].values
     bounds = labels_along(distances, str(distances.dims[0]))
     for bound, distance, n in zip(bounds, distances.values, counts, strict=True):
-        size = canvas.counted(n, "cluster")
+        size = counted(n, "cluster")
         titles.append(f"{bound.capitalize()} bound: {size}\n{loss} distance {distance:.3g}")
     return titles
 
 
-def _read_observed(ledger: Ledger, observed: Observed, items: ItemGrid) -> xr.DataArray:
+def _read_observed(groups: Groups, observed: Observed, items: ItemGrid) -> xr.DataArray:
     """The data, with the items' dims. Those that it has already may be cut to the items shown."""
-    data = read_observed(ledger.groups, observed)
+    data = read_observed(groups, observed)
     if {*items.dims} <= {*data.dims}:
         return data
-    return along_items(data, [items.variable[dim] for dim in items.dims], ledger.groups)
+    return along_items(data, [items.variable[dim] for dim in items.dims], groups)
 
 
 def _points(data: xr.DataArray, items: ItemGrid, shown: Array, coords: Coords | None) -> Points:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.reporting.diagnosis import Verdict
 from arviz_multimodal.reporting.plots.colors import GREY_SLOT, colors_of, marker_of
 
 if TYPE_CHECKING:
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
     from matplotlib.image import AxesImage
 
+FLAGS = {
+    "stale": "the draws have changed",
+    "unconverged": "not converged",
+    "few": "too few effective draws",
+    "unranked": "the heaviest is unknown",
+    "lighter": "not the heaviest",
+}
 LONGEST_LABEL = 30
 LONGEST_UPRIGHT_LABEL = 4
 LONGEST_LEGEND = 6
@@ -143,6 +151,11 @@ def set_title(ax: Axes, text: str, **options: Any) -> None:
     ax.set_title(text, fontsize=ax.xaxis.label.get_fontsize(), **options)
 
 
+def flagged(text: str, verdict: Verdict) -> str:
+    """A title, under a line that says so if its draws must not be reported."""
+    return text if verdict.reportable else f"Do not report: {FLAGS[verdict.cause]}\n{text}"
+
+
 def set_heading(ax: Axes, text: str) -> None:
     """A line or two above all panels of a figure that is the plot's own."""
     ax.figure.suptitle(text, fontsize=tick_font_size())
@@ -158,10 +171,6 @@ def add_note(ax: Axes, text: str, width: int) -> None:
     text = "\n".join(wrapped(text, width))
     below = (0, -2.2 * tick_font_size())
     ax.annotate(text, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:

@@ -1,15 +1,15 @@
 """One colour for each component, which the clusters that stand for it share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 import pandas as pd
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.reporting.result import labels_along
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import labels_along
 
 # Petroff (2021), Accessible Color Sequences for Data Visualization: Matplotlib's "petroff10".
 SAFE_COLORS = (
@@ -81,22 +81,30 @@ class Clusters:
         return Clusters(labels, slots, names, self.title, reserved)
 
 
-def estimated_clusters(ledger: Ledger, partition: Step) -> Clusters:
+def clusters_in_mode(result: Result, name: str, mode: int) -> Clusters | None:
+    """One of several modes' own partition, numbered as in its table, in the first's colours."""
+    if (own := result.partition_in_mode(name, mode)) is None:
+        return None
+    found, step = Clusters.numbered(own[0]), result.partition(name)
+    like = clusters_in_mode(result, name, 0) if mode else step and estimated_clusters(result, step)
+    if not like or len(like.labels) != len(found.labels):
+        return found
+    return replace(like.matched(found.labels), names=found.names, title=found.title)
+
+
+def estimated_clusters(result: Result, partition: Step) -> Clusters:
     """A stored partition, in its components' colours where its labels were aligned."""
-    group = ledger.groups["partition"]
+    group = result.written("partition")
     plain = Clusters.numbered(group[partition.name].values.ravel())
     if len(given := labels_along(group, f"{partition.name}_cluster")) >= len(plain.names):
         plain = Clusters(plain.labels, np.arange(len(given)), given)
     components = group.get(f"{partition.name}_component")
-    relabellings = [
-        step
-        for step in ledger.alignments()
-        if partition.subjects[0] in step.partitions and ledger.outputs(step)
-    ]
-    if components is None or not relabellings or relabellings[0].actions[0].get("within"):
+    mixture = result.mixture_of(partition.subjects[0])
+    if components is None or not mixture or mixture.within:
         return plain
-    dim = relabellings[0].axis[0]
-    permutation = ledger.groups["alignment"][f"{dim}_permutation"]
+    if (stored := result.relabelling(mixture)) is None:
+        return plain
+    dim, permutation = mixture.name, stored.group[f"{mixture.name}_permutation"]
     if int(permutation.max()) >= permutation.sizes[dim]:  # components were selected since
         return plain
     if "base" in permutation.attrs:

@@ -12,8 +12,7 @@ from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.plots.items import ItemGrid
 from arviz_multimodal.reporting.plots.reading import Coords
-from arviz_multimodal.reporting.raw_columns import aligned_names
-from arviz_multimodal.reporting.result import labels_along
+from arviz_multimodal.reporting.wording import labels_along
 
 
 def ends_of(shown: Shown, values: Array, name: str) -> Array:
@@ -25,7 +24,7 @@ def ends_of(shown: Shown, values: Array, name: str) -> Array:
 
 def aligned_columns(shown: Shown, stored: StoredAlignment | None) -> tuple[Array, Array] | None:
     """For each column of an unrotated draw, the name and the position of the aligned one it is."""
-    if stored is None or (names := aligned_names(shown, stored)) is None:
+    if stored is None or (names := shown.aligned_names(stored)) is None:
         return None
     labels = labels_along(stored.group, stored.action.name)
     places = {f"-{label}": at for at, label in enumerate(labels)}
@@ -66,7 +65,9 @@ class Columns:
     def estimate(self) -> Array:
         """Of the selection. It costs far less than intervals, so it can choose what is drawn."""
         shown, values = self.shown, self.values
-        if shown.position is not None:
+        if shown.result.period(self.name):
+            found = ends_of(shown, values, self.name)[0]
+        elif shown.position is not None:
             found = values[np.searchsorted(shown.rows, shown.position)]
         elif np.isnan(found := values.mean(axis=0, dtype=float)).any():
             held = ~np.isnan(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -16,27 +16,28 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names, event_dims
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.reporting.component_tables import (
-    component_sizes,
-    fits_in_row,
-    partition_step,
-    whole_draws,
-)
+from arviz_multimodal.reporting.component_tables import cluster_facts, component_sizes, whole_draws
 from arviz_multimodal.reporting.estimates import Shown, show
+from arviz_multimodal.reporting.plan import row_parameters
 from arviz_multimodal.reporting.plots import canvas
-from arviz_multimodal.reporting.plots.colors import colors_of, estimated_clusters, marker_of
+from arviz_multimodal.reporting.plots.colors import (
+    clusters_in_mode,
+    colors_of,
+    estimated_clusters,
+    marker_of,
+)
 from arviz_multimodal.reporting.plots.columns import aligned_columns, ends_of
 from arviz_multimodal.reporting.plots.density import Family, draw_density, fitted_density
 from arviz_multimodal.reporting.plots.items import ItemGrid
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
-    actions_in,
     check_item_coords,
     chosen_positions,
     nothing,
     result_for,
 )
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +71,7 @@ def plot_components(
     var_names: Names | None = None,
     *,
     source: str | None = None,
-    mode: int | None = None,
+    mode: int | Literal["all"] | None = None,
     prob: float | None = None,
     distribution: Any = None,
     weights: str | xr.DataArray | None = None,
@@ -94,7 +95,7 @@ def plot_components(
         By default, the number of items and all of the first mixture's parameters, except any that
         have an entry for each item.
     source : {"aligned", "clusters", "representative", "reweighted"}, optional
-        By default, the one that the result calls for; the title says which.
+        The default is that of `table`, and the title says which.
     mode, prob
         As in `table`.
     distribution, weights, observed, **parameters
@@ -131,9 +132,11 @@ def plot_components(
     opened.refuse_cut()
     names = as_names(var_names)
     action = mixture_action(opened, names)
-    lead = min(names or action.follows, key=lambda name: action.follows[name] == "labels")
-    is_unaligned = source is None and not opened.alignments_of(lead)
-    shown = show(opened, lead, "clusters" if is_unaligned else source, mode, prob)
+    held = opened.made("clusters") or opened.made("aligned")
+    lead = min(
+        names or action.follows, key=lambda n: (action.follows[n] == "labels", n not in held)
+    )
+    shown = show(opened, lead, source=source, mode=mode, prob=prob)
     check_item_coords(coords, shown.dataset)
     draws = _read(shown, action, names)
     rows = _rows(shown, action, draws, coords)
@@ -157,7 +160,9 @@ def plot_components(
         else:
             _draw_rows(ax, panel, rows, is_named=not is_own or place in firsts)
     statistic = "Means" if shown.position is None else "Values"
-    heading = f"{statistic} and {100 * shown.prob:g}% intervals, {shown.title}"
+    heading = canvas.flagged(
+        f"{statistic} and {shown.interval.brief}s, {shown.title}", shown.verdict
+    )
     heading += f"\n{omitted} more panels are left out: choose with var_names" * (omitted > 0)
     if is_own:
         canvas.set_heading(axes[0], heading)
@@ -168,8 +173,8 @@ def plot_components(
 
 def mixture_action(result: Result, names: tuple[str, ...] = ()) -> Action:
     """The first that only permutes, and that all these variables follow."""
-    actions = [a for a in actions_in(result) if a.dims and a.reach(result.raw).only_permutes]
-    actions.sort(key=lambda action: not action.takes_all)
+    roles = sorted(result.roles, key=lambda role: role[0] != "components")
+    actions = [a for _, a in roles if a.dims and a.reach(result.raw).only_permutes]
     if not actions:
         raise nothing("components", "relabel, clusters")
     for action in actions:
@@ -184,7 +189,7 @@ def _read(shown: Shown, action: Action, names: tuple[str, ...]) -> dict[str, xr.
     result, found = shown.result, {}
     labels = action.following("labels")
     usual = [name for name in action.follows if name not in labels and name in shown.dataset]
-    small = [name for name in usual if fits_in_row(result, action, name)]
+    small = [name for name in row_parameters(result, action) if name in usual]
     is_by_cluster = shown.source == "clusters"
     for name in names or [*(() if is_by_cluster else labels[:1]), *(small or usual[:1])]:
         if name not in shown.dataset:
@@ -214,15 +219,18 @@ def _rows(
     result = shown.result
     if shown.source == "clusters":
         (labels,) = action.following("labels")
-        if (step := partition_step(result, labels)) is None:
-            raise ValueError(
-                "The result has lost the partition of its clusters. Run clusters again."
-            )
-        found, dim = estimated_clusters(result.ledger, step), f"{labels}_cluster"
-        kept, sizes = chosen_positions(shown.dataset, dim, coords), np.bincount(found.labels)
-        names = [f"{found.names[k]}\n{canvas.counted(sizes[k], 'item')}" for k in kept]
-        if (intact := result.written("partition").get(f"{labels}_intact")) is not None:
-            shares = zip(names, intact.values[kept], strict=True)
+        facts, dim, step = (
+            cluster_facts(shown, labels),
+            f"{labels}_cluster",
+            result.partition(labels),
+        )
+        own = isinstance(shown.mode, int) and clusters_in_mode(result, labels, shown.mode)
+        found = own or (step and estimated_clusters(result, step))
+        assert found
+        kept = chosen_positions(shown.dataset, dim, coords)
+        names = [f"{found.names[k]}\n{counted(facts['size'].iloc[k], 'item')}" for k in kept]
+        if "intact" in facts:
+            shares = zip(names, facts["intact"].iloc[kept], strict=True)
             names = [n + f", {canvas.percent(s)} intact" * bool(s < USUALLY) for n, s in shares]
         return Rows([dim], found.title, kept, names, found.slots[kept])
     grid = ItemGrid(shown.dataset, [*action.within, action.name])

@@ -28,7 +28,7 @@ from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.items import evenly
-from arviz_multimodal.reporting.result import labels_along
+from arviz_multimodal.reporting.wording import labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,11 +105,11 @@ def fitted_density(shown: Shown, action: Action, family: Family, dim: str) -> Fi
     draws, weights, given = _arguments(shown, action, whole, rows, family)
     given |= {"dims": [d for d in action.dims if d in draws.dims], "item_dims": POINT}
     found = mixture_density(draws, family.distribution, weights=weights, at=at, **given)
-    density = describe(flatten(found), shown.prob)[[0, 2, 3]]
+    density = describe(flatten(found), *shown.interval)[[0, 2, 3]]
     parts = _parts(shown, action, family, dim, rows, at) if len(axes) == 1 else np.empty((0, 0))
     names = labels_along(data, feature[0]) if feature else [""]
     titles = [canvas.plain(f"{data.name}[{name}]" if name else data.name, 40) for name in names]
-    return Fitted(values, titles, axes, density, parts, shown.prob, is_discrete)
+    return Fitted(values, titles, axes, density, parts, shown.interval.prob, is_discrete)
 
 
 def _feature_dim(
@@ -159,8 +159,8 @@ def _arguments(
     def at_rows(value: Any) -> Any:
         if isinstance(value, str):
             if value in action.following("shares") and value in dataset:
-                some = replace(shown, dataset=dataset, rows=rows, position=None)
-                return whole_draws(some, action, value)[0].expand_dims("chain")
+                draws = whole_draws(replace(shown, dataset=dataset), action, value)[0]
+                return draws[np.searchsorted(shown.rows, rows)].expand_dims("chain")
             if value not in shown.result.raw:
                 return read_observed(shown.result.ledger.groups, value)
             value = get_variable(

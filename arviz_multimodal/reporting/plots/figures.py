@@ -14,8 +14,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.data.probability import resolve_prob
-from arviz_multimodal.reporting.component_tables import fits_in_row
-from arviz_multimodal.reporting.estimates import called_for
+from arviz_multimodal.reporting.plan import Topic, plan, views
 from arviz_multimodal.reporting.plots.components import mixture_action, plot_components
 from arviz_multimodal.reporting.plots.loadings import plain_subjects, plot_loadings
 from arviz_multimodal.reporting.plots.membership import plot_membership
@@ -23,7 +22,6 @@ from arviz_multimodal.reporting.plots.modes import plot_modes
 from arviz_multimodal.reporting.plots.n_clusters import count_in_draws, plot_n_clusters
 from arviz_multimodal.reporting.plots.positions import plot_positions
 from arviz_multimodal.reporting.plots.psm import plot_psm
-from arviz_multimodal.reporting.plots.reading import actions_in
 from arviz_multimodal.reporting.plots.shares import stored_shares
 from arviz_multimodal.reporting.plots.trace import plot_aligned_trace
 from arviz_multimodal.reporting.result import Result
@@ -61,7 +59,7 @@ def figures_for(data: Data, prob: float | None = None) -> list[Planned]:
     """The most telling first. Of several modes, estimates are those of mode 0, and say so."""
     seen: Counter[str] = Counter()
     found = []
-    for each in _planned(Result(data), resolve_prob(prob)):
+    for each in _planned(Result.open(data), resolve_prob(prob)):
         seen[each.name] += 1
         number = seen[each.name]
         found.append(replace(each, name=f"{each.name}_{number}") if number > 1 else each)
@@ -69,57 +67,48 @@ def figures_for(data: Data, prob: float | None = None) -> list[Planned]:
 
 
 def _planned(result: Result, prob: float) -> Iterator[Planned]:
-    def plan(plot: Callable[..., Any], about: str, *arguments: Any, **options: Any) -> Planned:
+    def figure(plot: Callable[..., Any], about: str, *arguments: Any, **options: Any) -> Planned:
         name = plot.__name__.removeprefix("plot_")
-        call = partial(plot, result.data, *arguments, **options)
+        call = partial(plot, result, *arguments, **options)
         return Planned(name, CAPTIONS[name].format(about), call)
 
-    def as_its_table(name: str) -> dict[str, Any]:
-        needs_mode = result.n_modes > 1 and called_for(result, name) != "reweighted"
-        return {"prob": prob, "mode": 0 if needs_mode else None}
+    def as_its_table(topic: Topic) -> dict[str, Any]:
+        return {"prob": prob, "mode": views(result, topic)[0][1]}
 
-    label = result.written("modes").get("label")
-    if label is not None and (label.any() or result.written("orientations")):
-        yield plan(plot_modes, "")
-    shares = dict(stored_shares(result))
-    actions = {action.name: action for action in actions_in(result) if _is_used(result, action)}
-    for action in actions.values():
-        lead = action.lead
-        if {*(names := _parameters(result, action))} - {*shares}:
-            chosen = None if action.name == mixture_action(result).name else names
-            yield plan(plot_components, action.name, chosen, **as_its_table(names[0]))
-        elif lead in (*shares, *action.following("labels")) or result.period(lead):
+    if result.modes and (result.modes.label.any() or result.written("orientations")):
+        yield figure(plot_modes, "")
+    shares, drawn = dict(stored_shares(result)), set()
+    for topic in plan(result):
+        action, name = topic.action, topic.name
+        if not (action and topic.is_chief) or action.name in drawn or {*topic.names} <= {*shares}:
             continue
-        elif action.reach(result.raw).shifts and event_dims(result.raw[lead]):
-            yield plan(plot_positions, lead, lead, **as_its_table(lead))
-        elif event_dims(result.raw[lead]) and action.follows[lead] in ("along", "inverse"):
-            yield plan(plot_loadings, lead, lead, **as_its_table(lead))
-    if result.step("representative") or result.made("reweighted"):
+        if name in result.allocations or topic.kind == "periodic":
+            continue
+        drawn.add(action.name)
+        if topic.layout == "components":
+            chosen = None if action.name == mixture_action(result).name else topic.names
+            yield figure(plot_components, action.name, chosen, **as_its_table(topic))
+        elif event_dims(result.raw[name]) and action.reach(result.raw).shifts:
+            yield figure(plot_positions, name, name, **as_its_table(topic))
+        elif event_dims(result.raw[name]) and action.follows[name] in ("along", "inverse"):
+            yield figure(plot_loadings, name, name, **as_its_table(topic))
+    has_role = result.aligning or result.allocations
+    if not has_role and (result.representative or result.made("reweighted")):
         for name in plain_subjects(result)[:1]:
-            yield plan(plot_loadings, name, name, **as_its_table(name))
+            yield figure(plot_loadings, name, name, **as_its_table(Topic("items", (name,))))
     for name in shares:
-        yield plan(plot_membership, name, name)
-    partitions = [step.name for step in result.steps if step.summarizer == "partition"]
-    ragged = [a.following("along")[0] for a in actions.values() if _is_ragged(result, a)]
+        yield figure(plot_membership, name, name)
+    partitions = [step.name for step in result.partitions]
+    ragged = [a.following("along")[0] for _, a in result.roles if _is_ragged(result, a)]
     has_draws = result.raw.sizes["draw"] > 1  # and not one estimate from each run
     for name in partitions or ragged:
         if has_draws and np.ptp(count_in_draws(result, name)[0].values):
-            yield plan(plot_n_clusters, name, name)
+            yield figure(plot_n_clusters, name, name)
     for name in partitions:
-        yield plan(plot_psm, name, name)
+        yield figure(plot_psm, name, name)
     if result.alignments and (has_draws or not shares):
-        yield plan(plot_aligned_trace, "")
-
-
-def _is_used(result: Result, action: Action) -> bool:
-    return bool(result.alignments_of(action.lead)) or action.lead in result.made("clusters")
+        yield figure(plot_aligned_trace, "")
 
 
 def _is_ragged(result: Result, action: Action) -> bool:
     return not action.within and f"{action.name}_presence" in result.written("alignment")
-
-
-def _parameters(result: Result, action: Action) -> list[str]:
-    """Of a mixture, those that are not by item."""
-    names = [name for name, way in action.follows.items() if way != "labels"]
-    return [name for name in names if action.takes_all and fits_in_row(result, action, name)]

@@ -11,7 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.observed import Groups, Observed, along_items, read_observed
 from arviz_multimodal.errors import listing
 from arviz_multimodal.reporting.plots.reading import Coords, chosen_positions
-from arviz_multimodal.reporting.result import as_text, labels_along
+from arviz_multimodal.reporting.wording import as_text, labels_along
 
 
 class ItemGrid:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from arviz_multimodal.reporting.plots.columns import Columns, aligned_columns
 from arviz_multimodal.reporting.plots.items import evenly
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
-    actions_in,
     check_item_coords,
     nothing,
     result_for,
@@ -46,10 +45,10 @@ def plot_loadings(
     var_name: str | None = None,
     *,
     source: str | None = None,
-    mode: int | None = None,
+    mode: int | Literal["all"] | None = None,
     sort: bool | None = None,
     kind: str | None = None,
-    prob: float | None = 0.95,
+    prob: float | None = None,
     simultaneous: bool = False,
     coords: Coords | None = None,
     max_items: int | None = None,
@@ -70,18 +69,16 @@ def plot_loadings(
         The loadings, or a linked variable such as the scores. By default, the first loadings. If
         it has no role, its last dim gives the factors.
     source : {"aligned", "representative", "reweighted"}, optional
-        ``"representative"`` is the unrotated draw, with intervals from its mode. By default, the
-        one that the result calls for; the title says which.
-    mode : int, optional
-        Of several modes, mode 0 is shown unless you name one, and a warning says so.
+        ``"representative"`` is the unrotated draw, with intervals from its mode. The default is
+        that of `table`, and the title says which.
+    mode, prob
+        As in `table`.
     sort : bool, optional
         Whether to order the items: a heatmap's by the factor that they load on most, and
         intervals by their estimates. By default only a single factor's are. Factors never move.
     kind : {"heatmap", "forest"}, optional
         A heatmap centred on zero, or a panel of intervals for each factor. By default a heatmap,
         or one panel of intervals if there is one factor.
-    prob : float or None, default 0.95
-        The probability of each equal-tailed interval. None is ArviZ's ``stats.ci_prob``.
     simultaneous : bool, default False
         Use the region of `summarize_loadings`, which holds all loadings at once, selected or not.
     coords : dict, optional
@@ -121,9 +118,8 @@ def plot_loadings(
     opened = result_for(result, "loadings", "align_loadings, representative")
     name = _name(opened, var_name, source)
     check_item_coords(coords, opened.raw[name])
-    found = Loadings(
-        Columns.read(show(opened, name, source, mode, prob), name, coords), simultaneous
-    )
+    shown = show(opened, name, source=source, mode=mode, prob=prob)
+    found = Loadings(Columns.read(shown, name, coords), simultaneous)
     given = axes if ax is None else ax
     if kind == "forest":
         return _draw_forest(found, max_items, bool(sort), given)
@@ -134,9 +130,11 @@ def plot_loadings(
 
 def _name(result: Result, var_name: str | None, source: str | None) -> str:
     """A variable whose columns can be shown: aligned, or else a subject with no symmetry."""
-    by_kind = sorted(result.alignments, key=lambda s: (s.action.takes_all, not s.action.dims))
-    by_kind.sort(key=lambda stored: stored.step.summarizer != "align_loadings")
-    leads = {s.action.name: s.action.lead for s in by_kind if not s.action.takes_all}
+    ranks = {"loadings": -1, "components": 1}
+    by_kind = sorted(
+        result.alignments, key=lambda s: (ranks.get(s.step.kind, 0), not s.action.dims)
+    )
+    leads = {s.action.name: s.action.lead for s in by_kind if s.step.kind != "components"}
     aligned = [name for s in by_kind for name in s.action.following("along", "inverse")]
     plain = plain_subjects(result)
     usual = [*leads.values(), *(n for n in aligned if len(event_dims(result.raw[n])) > 1), *plain]
@@ -155,9 +153,8 @@ def _name(result: Result, var_name: str | None, source: str | None) -> str:
 
 def plain_subjects(result: Result) -> list[str]:
     """Arrays that were named without a role, matrices first."""
-    steps = [s for s in result.steps if s.summarizer in ("representative", "modes", "reweight")]
-    taken = {name for action in actions_in(result) for name in action.follows}
-    taken |= {name for step in result.steps for name in step.partitions}
+    steps = [s for s in result.steps if s.kind == "joint"]
+    taken = {*result.allocations, *(name for _, a in result.roles for name in a.follows)}
     names = dict.fromkeys(n for step in steps for n in step.subjects or map(str, result.raw))
     arrays = [result.raw[name] for name in names if name not in taken]
     arrays = [v for v in arrays if is_sampled(v) and event_dims(v) and v.dtype.kind in "iuf"]
@@ -182,12 +179,13 @@ class Loadings:
     @cached_property
     def _region(self) -> Array:
         values = np.nan_to_num(self.table.values.astype(float))
-        return simultaneous_region(values, self.table.shown.prob, Workers())
+        return simultaneous_region(values, self.table.shown.interval.prob, Workers())
 
     @property
     def interval(self) -> str:
-        kind = "simultaneous region" if self.simultaneous else "interval"
-        return f"{100 * self.table.shown.prob:g}% {kind}"
+        interval = self.table.shown.interval
+        region = f"{100 * interval.prob:g}% simultaneous region"
+        return region if self.simultaneous else interval.brief
 
     @property
     def statistic(self) -> str:
@@ -200,7 +198,8 @@ class Loadings:
 
     @property
     def heading(self) -> str:
-        return f"{canvas.plain(self.table.name, 20)}, {self.table.shown.title}"
+        shown = self.table.shown
+        return canvas.flagged(f"{canvas.plain(self.table.name, 20)}, {shown.title}", shown.verdict)
 
     @property
     def titles(self) -> list[str]:
@@ -227,7 +226,7 @@ class Loadings:
     def is_signed(self) -> bool:
         """Not the factors of a non-negative factorization, whose intervals all exclude zero."""
         stored = self.table.stored
-        if stored is None or stored.step.summarizer == "align_loadings":
+        if stored is None or stored.step.kind == "loadings":
             return True
         return bool((self.table.values < 0).any())
 

@@ -11,6 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.items import (
@@ -119,7 +120,8 @@ def plot_membership(
         canvas.plain(items.title) + part + (title and f", by {canvas.plain(title)}")
     )
     alone = sets[0][0].replace("\n", ", ") if len(sets) == 1 else ""
-    canvas.set_title(axes[0], ", ".join(filter(None, [shares.heading, alone, left_out])))
+    heading = ", ".join(filter(None, [shares.heading, alone, left_out]))
+    canvas.set_title(axes[0], canvas.flagged(heading, judge(opened).verdict))
     used = np.flatnonzero(means.any(axis=(0, 1)))
     key = [shares.names[column] for column in used]
     canvas.add_key(list(axes), shares.slots[used], key, shares.title, whole=is_stack)

@@ -12,13 +12,17 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.steps import Step
-from arviz_multimodal.reporting.component_tables import partition_step
 from arviz_multimodal.reporting.mode_tables import transform_texts
 from arviz_multimodal.reporting.plots import canvas
-from arviz_multimodal.reporting.plots.colors import Clusters, colors_of, estimated_clusters
+from arviz_multimodal.reporting.plots.colors import (
+    Clusters,
+    clusters_in_mode,
+    colors_of,
+    estimated_clusters,
+)
 from arviz_multimodal.reporting.plots.items import ItemGrid, evenly, share_shown, spread_sample
-from arviz_multimodal.reporting.result import Result, as_text, labels_along
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.wording import as_text, counted, labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,14 +42,14 @@ class Row(NamedTuple):
     draw: Callable[[Array], None]
 
 
-def further_rows(result: Result, step: Step) -> list[Row]:
+def further_rows(result: Result) -> list[Row]:
     modes, rows, size = result.written("modes"), [], min(result.n_modes, 30)
     if size > 1 and "entry_mean" in modes:
         telling = modes.isel(entry=_telling_entries(modes))
         rows.append(Row(telling.sizes["entry"], 1.3 + 0.22 * size, partial(_draw_entries, telling)))
     if size > 1 and (lines := _differences(modes)):
         rows.append(Row(1, 0.15 + 0.18 * len(lines), partial(_draw_lines, lines)))
-    for name in step.partitions:
+    for name in result.allocations:
         if name in result.written("mode_estimates"):
             items, partitions = _partitions(result, name)
             below = canvas.label_width(items.labels(evenly(np.arange(items.size), 100)))
@@ -132,12 +136,14 @@ def _partitions(result: Result, name: str) -> tuple[ItemGrid, list[Clusters]]:
     """Each in the colours of the first mode's, and that in those of any stored estimate."""
     estimates = result.written("mode_estimates")[name].transpose("mode", ...)
     items = ItemGrid(estimates, list(map(str, estimates.dims[1:])))
-    labels = [np.unique(each, return_inverse=True)[1].ravel() for each in estimates.values]
-    first = Clusters.numbered(labels[0])
-    if step := partition_step(result, name):
-        stored = estimated_clusters(result.ledger, step)
-        first = stored.matched(labels[0]) if len(stored.labels) == items.size else first
-    return items, [first, *(first.matched(each) for each in labels[1:])]
+    if result.n_modes > 1:
+        found = (clusters_in_mode(result, name, mode) for mode in range(result.n_modes))
+        return items, [each for each in found if each]
+    only = Clusters.numbered(np.unique(estimates.values, return_inverse=True)[1].ravel())
+    if step := result.partition(name):
+        stored = estimated_clusters(result, step)
+        only = stored.matched(only.labels) if len(stored.labels) == items.size else only
+    return items, [only]
 
 
 def _draw_partitions(name: str, items: ItemGrid, partitions: list[Clusters], axes: Array) -> None:
@@ -160,7 +166,7 @@ def _draw_partitions(name: str, items: ItemGrid, partitions: list[Clusters], axe
             if size / len(kept) >= NAMED_BLOCK * len(text) / 2:
                 look = {"color": canvas.legible_on(color), "ha": "center", "va": "center"}
                 ax.text(start + (size - 1) / 2, row, text, **look)
-    counts = [canvas.counted(len(partition.names), "cluster") for partition in partitions]
+    counts = [counted(len(partition.names), "cluster") for partition in partitions]
     canvas.label_rows(ax, [f"mode {mode}: {count}" for mode, count in enumerate(counts)])
     canvas.label_ticks(ax.xaxis, items.labels(kept), gap=1.5)
     ax.set(xlim=(-0.5, len(kept) - 0.5), xlabel=canvas.plain(items.title))

@@ -13,6 +13,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.errors import check_count, listing
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of, marker_of
 from arviz_multimodal.reporting.plots.items import spread_sample
@@ -21,10 +22,9 @@ from arviz_multimodal.reporting.plots.reading import (
     Coords,
     chosen_positions,
     keep_dims,
-    missing,
     result_for,
 )
-from arviz_multimodal.reporting.result import labels_along
+from arviz_multimodal.reporting.wording import labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,21 +69,21 @@ def plot_modes(
     ['mode 0', 'mode 1']
     """
     check_count("max_draws", max_draws)
-    opened = result_for(result, "'modes' group", "modes")
-    if (step := opened.step("modes")) is None:
-        raise missing("modes", "modes")
+    opened = result_for(result, "'modes' group", "modes", "modes")
     if others := {*(coords or {})} - {*SAMPLE_DIMS}:
         raise ValueError(f"coords can select only chains and draws here, not {listing(others)}.")
     group = opened.written("modes")
     whole = with_sample_dims(group[["label", "embedding"]])
     whole = whole.assign(group[["mass", "mass_error"]].reset_coords(drop=True))
     modes, chains = keep_dims(whole, coords), chosen_positions(whole, "chain", coords)
-    further = [] if axes is not None and np.size(axes) == 2 else further_rows(opened, step)
+    further = [] if axes is not None and np.size(axes) == 2 else further_rows(opened)
     first = (2, max(4, min(1.5 + 0.4 * whole.sizes["mode"], 12)))
     width = WIDTH + canvas.label_width(labels_along(modes, "chain"))
     axes = canvas.get_rows(axes, [first, *((row.n_panels, row.height) for row in further)], width)
     _draw_embedding(axes[0], modes, chains, max_draws)
     _draw_weights(axes[1], modes, chains, bool(opened.written("orientations")))
+    title = canvas.flagged("Share of draws and posterior mass", judge(opened).verdict)
+    canvas.set_title(axes[1], title)
     canvas.add_key([axes[1]], chains, labels_along(modes, "chain"), "chain")
     ends = np.cumsum([2, *(row.n_panels for row in further)])
     for row, start, stop in zip(further, ends, ends[1:], strict=False):
@@ -151,4 +151,3 @@ def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array, has_copies: bool) 
     draw_share_and_mass(ax, parts, colors_of(chains), modes["mass"], modes["mass_error"].values)
     canvas.label_ticks(ax.yaxis, list(map(str, numbers)))
     ax.set_ylabel("mode, with all its orientations" if has_copies else "mode")
-    canvas.set_title(ax, "Share of draws and posterior mass")

@@ -18,11 +18,11 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.errors import listing
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
-    actions_in,
     keep_dims,
     nothing,
     result_for,
@@ -80,26 +80,28 @@ def plot_n_clusters(
     ax = canvas.get_axes(ax, (1, 1), (6, 3.8))[0]
     _draw(ax, numbers, shares / by_chain.shape[1], estimate)
     ax.set(xlabel=f"number of {what}", ylabel="share of draws")
+    title = f"Commonest number: {numbers[shares.sum(axis=0).argmax()]}"
+    canvas.set_title(ax, canvas.flagged(title, judge(opened).verdict))
     return ax
 
 
 def count_in_draws(result: Result, var_name: str | None) -> tuple[xr.DataArray, str, int | None]:
     """Each draw's count, what was counted, and the number of clusters in a stored estimate."""
     group, known = result.written("partition"), []
-    for step in (step for step in result.steps if step.summarizer == "partition"):
+    for step in result.partitions:
         known.append(step.name)
         if var_name in (None, step.name, step.subjects[0]):
             counts = with_sample_dims(group[[f"{step.name}_n_clusters"]])[f"{step.name}_n_clusters"]
             size = group[f"{step.name}_size"].size
             return counts, f"clusters of {canvas.plain(step.subjects[0])}", size
-    actions = [action for action in actions_in(result) if action.dims]
+    actions = [action for _, action in result.roles if action.dims]
     separate = {name for action in actions if action.within for name in action.follows}
     if var_name in separate:
         raise ValueError(
             f"{var_name!r} has a number for each entry of within. Select one entry with coords= "
             "when you summarise."
         )
-    for name in (n for step in result.steps for n in step.partitions if n not in separate):
+    for name in (name for name in result.allocations if name not in separate):
         known.append(name)
         if var_name in (None, name):
             counts = per_draw(_count_labels(result.raw[name]), result.raw)
@@ -153,4 +155,3 @@ def _draw(ax: Axes, numbers: Array, shares: Array, estimate: int | None) -> None
     ax.grid(False, axis="x")
     if len(key) > 1:
         canvas.add_legend(ax, list(key.values()), list(key), "")
-    canvas.set_title(ax, f"Commonest number: {numbers[pooled.argmax()]}")

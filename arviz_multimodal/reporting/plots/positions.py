@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,18 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import event_dims, get_variable
 from arviz_multimodal.data.observed import Observed, matched, read_observed
 from arviz_multimodal.errors import check_count, listing, warn
-from arviz_multimodal.reporting.estimates import show
+from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.plots import canvas
-from arviz_multimodal.reporting.plots.colors import colors_of, estimated_clusters, marker_of
+from arviz_multimodal.reporting.plots.colors import (
+    clusters_in_mode,
+    colors_of,
+    estimated_clusters,
+    marker_of,
+)
 from arviz_multimodal.reporting.plots.columns import Columns
 from arviz_multimodal.reporting.plots.items import ItemGrid, groups_of, share_shown, spread_sample
 from arviz_multimodal.reporting.plots.reading import Coords, check_item_coords
-from arviz_multimodal.reporting.result import Result, open_result
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +44,7 @@ def plot_positions(
     var_name: str | None = None,
     *,
     source: str | None = None,
-    mode: int | None = None,
+    mode: int | Literal["all"] | None = None,
     prob: float | None = None,
     edges: Any = None,
     by: Observed = None,
@@ -87,13 +92,11 @@ def plot_positions(
     8
     """
     check_count("max_items", max_items)
-    if not open_result(result).steps:
-        raise ValueError(NO_POSITIONS)
-    opened = Result(result)
+    opened = Result.open(result, lacking=NO_POSITIONS)
     name = _name(opened, var_name)
     check_item_coords(coords, opened.raw[name])
-    table = Columns.read(show(opened, name, source, mode, prob), name, coords)
-    slots, names, title = _groups(opened, table.items, by)
+    table = Columns.read(show(opened, name, source=source, mode=mode, prob=prob), name, coords)
+    slots, names, title = _groups(table.shown, table.items, by)
     is_line = len(table.columns) == 1
     limit = min(max_items, MOST_RANKED) if is_line else max_items
     kept = spread_sample(slots[None, table.rows], limit)
@@ -115,7 +118,8 @@ def plot_positions(
         present = np.unique(own)
         canvas.add_key([ax], present, [names[slot] for slot in present], title, markers=not is_line)
     part = share_shown(len(kept), len(table.rows))
-    canvas.set_title(ax, f"{canvas.plain(name, 20)}, {table.shown.title}{part}\n{note}")
+    title = f"{canvas.plain(name, 20)}, {table.shown.title}{part}\n{note}"
+    canvas.set_title(ax, canvas.flagged(title, table.shown.verdict))
     return ax
 
 
@@ -130,16 +134,17 @@ def _name(result: Result, var_name: str | None) -> str:
     return max(moved, key=lambda action: action.reach(result.raw).shifts).lead
 
 
-def _groups(result: Result, items: ItemGrid, by: Observed) -> tuple[Array, dict[int, str], str]:
+def _groups(shown: Shown, items: ItemGrid, by: Observed) -> tuple[Array, dict[int, str], str]:
     """Each item's colour slot, the slots' names, and their title."""
+    result = shown.result
     if by is not None:
         codes, names, title = groups_of(by, items, result.ledger.groups)
         return codes, dict(enumerate(names)), title
-    for step in result.steps:
-        estimate = result.written("partition").get(step.name, xr.DataArray())
-        is_alike = list(estimate.dims) == items.dims and estimate.shape == items.shape
-        if step.summarizer == "partition" and is_alike:
-            found = estimated_clusters(result.ledger, step)
+    for step in result.partitions:
+        estimate = result.written("partition")[step.name]
+        if list(estimate.dims) == items.dims and estimate.shape == items.shape:
+            own = isinstance(shown.mode, int) and clusters_in_mode(result, step.name, shown.mode)
+            found = own or estimated_clusters(result, step)
             named = dict(zip(found.slots, found.names, strict=True))
             return found.slots[found.labels], named, found.title
     return np.zeros(items.size, int), {}, ""
@@ -181,7 +186,7 @@ def _draw_line(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:
     canvas.draw_intervals(ax, np.arange(len(kept)), ends, colors_of(slots[order]))
     canvas.label_rows(ax, table.labels(kept[order]))
     ax.set(xlabel=_axis_titles(table)[0], ylabel=canvas.plain(table.items.title))
-    return f"Lines are {100 * table.shown.prob:g}% intervals"
+    return f"Lines are {table.shown.interval.brief}s"
 
 
 def _axis_titles(table: Columns) -> list[str]:
@@ -208,7 +213,7 @@ def _draw_plane(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:
         _name_points(ax, points, table.labels(kept))
     x, y = _axis_titles(table)
     ax.set(xlabel=x, ylabel=y)
-    note = f"Ellipses hold {100 * table.shown.prob:g}% of a point's draws"
+    note = f"Ellipses hold {100 * table.shown.interval.prob:g}% of a point's draws"
     note += f", for {len(circled)} of the points" if len(circled) < len(kept) else ""
     return note + (f"; 2 of {len(table.columns)} axes" if len(table.columns) > 2 else "")
 
@@ -225,7 +230,9 @@ def _draw_ellipses(ax: Axes, table: Columns, kept: Array, colors: Array) -> None
         centre = draws.mean(axis=0)
         variances, axes = np.linalg.eigh(np.cov(draws.T))
         spreads = np.sqrt(np.maximum(variances, 1e-12 * variances.max() + np.finfo(float).tiny))
-        radius = np.quantile(np.hypot(*((draws - centre) @ axes / spreads).T), table.shown.prob)
+        radius = np.quantile(
+            np.hypot(*((draws - centre) @ axes / spreads).T), table.shown.interval.prob
+        )
         angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
         look: dict[str, Any] = {"facecolor": (*color, opacity), "edgecolor": (*color, edge)}
         width, height = 2 * radius * spreads

@@ -12,15 +12,15 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.data.allocations import read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims
-from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.partitions._arrays import similarity_matrix
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import Clusters, colors_of, estimated_clusters
 from arviz_multimodal.reporting.plots.items import ItemGrid, picked, share_shown, spread_sample
-from arviz_multimodal.reporting.plots.reading import Coords, missing, named_step
-from arviz_multimodal.reporting.result import open_result, warn_if_of_other_draws
+from arviz_multimodal.reporting.plots.reading import Coords, named_step, result_for
+from arviz_multimodal.reporting.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,20 +68,20 @@ def plot_psm(
     'Posterior similarity of z (40 of 82 items)'
     """
     check_count("max_items", max_items)
-    ledger = open_result(result)
-    if not (steps := ledger.find("partition") + ledger.find("similarity")):
-        raise missing("partition", "partition, similarity")
-    step = named_step(steps, var_name)
-    warn_if_of_other_draws(ledger, step)
-    variable = ledger.groups[step.summarizer][step.name]
-    clusters = estimated_clusters(ledger, step) if step.summarizer == "partition" else None
+    opened = result_for(
+        result, "'partition' group", "partition, similarity", "partition", "similarity"
+    )
+    step = named_step(opened.partitions + opened.writers("similarity"), var_name)
+    opened.warn_if_of_other_draws(step)
+    clusters = estimated_clusters(opened, step) if step in opened.partitions else None
+    variable = opened.written("partition" if clusters else "similarity")[step.name]
     dims = variable.dims if clusters else variable.dims[: variable.ndim // 2]
     items = ItemGrid(variable, list(map(str, dims)))
     check_dims(variable.isel({d: 0 for d in variable.dims if d not in dims}), coords or {})
     chosen = np.sort(items.chosen(coords))
     labels = clusters.labels[chosen] if clusters else np.zeros(len(chosen), int)
     kept = spread_sample(labels[None], max_items or len(chosen))
-    matrix = _similarity(ledger, step, items, chosen[kept])
+    matrix = _similarity(opened, step, items, chosen[kept])
     order = _order(matrix, labels[kept])
     names = items.labels(chosen[kept][order])
 
@@ -92,22 +92,22 @@ def plot_psm(
     if clusters:
         _outline(ax, clusters, labels[kept][order])
     shown = share_shown(len(kept), len(chosen))
-    canvas.set_title(ax, f"Posterior similarity of {canvas.plain(step.name)}{shown}")
+    title = f"Posterior similarity of {canvas.plain(step.name)}{shown}"
+    canvas.set_title(ax, canvas.flagged(title, judge(opened).verdict))
     return ax
 
 
-def _similarity(ledger: Ledger, step: Step, items: ItemGrid, positions: Array) -> Array:
+def _similarity(result: Result, step: Step, items: ItemGrid, positions: Array) -> Array:
     """The similarity of these items: stored, if it is of the same draws, or else computed."""
-    for other in [step, *ledger.find("similarity")]:
-        same = (other.subjects, other.source) == (step.subjects, step.source)
-        if same and other.summarizer == "similarity":
-            stored = ledger.groups["similarity"][other.name]
+    for other in sorted(result.writers("similarity"), key=lambda other: other != step):
+        if (other.subjects, other.source) == (step.subjects, step.source):
+            stored = result.written("similarity")[other.name]
             copies = list(map(str, stored.dims[len(items.dims) :]))
             if list(stored.dims[: len(items.dims)]) == items.dims:
                 rows = items.indexers(stored, positions, "_row")
                 columns = items.indexers(stored, positions, "_column", copies)
                 return picked(stored, rows | columns).transpose("_row", "_column").values
-    draws = ledger.raw_draws(step)[step.subjects[0]]
+    draws = result.ledger.raw_draws(step)[step.subjects[0]]
     labels = read_labels(picked(draws, items.indexers(draws, positions, "_item")))
     return similarity_matrix(labels, Workers())
 

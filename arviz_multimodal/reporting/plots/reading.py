@@ -7,18 +7,13 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.action import Action
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, check_dims, select
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
-from arviz_multimodal.reporting.result import Result, open_result
+from arviz_multimodal.reporting.result import Result
 
 Coords = Mapping[str, Any]
-
-
-def missing(group: str, call: str) -> ValueError:
-    return nothing(f"{group!r} group", call)
 
 
 def named_step(steps: list[Step], name: str | None) -> Step:
@@ -63,18 +58,11 @@ def check_item_coords(coords: Coords | None, *holders: xr.Dataset | xr.DataArray
         raise ValueError(f"There is no dim {listing(unknown)}. The dims are {listing(dims)}.")
 
 
-def result_for(data: Data, what: str, call: str) -> Result:
-    if not open_result(data).steps:
-        raise nothing(what, call)
-    return Result(data)
+def result_for(data: Data, what: str, call: str, *holding: str) -> Result:
+    return Result.open(data, *holding, lacking=str(nothing(what, call)))
 
 
 def nothing(what: str, call: str) -> ValueError:
     return ValueError(
         f"The result has no {what} to plot. Pass all of what {call} or summarize returns."
     )
-
-
-def actions_in(result: Result) -> list[Action]:
-    """Those of all its roles, whether or not they were aligned."""
-    return [Action.restore(record) for step in result.steps for record in step.actions]

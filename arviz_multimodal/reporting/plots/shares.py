@@ -18,18 +18,18 @@ from arviz_multimodal.data.draws import (
     flatten,
     is_sampled,
     n_samples,
-    with_sample_dims,
 )
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.mixtures._pieces import holds_shares
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
-from arviz_multimodal.reporting.estimates import chosen_mode
 from arviz_multimodal.reporting.plots import canvas
-from arviz_multimodal.reporting.plots.colors import GREY_SLOT, estimated_clusters
+from arviz_multimodal.reporting.plots.colors import GREY_SLOT, clusters_in_mode, estimated_clusters
 from arviz_multimodal.reporting.plots.items import ItemGrid, picked
 from arviz_multimodal.reporting.plots.reading import nothing
-from arviz_multimodal.reporting.result import Result, labels_along
+from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.subsets import checked_mode, resampled
+from arviz_multimodal.reporting.wording import counted, labels_along
 
 MOST_ROWS = 24
 
@@ -79,9 +79,8 @@ def stored_shares(result: Result) -> Iterator[tuple[str, Callable[[], Shares]]]:
         # Where components are often empty, the clusters mean more than the labels do.
         for name in stored.action.following("labels") if not result.made("clusters") else ():
             found[name] = partial(_of_labels, result, stored, aligned[name])
-    for step in result.steps:
-        if step.summarizer == "partition":
-            found.setdefault(step.name, partial(_of_partition, result, step))
+    for step in result.partitions:
+        found.setdefault(step.name, partial(_of_partition, result, step))
     yield from found.items()
 
 
@@ -200,22 +199,33 @@ def _of_labels(result: Result, stored: StoredAlignment, variable: xr.DataArray) 
 
 
 def _of_partition(result: Result, step: Step) -> Shares:
-    """Each draw's clusters are matched one to one with the estimate's, as for ``z_certainty``."""
-    clusters = estimated_clusters(result.ledger, step)
+    """Each draw's clusters are matched one to one with the estimate's, as for ``z_certainty``.
+
+    Of several modes each has its own estimate, and clusters of one colour share a column.
+    """
+    by_mode = [clusters_in_mode(result, step.name, mode) for mode in range(result.n_modes)]
+    estimates = [each for each in by_mode if each] or [estimated_clusters(result, step)]
     estimate = result.written("partition")[step.name]
-    items, size = ItemGrid(estimate, list(map(str, estimate.dims))), len(clusters.names)
+    items = ItemGrid(estimate, list(map(str, estimate.dims)))
+    names: dict[int, str] = {}
+    for mode, each in enumerate(estimates):
+        for slot, name in zip(each.slots, each.names, strict=False):
+            names.setdefault(slot, name + f" of mode {mode}" * (len(estimates) > 1))
+    columns, size = {slot: column for column, slot in enumerate(names)}, len(names)
 
     def means(kept: Array, sets: list[Array]) -> Array:
         labels = read_labels(_at(result.ledger.raw_draws(step)[step.subjects[0]], items, kept))
+        targets = [np.array([columns[s] for s in e.slots])[e.labels[kept]] for e in estimates]
+        mode = result.modes.label if result.modes and targets[1:] else np.zeros(len(labels), int)
         codes = np.empty(labels.shape, np.int32)
-        for row, draw in zip(codes, labels, strict=True):
-            names, own = np.unique(draw, return_inverse=True)
-            counts = np.bincount(own * size + clusters.labels[kept], minlength=len(names) * size)
+        for row in np.unique(np.concatenate(sets)):
+            held, own = np.unique(labels[row], return_inverse=True)
+            counts = np.bincount(own * size + targets[mode[row]], minlength=len(held) * size)
             overlap = counts.reshape(-1, size)
             theirs, ours = linear_sum_assignment(overlap, maximize=True)
-            match = np.full(len(names), size)
+            match = np.full(len(held), size)
             match[theirs] = np.where(overlap[theirs, ours] > 0, ours, size)
-            row[:] = match[own]
+            codes[row] = match[own]
         return _frequencies(codes, sets, size + 1)
 
     actions = [s.action for s in result.alignments if step.subjects[0] in s.action.follows]
@@ -224,9 +234,9 @@ def _of_partition(result: Result, step: Step) -> Shares:
         f"{canvas.plain(step.name)}, matched to its estimate",
         "share of draws",
         items,
-        clusters.title,
-        [*clusters.names, "other"],
-        np.append(clusters.slots, GREY_SLOT),
+        estimates[0].title,
+        [*names.values(), "other"],
+        np.array([*names, GREY_SLOT]),
         means,
         is_over_time=has_transitions or _has_dates(items),
     )
@@ -236,23 +246,21 @@ def draw_sets(
     result: Result, shares: Shares, mode: int | None
 ) -> tuple[list[tuple[str, Array]], str]:
     """The draws of each row with its name, and a remark on any draws that no row holds."""
-    draws = result.raw
-    label = np.zeros(n_samples(draws), int)
-    if result.n_modes:
-        stored = with_sample_dims(result.written("modes")[["label"]])["label"]
-        found = stored.reindex({dim: draws[dim] for dim in SAMPLE_DIMS}, fill_value=-1)
-        label = np.asarray(flatten(found)).astype(int)
+    draws, modes = result.raw, result.modes
+    label = modes.label if modes else np.zeros(n_samples(draws), int)
+    weight = np.ones(len(label)) if modes is None or modes.weight is None else modes.weight
     sizes = _sizes_of_runs(result, shares.action)
     noun = "run" if draws.sizes["draw"] == 1 else "draw"
-    wanted = label >= 0 if mode is None else label == chosen_mode(result, mode)
+    wanted = label >= 0 if mode is None else label == checked_mode(result, mode)
+    wanted &= weight > 0
     if not wanted.any():
         raise ValueError("None of these draws lies in that mode. Pass all of the result.")
     sets = []
     for size, number in np.unique(np.stack([sizes, label])[:, wanted], axis=1).T:
-        rows, peers = np.flatnonzero((sizes == size) & (label == number)), (sizes == size).sum()
+        rows, peers = resampled(weight * (sizes == size) * (label == number)), (sizes == size).sum()
         parts = [f"K = {size}"] * bool(size) + [f"mode {number}"] * (result.n_modes > 1)
-        count = f"{len(rows):,} of {canvas.counted(peers, noun)}" if len(rows) < peers else ""
-        count = count or (canvas.counted(peers, noun) if parts else "")
+        count = f"{len(rows):,} of {counted(peers, noun)}" if len(rows) < peers else ""
+        count = count or (counted(peers, noun) if parts else "")
         sets.append(("\n".join(filter(None, [", ".join(parts), count])), rows))
     if len(sets) > MOST_ROWS:
         warn(
@@ -263,7 +271,7 @@ def draw_sets(
     n_unsettled = int((label < 0).sum()) if mode is None else 0
     return (
         sets,
-        f"without {canvas.counted(n_unsettled, f'unsettled {noun}')}" if n_unsettled else "",
+        f"without {counted(n_unsettled, f'unsettled {noun}')}" if n_unsettled else "",
     )
 
 

@@ -17,14 +17,20 @@ from arviz_multimodal.data.draws import (
     event_dims,
     flatten,
     get_variable,
-    with_sample_dims,
 )
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
+from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
-from arviz_multimodal.reporting.plots.reading import Coords, chosen_positions, keep_dims, missing
-from arviz_multimodal.reporting.result import labels_along, open_result
+from arviz_multimodal.reporting.plots.reading import (
+    Coords,
+    chosen_positions,
+    keep_dims,
+    nothing,
+    result_for,
+)
+from arviz_multimodal.reporting.wording import labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,12 +85,11 @@ def plot_aligned_trace(
     (2, 2)
     """
     check_count("max_rows", max_rows)
-    ledger = open_result(result)
-    if not (steps := ledger.alignments()):
-        raise missing("posterior_aligned", "relabel, align_loadings")
-    steps = [step for step in steps if step.aligned_group == steps[0].aligned_group]
-    whole = with_sample_dims(ledger.groups[steps[0].aligned_group])
-    raw, aligned = keep_dims(ledger.raw_draws(steps[0]), coords), keep_dims(whole, coords)
+    opened = result_for(result, "'posterior_aligned' group", "relabel, align_loadings")
+    if not (steps := opened.aligning):
+        raise nothing("'posterior_aligned' group", "relabel, align_loadings")
+    whole = opened.made("aligned")
+    raw, aligned = keep_dims(opened.raw, coords), keep_dims(whole, coords)
     rows = _rows(aligned, as_names(var_names) or _aligned_names(steps), steps, max_rows)
     size = _figure_size(aligned, rows)
     grid = canvas.get_axes(axes, (len(rows), 2), size, sharex=True, sharey="row").reshape(-1, 2)
@@ -95,6 +100,7 @@ def plot_aligned_trace(
         pair[0].set_ylabel(row.label)
     for ax in grid[-1]:
         ax.set_xlabel("draws, by chain")
+    canvas.set_title(grid[0, 1], canvas.flagged(grid[0, 1].get_title(), judge(opened).verdict))
     _add_keys(grid[:, 1], rows, steps, whole, coords)
     return grid
 
@@ -170,7 +176,8 @@ def _draw_panel(
 def _largest_rhat(values: Array) -> str:
     """Of the lines that every draw holds."""
     whole = np.isfinite(values).all(axis=(0, 1)) & (values.shape[1] > 1)
-    largest = np.fmax.reduce(rhat(values[..., whole])) if whole.any() else np.nan
+    chain = np.repeat(np.arange(len(values)), values.shape[1])
+    largest = np.fmax.reduce(rhat(values.reshape(len(chain), -1)[:, whole], chain), initial=np.nan)
     if np.isnan(largest):
         return ", R-hat undefined"
     return f", R-hat {largest:.2f}" + ("" if whole.all() else " of the unbroken lines")
