@@ -10,8 +10,9 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.data._checksum import checksum
 
-BLOCK_ENTRIES = 1 << 18  # read at a time, so that no large variable is copied
+BLOCK_ENTRIES = 1 << 21  # read at a time, so that no large variable is copied
 # Where not all values can be compared, the first and last draws of each chain are: so many values.
 SAMPLED_ENTRIES, SAMPLED_IN_FORMAT_2 = 1 << 14, 1 << 20
 MOST_LABELS = 64
@@ -77,7 +78,7 @@ def _whole_sum(variable: xr.Variable, dtype: np.dtype[Any]) -> int:
         block = _cast(values[rows], dtype)
         if dtype != values.dtype and not np.array_equal(block, values[rows], equal_nan=True):
             return -1
-        total = zlib.crc32(block.data, total)
+        total = checksum(block, total)
     return total
 
 

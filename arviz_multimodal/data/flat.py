@@ -23,7 +23,7 @@ CHAIN_COLUMNS = ("chain", ".chain", "chain__", "chain_id", "chains")  # in eithe
 DRAW_COLUMNS = ("draw", ".iteration", "iter__", "iteration", "iter", ".draw", "draw__")
 ROW_NAMES = re.compile(r"(Unnamed: \d+|\.\.\.\d+)?")  # for a column without a heading
 FEWEST_COUNTED = 12  # draws; a parameter's fall in rising order once in 12! = 5e8 times
-STARTS_AS_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d")
+STARTS_AS_NUMBER = re.compile(r"\W*\d|#")  # or as a spreadsheet's error
 # What nested samplers, Cobaya and CosmoSIS write beside their weights.
 BESIDE_WEIGHTS = re.compile(
     r"minuslog(post|prior|l)(__.+)?|log_?(l|like|likelihood|vol|z|zerr|l_birth)|nlive", re.I

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 import arviz_multimodal as azm
+from arviz_multimodal.data._checksum import checksum
 from tests import synthetic as syn
 
 
@@ -43,6 +44,16 @@ def test_changed_draws_are_refused(result, change):
     for reader in (azm.table, azm.diagnose):
         with pytest.raises(ValueError, match="were replaced"):
             reader(changed)
+
+
+def test_one_bit_or_one_swap_changes_the_checksum_of_a_large_array():
+    values = np.arange(2**20 + 3).astype(np.int8)
+    changed = [values.copy() for _ in range(4)]
+    changed[1][9] ^= 1
+    changed[2][-1] ^= 1
+    changed[3][:16] = np.roll(values[:16], 8)
+    assert len({*map(checksum, changed)}) == 4
+    assert checksum(changed[0]) == checksum(values)
 
 
 def test_a_refit_is_noticed_where_some_chains_were_summarised():
