@@ -90,11 +90,15 @@ def least_mixed(values: Array, chain: Array, count: int) -> Array:
     step = max(len(chain) // len(np.unique(chain)) // SCREENED_DRAWS, 1)
     rows, sizes = _split_chains(chain[::step])
     scores = np.zeros(values.shape[1])
+    sums = np.repeat(np.eye(len(sizes)), sizes.astype(int), axis=1)  # (half-chain, row)
     for part in blocks(len(scores) if len(rows) else 0, BLOCK_ENTRIES // (len(rows) + 1) + 1):
-        block = values[step * rows, part].T.astype(float)
+        block = values[step * rows, part].astype(float)
         with np.errstate(all="ignore"):
-            folded = np.abs(block - block.mean(axis=1, keepdims=True))
-            scores[part] = np.fmax(_plain_rhat(block, sizes), _plain_rhat(folded, sizes))
+            for _ in ("place", "width"):
+                block -= block.mean(axis=0)
+                between = (1 / sizes) @ (sums @ block) ** 2
+                scores[part] = np.fmax(scores[part], between / np.einsum("ij,ij->j", block, block))
+                np.abs(block, out=block)
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.data._convergence import telling_entries
+from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten
 from arviz_multimodal.errors import check_choice
 from arviz_multimodal.mixtures.cluster_parameters import follow_clusters
 from arviz_multimodal.multimodality.mode_groups import modes as find_modes
+from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.result import Modes, Result
 from arviz_multimodal.roles import Allocation
 
@@ -200,9 +202,14 @@ def _own_modes(result: Result) -> Array:
     """Each draw's mode in the representative's subjects, for a rule that stores none."""
     step, draws = result.representative, result.made("aligned") or result.raw
     assert step is not None
-    numbers = [name for name in step.subjects if name not in step.partitions and name in draws]
-    if numbers or not step.subjects:
-        found = find_modes((draws[numbers] if numbers else draws).fillna(0).drop_attrs(), *numbers)
+    names = [name for name in step.subjects or numeric_variables(draws) if name in draws]
+    if numbers := [name for name in names if name not in step.partitions]:
+        shape, entries = [draws.sizes[dim] for dim in SAMPLE_DIMS], {}
+        for at, name in enumerate(numbers):
+            values = np.asarray(flatten(draws[name])).reshape(len(result.chain), -1)
+            values = np.nan_to_num(telling_entries(values, result.chain))  # absent components
+            entries[f"x{at}"] = (*SAMPLE_DIMS, f"entry{at}"), values.reshape(*shape, -1)
+        found = find_modes(xr.Dataset(entries), *entries)
     else:
         found = find_modes(result.raw[step.partitions], *map(Allocation, step.partitions))
     return found["modes"]["label"].values.ravel()
