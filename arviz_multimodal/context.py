@@ -263,6 +263,7 @@ class Context:
         step = Step(summarizer, name, role.record(), recorded(options), self.source, subjects, axis)
         step.actions = recorded([action.record(draws) for _, action in actions_of(role, draws)])
         step.kind, step.partitions = role.kind, role.partitions(draws)
+        step.is_open = self.modes is None and all(map(_is_plain, options.values()))
         step.scope = self.ledger.scope_for(step)
         return step
 
@@ -307,6 +308,13 @@ class _WatchedGroups(Mapping[str, xr.Dataset]):
 
     def __len__(self) -> int:
         return len(self._ledger.groups)
+
+
+def _is_plain(option: object) -> bool:
+    """Whether the record of an option is the option itself."""
+    if isinstance(option, list | tuple):
+        return all(isinstance(item, str) for item in option)
+    return option is None or isinstance(option, str | int | float)
 
 
 def _as_seed(seed: int | np.random.Generator | None) -> int:

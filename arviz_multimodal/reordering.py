@@ -88,6 +88,7 @@ def reorder(
 def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names: Any) -> None:
     ledger, action, own = context.ledger, stored.action, stored.step
     ledger.refuse_cut(own)
+    own.is_ordered, own.is_open = True, False
     labels = stored.group.get_index(action.name)
     reach = action.reach(stored.group)
     if by is not None and not (reach.permutes or reach.mixes):

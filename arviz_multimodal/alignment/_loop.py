@@ -1,8 +1,9 @@
 """Match every draw to a reference, update the reference, and repeat."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,8 @@ class Alignment:
     objective: float
     sweeps: int = 1
     converged: bool = True
+    # Where each mode has a reference of its own: its draws, and its mean. ``mean`` is the first's.
+    references: tuple[tuple[Array, Array], ...] = ()
 
     def among(self, present: Array | None) -> "Alignment":
         """With no doubt about the place of columns that are absent from the raw draws."""
@@ -47,7 +50,16 @@ class Alignment:
             transform=self.transform.then(order, sign),
             margins=self.margins[:, order],
             mean=self.mean[:, order] * sign,
+            references=tuple((rows, mean[:, order] * sign) for rows, mean in self.references),
         )
+
+    def as_sampled(self) -> "Alignment | None":
+        """If every draw takes the same order and signs, the alignment that moves none."""
+        transform = self.transform
+        if not transform.keeps_values or any((x != x[0]).any() for x in transform.parts.values()):
+            return None
+        back = transform.rows([0]).inverse()
+        return self.then(back.permutation[0], back.sign[0])
 
 
 @dataclass(frozen=True)
@@ -58,12 +70,13 @@ class Problem:
     arrays: Sequence[Array]
     size: int  # of the axis being aligned
     workers: Workers
+    modes: Array | None = None  # each draw's, if each mode is to have a reference of its own
 
     def __len__(self) -> int:
         return len(self.arrays[0])
 
     def rows(self, rows: Array) -> "Problem":
-        return replace(self, arrays=take_rows(self.arrays, rows))
+        return replace(self, arrays=take_rows(self.arrays, rows), modes=None)
 
     def sample(self) -> "Problem":
         """Evenly spaced draws, in memory."""
@@ -130,11 +143,98 @@ class Problem:
         return _distinct(ends)
 
     def solve(self, rng: np.random.Generator) -> Alignment:
+        return self.by_mode(lambda part, _: part.solve_as_one(rng))
+
+    def solve_as_one(self, rng: np.random.Generator) -> Alignment:
         """Try several starts on a sample of the draws, then take the best on through all."""
         ends = self.sample().explore(rng)[:FINALISTS]
         if len(ends) > 1:
             ends = _distinct([self.descend(end.mean, 2) for end in ends])
         return self.descend(ends[0].mean)
+
+    def by_mode(self, solve: Callable[["Problem", Any], Alignment]) -> Alignment:
+        """Solve for each mode's rows on their own, and then match the modes' references.
+
+        One reference for all would be a blend. A mode can fit that about equally well in two ways,
+        and noise would then choose for each draw, which makes label switching where there was none.
+        """
+        if self.modes is None:
+            return solve(self, slice(None))
+        members = rows_by_mode(self.modes)
+        ends = [
+            solve(replace(self, arrays=[array[rows] for array in self.arrays], modes=None), rows)
+            for rows in members
+        ]
+        matched = match_references([end.mean for end in ends], self._match_means)
+        ends = [
+            replace(end.then(g.permutation[0], g.sign[0]), mean=mean)
+            if g.keeps_values
+            else replace(end, transform=end.transform.compose(g), mean=mean)
+            for end, (g, mean) in zip(ends, matched, strict=True)
+        ]
+        back = np.argsort(np.concatenate(members))
+        margins, invariant, costs = (
+            np.concatenate([getattr(end, part) for end in ends])[back]
+            for part in ("margins", "invariant", "costs")
+        )
+        return Alignment(
+            Transform.join([end.transform for end in ends]).rows(back),
+            margins,
+            invariant,
+            costs,
+            ends[0].mean,
+            sum(end.objective for end in ends),
+            max(end.sweeps for end in ends),
+            all(end.converged for end in ends),
+            tuple((rows, end.mean) for rows, end in zip(members, ends, strict=True)),
+        )
+
+    def cost_of_means(self, reference: Array) -> Cost:
+        """What scores and moves whole tables, such as means, against this reference."""
+        return Cost(self.cost.symmetry)
+
+    def _match_means(self, reference: Array, mean: Array) -> "Matched":
+        """A cost is linear in a draw's table, so a mode's mean stands for all its draws."""
+        cost, tables = self.cost, self.cost_of_means(reference)
+        found = cost.symmetry.best_match(tables.scores(mean[None], cost.weights(reference)))
+        own = cost.constant(mean) - np.vdot(cost.weights(mean), mean)
+        excess = cost.constant(reference) - found.score[0] - own
+        return Matched(float(excess), found.transform, tables.total(mean[None], found.transform))
+
+
+class Matched(NamedTuple):
+    """One reference, matched to another."""
+
+    distance: float
+    element: Transform
+    moved: Array
+
+
+def rows_by_mode(modes: Array) -> list[Array]:
+    """The positions of each mode's draws, the largest mode first."""
+    names, counts = np.unique(modes, return_counts=True)
+    return [np.flatnonzero(modes == name) for name in names[np.argsort(-counts, kind="stable")]]
+
+
+def match_references(
+    references: Sequence[Array], match: Callable[[Array, Array], Matched]
+) -> list[tuple[Transform, Array]]:
+    """The element that each reference takes, and where that puts it. The first stays.
+
+    Each is matched to the nearest that is already in place, as in Prim's spanning tree. So two
+    copies of one mode end in the same place, however ambiguous their match to other modes is.
+    """
+    placed = {0: (match(references[0], references[0]).element.neutral(), references[0])}
+    best: dict[int, Matched] = {}
+    newest = 0
+    while len(placed) < len(references):
+        for other in {*range(len(references))} - {*placed}:
+            found = match(placed[newest][1], references[other])
+            if other not in best or found.distance < best[other].distance:
+                best[other] = found
+        newest = min(best, key=lambda other: (best[other].distance, other))
+        placed[newest] = best.pop(newest)[1:]
+    return [placed[position] for position in range(len(references))]
 
 
 def _match_block(cost: Cost, weights: Array, first: bool, *block: Array) -> tuple:

@@ -45,7 +45,8 @@ def _align(context: Context, role: Role) -> Outputs:
     check_draws(context, action)
     values = as_table(context.draws[action.lead], action.dims)[1]
     cost = ScaledDistance(action.symmetry, item_units(values))
-    found = Problem(cost, [values], values.shape[2], context.workers).solve(context.rng())
+    problem = Problem(cost, [values], values.shape[2], context.workers, context.modes)
+    found = problem.solve(context.rng())
     # The most central draw stays as it is, so draws that never switch do not move.
     central = found.transform.rows([found.costs.argmin()])
     found = replace(found, transform=found.transform.compose(central.inverse()))

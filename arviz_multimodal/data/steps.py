@@ -48,6 +48,8 @@ class Step:
     kind: str = ""  # of its role; "joint" for a step on all subjects at once
     tested: bool = False  # whether a model's likelihood was shown to keep an alignment's symmetry
     copies: str = ""  # "equal" or "unequal" in mass under that symmetry, where that is known
+    is_ordered: bool = False  # whether the user asked for an alignment's order or signs
+    is_open: bool = False  # whether a later call may align again, from these options, by mode
     assumed: str = ""  # the evidence for its role, if that was suggested and not given
     warnings: dict[str, str] = field(default_factory=dict)  # raised while it ran, with their codes
     scope: str = ""  # the prefix of its groups, where other draws' results have the plain names

@@ -30,7 +30,7 @@ class Factorized(NamedTuple):
 
 
 def align_scaled(
-    factors: Sequence[Array], workers: Workers, rng: np.random.Generator
+    factors: Sequence[Array], workers: Workers, rng: np.random.Generator, modes: Array | None
 ) -> Factorized:
     """Undo the order of the terms, and each factor's share of their sizes and signs."""
     units = factor_units(factors)
@@ -39,13 +39,16 @@ def align_scaled(
     sizes = in_units.prod(axis=1)
     cost = _TermDistance(units, np.flatnonzero(lowest.min(axis=0) < 0))
     arrays = [np.sqrt(sizes)[:, None] / np.where(in_units > 0, in_units, 1), *factors]
-    found = _Terms(cost, arrays, sizes.shape[1], workers).solve(rng)
+    found = _Terms(cost, arrays, sizes.shape[1], workers, modes).solve(rng)
 
     mean_sizes = found.transform.move(lengths.prod(axis=1), [1]).mean(axis=0)
     found = found.then(np.argsort(-mean_sizes, kind="stable"))
     order = found.transform
-    signs = scan(cost.against(found.mean).raw_signs, [order.permutation, *arrays], workers)
-    multipliers = order.move(np.concatenate(list(signs)) / np.where(lengths > 0, lengths, 1), [2])
+    signs = np.empty(lengths.shape)
+    for rows, mean in found.references or [(slice(None), found.mean)]:
+        own = [array[rows] for array in (order.permutation, *arrays)]
+        signs[rows] = np.concatenate(list(scan(cost.against(mean).raw_signs, own, workers)))
+    multipliers = order.move(signs / np.where(lengths > 0, lengths, 1), [2])
     for position in cost.signed[:-1]:
         leading = leading_signs(found.mean[None, cost.parts[position]] * units[position])[0]
         multipliers[:, [position, cost.signed[-1]]] *= leading
@@ -127,12 +130,16 @@ class _Terms(Problem):
     """A `Transform` has one sign for a column, so the cost finds the others from the reference."""
 
     def sweep(self, reference: Array, invariant: Array | None = None) -> Alignment:
+        against = replace(self, cost=self.cost_of_means(reference))
+        return Problem.sweep(against, reference, invariant)
+
+    def cost_of_means(self, reference: Array) -> Cost:
         assert isinstance(self.cost, _TermDistance)
-        return Problem.sweep(replace(self, cost=self.cost.against(reference)), reference, invariant)
+        return self.cost.against(reference)
 
 
 def align_linear(
-    factors: Sequence[Array], workers: Workers, rng: np.random.Generator
+    factors: Sequence[Array], workers: Workers, rng: np.random.Generator, modes: Array | None
 ) -> Factorized:
     """Make the first factor orthonormal, then rotate each draw to the principal axes of all.
 
@@ -142,7 +149,7 @@ def align_linear(
     factors = [first, factors[1] if (units == 1).all() else factors[1] / units]
     parts = zip(*scan(_decompose, factors, workers, "Decomposing draws"), strict=True)
     basis, left, right, weak = map(np.concatenate, parts)
-    problem = Problem(_Balanced(ROTATION), [left, right, *factors], basis.shape[1], workers)
+    problem = Problem(_Balanced(ROTATION), [left, right, *factors], basis.shape[1], workers, modes)
     found = problem.solve(rng)
     # The axes are those of the mean product in the user's units.
     upper, lower = np.split(found.mean, [first.shape[1]])

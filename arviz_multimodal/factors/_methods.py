@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,11 @@ class Factors:
     normalize: bool
     workers: Workers
     rng: np.random.Generator
+    modes: Array | None = None
 
     def problem(self, units: Array | None = None) -> Problem:
         cost = ScaledDistance(self.symmetry, self.units if units is None else units)
-        return Problem(cost, [self.loadings], self.loadings.shape[2], self.workers)
+        return Problem(cost, [self.loadings], self.loadings.shape[2], self.workers, self.modes)
 
     def each_draw(self, function: Callable[[Array], Array], label: str, effort: int = 1) -> Array:
         n_items, size = self.loadings.shape[1:]
@@ -60,7 +62,7 @@ class Factors:
             found = solve(replace(self.turned(matrices), symmetry=symmetry).problem())
         else:
             cost = RotatedDistance(symmetry, self.units)
-            found = solve(Problem(cost, [self.loadings, matrices], matrices.shape[2], self.workers))
+            found = solve(replace(self.problem(), cost=cost, arrays=[self.loadings, matrices]))
         if target is not None:
             found = _with_fixed_signs(found, has_fixed_sign(target))
         return replace(found, transform=found.transform._replace(rotation=matrices))
@@ -127,14 +129,14 @@ def _rsp(factors: Factors) -> Alignment:
 def _match_align(factors: Factors) -> Alignment:
     """One pass against the draw of median spectral norm (Poworoznek, Ferrari and Dunson)."""
     norms = factors.each_draw(partial(_spectral_norms, factors.units), "Choosing the pivot")
-    pivot = int(np.argsort(norms, kind="stable")[(len(norms) - 1) // 2])
 
-    def against_pivot(problem: Problem) -> Alignment:
+    def against_pivot(problem: Problem, rows: Any) -> Alignment:
+        pivot = int(np.argsort(norms[rows], kind="stable")[(len(problem) - 1) // 2])
         found = problem.sweep(problem.draw(pivot))
         spread = found.invariant.sum() - len(problem) * problem.cost.constant(found.mean)
         return replace(found, objective=float(spread))
 
-    return factors.match_columns(against_pivot)
+    return factors.match_columns(lambda problem: problem.by_mode(against_pivot))
 
 
 def _spectral_norms(units: Array, loadings: Array) -> Array:
@@ -157,7 +159,7 @@ def _weighted_procrustes(factors: Factors) -> Alignment:
     floor = 1e-8 * square.trace(axis1=1, axis2=2).mean() + np.finfo(float).tiny
     spread = np.exp(np.log(np.maximum(variances, floor)).mean(axis=1))
     units = np.sqrt(spread / np.median(spread))[:, None]
-    found = factors.problem(units).descend(mean / units)
+    found = factors.problem(units).by_mode(lambda part, _: part.descend(mean / units))
     return factors.orient(replace(found, mean=found.mean * units / factors.units), units)
 
 

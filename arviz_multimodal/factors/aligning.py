@@ -54,7 +54,8 @@ def align_loadings(
 ) -> Data:
     """Transform each draw's factors so that a factor means the same in all draws.
 
-    Loadings times scores never changes. Factors that may be permuted end in order of their
+    Loadings times scores never changes. If the symmetry is finite, no factor switched and there
+    are no ``anchors``, nothing moves. Otherwise factors that may be permuted end in order of their
     falling sum of squared mean loadings, and each has its largest mean loading positive.
 
     Parameters
@@ -140,7 +141,14 @@ def _align_loadings(
         _warn_of_units(role, items, units[:, 0], rotation.name)
     rotation = rotation if present is None else RotationOfPresent(**vars(rotation))
     factors = Factors(
-        loadings, units, action.symmetry, rotation, normalize, context.workers, context.rng()
+        loadings,
+        units,
+        action.symmetry,
+        rotation,
+        normalize,
+        context.workers,
+        context.rng(),
+        context.modes,
     )
     roots = covariance_roots([draws[n] for n in role.linked], dims) if role.oblique else None
     if roots is not None:  # a rotation starts from uncorrelated factors
@@ -148,7 +156,10 @@ def _align_loadings(
         factors = replace(factors, units=item_units(factors.loadings))
     found = METHODS[method](factors)
     mean = found.mean * factors.units
-    if rotation.target is None:
+    context.step.is_ordered = bool(positions) or rotation.target is not None
+    if not positions and (unmoved := found.as_sampled()):
+        found = unmoved
+    elif rotation.target is None:
         found = found.then(*arrangement(mean, positions, items, permute=reach.permutes))
     else:
         found = found.then(*target_arrangement(mean, positions, items, rotation.target))

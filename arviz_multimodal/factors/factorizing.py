@@ -23,7 +23,7 @@ def _align_factorization(context: Context, role: Factorization) -> Outputs:
     if role.symmetry == "linear":
         _check_rank(role, factors)
     align = align_linear if role.symmetry == "linear" else align_scaled
-    found, weak, by_position = align(factors, context.workers, context.rng())
+    found, weak, by_position = align(factors, context.workers, context.rng(), context.modes)
     if present is not None:
         found = found.among(present)
         weak &= found.transform.unsigned().move(present, [1])

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment._loop import Matched, match_references, rows_by_mode
+from arviz_multimodal.symmetry._shifting import Turns
 
 N_ARCS = 32
 # An arc is crowded if it has this many times the draws of the emptiest, and this many more.
@@ -16,6 +18,24 @@ class Unwrapping(NamedTuple):
     turns: Array  # (sample, entry): how many periods to add
     mean: Array  # (entry,): the circular mean
     is_even: Array  # (entry,): whether the draws go all round the circle about evenly
+
+
+def unwrap_each_mode(angles: Array, period: float, modes: Array | None) -> Unwrapping:
+    """Unwrap each mode about its own mean, on the turn nearest to another's. The first stays."""
+    if modes is None:
+        return unwrap(angles, period)
+
+    def match(reference: Array, mean: Array) -> Matched:
+        element = Turns(period).by(np.nan_to_num(np.round((reference - mean) / period))[None])
+        moved = element.move(mean[None], [1])[0]
+        return Matched(float(np.nansum((moved - reference) ** 2)), element, moved)
+
+    members, turns = rows_by_mode(modes), np.empty(angles.shape)
+    parts = [unwrap(angles[rows], period) for rows in members]
+    matched = match_references([part.mean for part in parts], match)
+    for rows, part, (element, _) in zip(members, parts, matched, strict=True):
+        turns[rows] = part.turns + np.round(element.parts["shift"] / period)
+    return parts[0]._replace(turns=turns)
 
 
 def unwrap(angles: Array, period: float) -> Unwrapping:

@@ -80,7 +80,13 @@ class CentredDistance(Cost):
 
 
 def align_points(
-    points: Array, shapes: Shapes, symmetry: Symmetry, workers: Workers, *, scales: bool
+    points: Array,
+    shapes: Shapes,
+    symmetry: Symmetry,
+    workers: Workers,
+    modes: Array | None,
+    *,
+    scales: bool,
 ) -> Alignment:
     """Centre the draws, turn them to their mean, and put that on its principal axes.
 
@@ -90,23 +96,24 @@ def align_points(
     scale = np.exp(np.log(radius).mean()) / radius if scales else np.ones(len(radius))
     if (np.abs(shapes.centre).max(axis=1) > FAR * radius).any():
         points = points - shapes.centre[:, None]
-    problem = Problem(CentredDistance(symmetry), [points, scale, radius * scale], size, workers)
-    sample = problem.sample()
-    reference = sample.descend(sample.draw(len(sample) // 2)).mean
-    found = problem.descend(reference, max_sweeps=1)
-    # A change of reference moves the aligned points by about this share of their own spread.
-    if (
-        np.linalg.norm(found.mean - reference)
-        <= SETTLED * np.linalg.norm(found.mean) * len(reference) ** 0.5
-    ):
-        found = replace(found, converged=True)
-    else:
-        found = problem.descend(found.mean)
+    arrays = [points, scale, radius * scale]
+    found = Problem(CentredDistance(symmetry), arrays, size, workers, modes).by_mode(_to_their_mean)
     axes = principal_axes(found.mean)
     linear = Transform.rotating(found.transform.matrix() @ axes)
     linear = linear._replace(scale=scale[:, None].repeat(size, axis=1) if scales else None)
     transform = linear._replace(shift=-linear.move(shapes.centre, [1]))
     return replace(found, transform=transform, mean=found.mean @ axes)
+
+
+def _to_their_mean(problem: Problem, _: object) -> Alignment:
+    sample = problem.sample()
+    reference = sample.descend(sample.draw(len(sample) // 2)).mean
+    found = problem.descend(reference, max_sweeps=1)
+    # A change of reference moves the aligned points by about this share of their own spread.
+    change = np.linalg.norm(found.mean - reference)
+    if change <= SETTLED * np.linalg.norm(found.mean) * len(reference) ** 0.5:
+        return replace(found, converged=True)
+    return problem.descend(found.mean)
 
 
 def principal_axes(points: Array) -> Array:

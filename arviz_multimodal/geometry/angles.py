@@ -9,7 +9,7 @@ from arviz_multimodal.alignment.stored import labelled_parts
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.draws import check_finite, flatten, labelled
 from arviz_multimodal.errors import warn
-from arviz_multimodal.geometry._circle import unwrap
+from arviz_multimodal.geometry._circle import unwrap_each_mode
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Periodic
 from arviz_multimodal.symmetry._shifting import Turns
@@ -23,7 +23,7 @@ def _unwrap(context: Context, role: Periodic) -> Outputs:
     if draws is context.draws:  # otherwise an earlier role has checked it, and allows absences
         check_finite(variable)
     angles = np.asarray(flatten(variable), float)
-    found = unwrap(angles.reshape(len(angles), -1), role.period)
+    found = unwrap_each_mode(angles.reshape(len(angles), -1), role.period, context.modes)
     if found.is_even.any():
         entries = f"{found.is_even.sum()} of the {found.is_even.size} entries of " * (
             angles.ndim > 1

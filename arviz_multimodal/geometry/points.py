@@ -40,5 +40,7 @@ def _align_positions(context: Context, role: Positions) -> Outputs:
             f"Check that the points lie along {listing(role.item_dim)}, and their coordinates "
             f"along {listing(action.dims)}."
         )
-    found = align_points(points, shapes, action.symmetry, context.workers, scales=role.scale)
+    found = align_points(
+        points, shapes, action.symmetry, context.workers, context.modes, scales=role.scale
+    )
     return aligned_groups(context, role, action, found, "procrustes")

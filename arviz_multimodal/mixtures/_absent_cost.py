@@ -100,15 +100,20 @@ class OccasionalNormals(Cost):
 
 def relabel_with_absences(raw: Problem, axes: Axes, present: Array) -> Alignment:
     """Search a sample of the draws with pooled variances, then refine on all with their own."""
-    fullest = np.argsort(-present.sum(axis=1), kind="stable")[:FULLEST_DRAWS]
-    small = len(raw) <= 512 and sum(array.size for array in raw.arrays) <= WHOLE_SAMPLE
-    rows = spaced_rows(len(raw), len(raw) if small else len(raw.sample()))
     whole = replace(raw, arrays=[present, *raw.arrays])
-    sample = whole.rows(np.union1d(rows, fullest))
-    scale = Coordinates(axes, *sample.arrays)
-    reference = _start(sample, scale)
+    scale = Coordinates(axes, *_sample(whole).arrays)
     cost = OccasionalNormals(scale, len(raw), pooled=False)
-    return replace(whole, cost=cost).descend(reference)
+    return replace(whole, cost=cost).by_mode(
+        lambda part, _: part.descend(_start(_sample(part), scale))
+    )
+
+
+def _sample(problem: Problem) -> Problem:
+    present, *arrays = problem.arrays
+    fullest = np.argsort(-present.sum(axis=1), kind="stable")[:FULLEST_DRAWS]
+    small = len(problem) <= 512 and sum(array.size for array in arrays) <= WHOLE_SAMPLE
+    rows = spaced_rows(len(problem), len(problem) if small else len(problem.sample()))
+    return problem.rows(np.union1d(rows, fullest))
 
 
 def _start(sample: Problem, scale: Coordinates) -> Array:

@@ -112,10 +112,14 @@ def relabel_by_parameters(raw: Problem, axes: Axes, rng: np.random.Generator) ->
     the occupied ones. It is only refined, because a search would exploit it: sorting on a
     coordinate that is mostly zero gives some component no variance at all.
     """
-    sample = raw.sample()
-    cost = ParameterNormals(axes, sample.arrays)
-    start = _search(cost.standardised(*sample.arrays), raw.workers, rng)
-    return replace(raw, cost=cost).descend(replace(sample, cost=cost).mean(start))
+    cost = ParameterNormals(axes, raw.sample().arrays)
+
+    def solve(part: Problem, _: object) -> Alignment:
+        sample = part.sample()
+        start = _search(cost.standardised(*sample.arrays), raw.workers, rng)
+        return part.descend(sample.mean(start))
+
+    return replace(raw, cost=cost).by_mode(solve)
 
 
 def _search(values: Array, workers: Workers, rng: np.random.Generator) -> Transform:

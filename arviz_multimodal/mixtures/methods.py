@@ -61,7 +61,7 @@ class Mixture:
         return self.context.draws.sizes[self.role.dims[0]]
 
     def problem(self, cost: Cost, *arrays: Array) -> Problem:
-        return Problem(cost, arrays, self.size, self.context.workers)
+        return Problem(cost, arrays, self.size, self.context.workers, self.context.modes)
 
     def solve(self, cost: Cost, *arrays: Array) -> Alignment:
         return self.problem(cost, *arrays).solve(self.context.rng())
@@ -111,9 +111,17 @@ class Mixture:
         return probability_values(self.context, variable, dim)
 
     def against_pivot(self, problem: Problem) -> tuple[Alignment, int]:
+        """Unless one is named, each mode has a pivot of its own. The first's is returned."""
+        pivots: list[int] = []
+
+        def against_own(part: Problem, rows: Any) -> Alignment:
+            central = int(part.solve(self.context.rng()).costs.argmin())
+            pivots.append(np.arange(len(problem))[rows][central])
+            return part.sweep(part.draw(central))
+
         if self.pivot is None:
-            position = int(problem.solve(self.context.rng()).costs.argmin())
-        elif self.pivot == "best_partition":
+            return problem.by_mode(against_own), int(pivots[0])
+        if self.pivot == "best_partition":
             labels = np.asarray(flatten(self.allocation()[1]))
             codes = labels if labels.dtype.kind in "iu" else self.allocation()[0].encode(labels)
             position = best_draw(codes.reshape(len(codes), -1), self.context.workers)

@@ -1,5 +1,6 @@
 """`relabel`: undo label switching."""
 
+from collections.abc import Collection
 from typing import Any, Unpack
 
 import numpy as np
@@ -45,9 +46,10 @@ def relabel(
 ) -> Data:
     """Permute each draw's components so that a label means the same in all draws.
 
-    No draw is dropped, and no draw's likelihood changes. Components end in order of the rising
-    mean of the first entry of the first ``by`` variable. A component that is NaN in every variable
-    of a draw is absent from it, and stays NaN.
+    No draw is dropped, and no draw's likelihood changes. If no label switched and ``by`` is not
+    given, nothing moves. Otherwise components end in order of the rising mean of the first entry
+    of the first ``by`` variable. A component that is NaN in every variable of a draw is absent
+    from it, and stays NaN.
 
     Parameters
     ----------
@@ -125,11 +127,14 @@ def _relabel(
     present = check_draws(context, action, absent=True)
     plain_draws, plain = _as_plain_mixture(context, role, action)
     deciding = _deciding_variables(plain_draws, plain, as_names(by))
-    if not as_names(
-        by
-    ):  # the first sets the order, so it should be one that the user sees as it is
+    if not as_names(by):
+        # The first sets the order, so it should be sampled, and one that the user sees as it is.
+        free = _free_variables(context) or deciding
         deciding.sort(
-            key=lambda n: n in role.implying or not {*draws[n].dims} <= {*plain_draws[n].dims}
+            key=lambda name: (
+                name in role.implying or not {*draws[name].dims} <= {*plain_draws[name].dims},
+                name not in free,
+            )
         )
     spellings = read_spellings(action, draws, context.workers, base)
     spelling = spellings.get(role.allocation or "")
@@ -138,7 +143,9 @@ def _relabel(
     )
     method = mixture.choose_method(by is not None) if method == "auto" else method
     found, position = METHODS[method](mixture)
-    found = found.then(_standard_order(found, mixture, action, draws))
+    context.step.is_ordered = bool(as_names(by)) or method == "order"
+    unmoved = None if context.step.is_ordered else found.as_sampled()
+    found = unmoved or found.then(_standard_order(found, mixture, action, draws))
     found = found.among(present)
     _warn_if_doubtful(found, method, draws[dim])
 
@@ -150,6 +157,11 @@ def _relabel(
         where = {"chain": draws.chain.values[chain], "draw": draws.draw.values[draw]}
         groups["alignment"][f"{dim}_permutation"].attrs["pivot"] = where
     return groups
+
+
+def _free_variables(context: Context) -> Collection[object]:
+    """Those that the model has a prior for, if that is known."""
+    return context.density.free if context.density else [*context.groups.get("log_prior", ())]
 
 
 def _as_plain_mixture(
