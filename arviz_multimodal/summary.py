@@ -11,7 +11,6 @@ from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.data.sources import opened
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.stacking import stack_components
-from arviz_multimodal.multimodality.reusing import with_other_modes
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.role import aligns_last, complete, is_opaque, only_partitions
 from arviz_multimodal.roles import Allocation, Joint, Role, defaults_for, takes_bare_labels
@@ -82,8 +81,6 @@ def summarize(
         check_choice("summarizer in options", name, [n for _, names in plan for n in names])
     if context.model:
         context.model.check(plan[-1][0])
-    if suggested:
-        plan[-1] = with_other_modes(context, Joint(roles)), plan[-1][1]
     for role, names in plan:
         for name in names:
             try:

@@ -1,6 +1,6 @@
 """Masses and evidence against closed forms: how far off they are, and whether the error covers it.
 
-    python -m benchmarks.mass [model | evidence | stored | reference] [runs]
+    python -m benchmarks.mass [model | evidence | stored | bound | reference] [runs]
 
 ``reference`` needs the folder that ARVIZ_MULTIMODAL_REFERENCE names.
 """
@@ -54,24 +54,20 @@ MIXTURES = {
 }
 
 
-def with_hidden_jacobian(rng, kind):
-    """A sampler's ``lp``, which includes the Jacobian of a transform that nothing records."""
+def with_jacobian(rng, transform):
+    """A sampler's ``lp``, which includes the Jacobian of a transform."""
     mass, sd = rng.uniform(0.2, 0.8), 10 ** rng.uniform(-2, -0.7)
     centres = rng.normal(0, 0.7, (2, 3)) + np.outer([0, 15 * sd], [1, 0, 0])
     free = centres[known.STUCK, None] + sd * rng.normal(size=(4, 1000, 3))
     lp = stats.norm.logpdf(free, centres[known.STUCK, None], sd).sum(axis=-1)
     lp += np.log([mass, 1 - mass])[known.STUCK, None]
-    lower, width = rng.normal(0, 5), rng.uniform(1, 20)
-    rising = np.concatenate([free[..., :1], np.exp(free[..., 1:])], axis=-1).cumsum(axis=-1)
-    scale = np.exp(free[..., 0])
-    draws = {
-        "positive ordered": {"x": np.exp(free).cumsum(axis=-1)},
-        "log, then ordered": {"x": np.exp(rising)},
-        "interval": {"x": lower + width * special.expit(free)},
-        "multiplier": {"tau": scale, "x": scale[..., None] * free[..., 1:]},
-        "none": {"x": free},
-    }[kind]
-    return known.Known(with_lp(known.dataset(**draws), lp), None, mass=mass)
+    x = {
+        None: free,
+        "log": np.exp(free),
+        "ordered": np.concatenate([free[..., :1], np.exp(free[..., 1:])], axis=-1).cumsum(axis=-1),
+        (-3, 9): 12 * special.expit(free) - 3,
+    }[transform]
+    return known.Known(with_lp(known.dataset(x=x), lp), None, mass=mass)
 
 
 def with_lp(draws, lp):
@@ -79,27 +75,30 @@ def with_lp(draws, lp):
     return xr.DataTree.from_dict({"posterior": draws, "sample_stats": statistics})
 
 
-def with_order(rng, transformed):
-    """An order that cuts through one mode, as a wall in the density or as a transform."""
+def against_a_wall(rng):
+    """An order that cuts through one mode."""
     case = known.against_an_order(rng, rng.integers(2, 5), "real")
     x = case.draws["x"].values
     lp = case.model._source.evaluate("other", {"x": x.reshape(4000, -1)}).reshape(4, -1)
-    lp += transformed * np.log(np.diff(x)).sum(axis=-1)
     return known.Known(with_lp(case.draws, lp), None, mass=case.mass)
 
 
-STORED = {
-    f"Unnamed transform: {kind}": partial(with_hidden_jacobian, kind=kind)
-    for kind in ("none", "positive ordered", "log, then ordered", "interval", "multiplier")
-} | {
-    "Against an order, as a wall": partial(with_order, transformed=False),
-    "Against an order, as a transform": partial(with_order, transformed=True),
-}
-
-CONFIRMED = {
-    "No transform, confirmed": partial(with_hidden_jacobian, kind="none"),
-    "Against an order, as a wall, confirmed": partial(with_order, transformed=False),
-}
+def bound_table(n_runs):
+    """Each shape is once the heavy mode and once the light, beside every other."""
+    print("| Mass of the lighter mode | Runs | Called negligible | Bound too low | Wrong order |")
+    print("|---|---|---|---|---|")
+    for log_mass in (np.log(0.25), np.log(0.01), -20, -50, -150):
+        rows = []
+        for seed in range(FIRST_SEED, FIRST_SEED + n_runs):
+            rng = np.random.default_rng(seed)
+            shapes, size = rng.choice(list(known.SHAPES), 2), rng.choice([4, 20, 60, 150])
+            fit = with_lp(*known.two_shapes(rng, shapes, size, log_mass))
+            found = azm.modes(fit, "x", n_modes=2)["modes"]
+            light = int(np.median(found["label"][-1]))
+            is_set_aside = found["negligible"].values
+            too_low = is_set_aside[light] and found["mass_error"][light] < np.exp(log_mass)
+            rows.append([is_set_aside.any(), too_low or is_set_aside[1 - light], light == 0])
+        print(f"| {np.exp(log_mass):.2g} | {n_runs} |", " | ".join(map(str, np.sum(rows, 0))), "|")
 
 
 def mass_miss(case, **options):
@@ -163,8 +162,12 @@ def main(part="model", n_runs=20):
     elif part == "evidence":
         table(MIXTURES, evidence_miss, n_runs)
     elif part == "stored":
-        table(STORED, mass_miss, n_runs)
-        table(CONFIRMED, partial(mass_miss, transforms={}), n_runs)
+        for each in (None, "log", "ordered", (-3, 9)):
+            cases = {f"Transform {each}": partial(with_jacobian, transform=each)}
+            table(cases, partial(mass_miss, transforms={"x": each}), n_runs)
+        table({"Against an order": against_a_wall}, partial(mass_miss, transforms={}), n_runs)
+    elif part == "bound":
+        bound_table(n_runs)
     elif part == "reference":
         sizes, galaxies = reference_cases()
         table(sizes, mass_miss, n_runs)

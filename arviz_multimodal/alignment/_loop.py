@@ -21,6 +21,7 @@ START_SWEEPS = 12
 AGREEING_STARTS = 3  # that reach the best end, after which no more are tried
 AGREEMENT = 1e-4
 FINALISTS = 3
+MOST_STRAYS = 16  # in a mode: twice as many as the search can set apart
 
 
 @dataclass(frozen=True)
@@ -172,13 +173,23 @@ class Problem:
             else replace(end, transform=end.transform.compose(g), mean=mean)
             for end, (g, mean) in zip(ends, matched, strict=True)
         ]
-        back = np.argsort(np.concatenate(members))
+        # The search may have left a stray in another mode, where it fits worst. So those draws
+        # go to whichever reference they fit best.
+        pairs = zip(members, ends, strict=True)
+        worst = np.concatenate([rows[end.costs.argsort()[-MOST_STRAYS:]] for rows, end in pairs])
+        tried = [self.rows(worst).sweep(end.mean) for end in ends]
+        mode = np.repeat(np.arange(len(ends)), [*map(len, members)])
+        back = np.argsort(np.concatenate(members))  # each draw's row among all the solutions
+        mode, best = mode[back], np.argmin([each.costs for each in tried], axis=0)
+        strays = np.flatnonzero(best != mode[worst])
+        mode[worst[strays]] = best[strays]
+        back[worst[strays]] = len(self) + best[strays] * len(worst) + strays
         margins, invariant, costs = (
-            np.concatenate([getattr(end, part) for end in ends])[back]
+            np.concatenate([getattr(each, part) for each in ends + tried])[back]
             for part in ("margins", "invariant", "costs")
         )
         return Alignment(
-            Transform.join([end.transform for end in ends]).rows(back),
+            Transform.join([each.transform for each in ends + tried]).rows(back),
             margins,
             invariant,
             costs,
@@ -186,7 +197,7 @@ class Problem:
             sum(end.objective for end in ends),
             max(end.sweeps for end in ends),
             all(end.converged for end in ends),
-            tuple((rows, end.mean) for rows, end in zip(members, ends, strict=True)),
+            tuple((np.flatnonzero(mode == m), end.mean) for m, end in enumerate(ends)),
         )
 
     def cost_of_means(self, reference: Array) -> Cost:

@@ -112,6 +112,9 @@ def aligned_groups(
     stuck = _leave_out_unlisted(context, action, unlisted_fix(role))
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
+    if context.model and context.model.test(role, action).is_tested:  # which outranks the draws
+        tested = context.model.test(role, action).action or action
+        done += [n for n in context.model.density.free if n not in (*tested.follows, *done)]
     others = unclaimed(context, draws.assign(aligned).drop_vars(done))
     taken = {dim for later in sharing_roles(context, role)[1] for dim in later.axis(context.whole)}
     context.step.overlooked.update(

@@ -59,8 +59,12 @@ def differences(subjects: Subjects, label: Array, estimates: xr.Dataset) -> xr.D
     if not label.max():
         return xr.Dataset({"difference": ("mode", np.array([""], object))})
     moments = [
-        _Moments.of(subjects.draws[name], values, label)
-        for name, values in subjects.searched.items()
+        _Moments.of(
+            (subjects.context.draws if name in subjects.others else subjects.draws)[name],
+            values,
+            label,
+        )
+        for name, values in subjects.compared.items()
         if values.size
     ]
     words = [""]

@@ -1,36 +1,41 @@
 """`modes`: the modes that are left once symmetry is removed."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal._runtime.passes import spaced_rows
-from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, per_draw
-from arviz_multimodal.errors import check_count, listing, warn
+from arviz_multimodal.errors import check_count, listing, noting_warnings, warn
 from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
 from arviz_multimodal.multimodality.differences import differences
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
+from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
-from arviz_multimodal.multimodality.orientations.merging import merge_shifted
-from arviz_multimodal.multimodality.reusing import model_mark, with_symmetries
+from arviz_multimodal.multimodality.orientations.merging import merge_shifted, split_islands
+from arviz_multimodal.multimodality.orientations.orienting import orient
+from arviz_multimodal.multimodality.orientations.ranking import Ranking
+from arviz_multimodal.multimodality.reusing import stored_modes_step, with_symmetries
+from arviz_multimodal.multimodality.separating import separate
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
-from arviz_multimodal.multimodality.weighing._jacobians import Transforms
+from arviz_multimodal.multimodality.weighing.ladder import Ladder, Weights
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
-from arviz_multimodal.multimodality.weighing.scales import Scales, Weights, heaviest_first
+from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity, Transforms
+from arviz_multimodal.partitions._description import describe
+from arviz_multimodal.partitions._losses import Loss, Objective
+from arviz_multimodal.partitions._packed_draws import encode
 from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import partition_of_all
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 from arviz_multimodal.roles.periodic import wrapping_notes
 
-EVALUATED_DRAWS = 1000  # of each mode, for its mean log density
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 
 
@@ -54,8 +59,8 @@ def modes(
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
         The fit. It is not changed.
     *subjects : Role or str
-        Roles, or names of variables with no symmetry to remove. By default, every variable,
-        with the roles of any symmetry that ``model`` has.
+        Roles, whose symmetries are removed before all the variables are searched; by default,
+        those that ``model`` has. Naming a variable narrows the search to the subjects.
     n_modes : int, optional
         Force this many groups of draws. By default the number is chosen from the draws.
     model : Model or PyMC model, optional
@@ -78,7 +83,7 @@ def modes(
     InferenceData or DataTree
         With the groups ``modes`` (``label``, ``share``, ``chain_share``, ``mass``, ``mass_error``,
         ``ess``, ``embedding``, and in ``difference`` what sets each mode apart) and
-        ``mode_estimates``, by falling mass, else share. Drift and frozen chains have the label -1.
+        ``mode_estimates``, the heaviest first. Drift and frozen chains have the label -1.
 
     Warns
     -----
@@ -116,51 +121,120 @@ def summarize_modes(
     free_vars: Names | None = None,
     transforms: Transforms | None = None,
 ) -> dict[str, xr.Dataset]:
+    stored = StoredDensity(context, log_density, free_vars, transforms)
+    return _recorded(context, role, weigh_modes(context, role, stored, n_modes))
+
+
+class WeighedModes(NamedTuple):
+    """All that is decided about the modes of a call's subjects, the heaviest first."""
+
+    subjects: Subjects
+    copies: Copies | None
+    ranking: Ranking
+    groups: Outputs
+    warnings: dict[str, str]
+
+
+def weigh_modes(
+    context: Context, role: Joint, stored: StoredDensity, n_modes: int | None = None
+) -> WeighedModes:
+    """Align and find the modes, weigh them, and put each in its heaviest orientation."""
     check_count("n_modes", n_modes)
     if n_modes and n_modes > MAX_MODES:
         raise ValueError(f"n_modes can be at most {MAX_MODES}; got {n_modes}.")
-    scales = Scales(context, log_density, free_vars, transforms)
-    subjects = Subjects(context, role)
-    shifted = {n for _, a in subjects.actions if a.reach(context.draws).shifts for n in a.follows}
-    unshifted = [name for name in role.variables(context.draws) if name not in shifted]
-    for name, note in wrapping_notes(context.draws[unshifted]).items():
+    said: dict[str, str] = {}
+    with noting_warnings(said):
+        subjects, found = separate(context, role, n_modes)
+        _warn_of_search(subjects, role, found, n_modes)
+        label, copies = found.label, copies_of(context, subjects.roles)
+        if copies and copies.differ and copies.density.is_complete and not n_modes:
+            label = split_islands(copies, merge_shifted(copies, label) if label.max() else label)
+        ranking = Ranking(subjects, copies, stored, label)
+        weights = Ladder(subjects, copies, ranking, stored).weigh(label)
+        order = weights.order
+        label, ranking.modes = renumber(label, order), [ranking.modes[mode] for mode in order]
+        if turns := orient(context, ranking, label) if ranking.is_weighted else []:
+            subjects = Subjects(context, role)
+        _record_copies(context, subjects, ranking)
+        group = _describe(context.draws, found._replace(label=label), weights, ranking)
+        densest = _densest(subjects, label, ranking)
+        estimates = _estimates(subjects, label, densest)
+        group.update({**differences(subjects, label, estimates), **_log_density(ranking, label)})
+        group.update({} if densest is None else {"densest": ("mode", densest)})
+        groups = {"modes": group, "mode_estimates": estimates}
+        if copies and copies.differ:
+            groups |= orientation_groups(context, copies, group, turns)
+    return WeighedModes(subjects, copies, ranking, groups, said)
+
+
+def record_modes(context: Context, joint: Joint, stored: StoredDensity) -> WeighedModes:
+    """The modes, for a step that builds on them. An earlier ``n_modes`` is kept."""
+    step = stored_modes_step(context)
+    forced = step.options["n_modes"] if step and step.role == joint.record() else None
+    made = []
+
+    def summarizer(context: Context, role: Joint, *, n_modes: int | None) -> Outputs:
+        made.append(weigh_modes(context, role, stored, n_modes))
+        return _recorded(context, role, made[0])
+
+    context.record(joint, "modes", summarizer, {"n_modes": forced})
+    return made[0]
+
+
+def _recorded(context: Context, role: Joint, found: WeighedModes) -> Outputs:
+    step = context.step
+    step.subjects, step.warnings = [*step.subjects, *found.subjects.others], found.warnings
+    step.options |= {"model": True} if context.model else {}
+    return found.groups
+
+
+def _warn_of_search(subjects: Subjects, role: Joint, found: Modes, n_modes: int | None) -> None:
+    draws = subjects.context.draws
+    shifted = {n for _, a in subjects.actions if a.reach(draws).shifts for n in a.follows}
+    unshifted = [name for name in role.variables(draws) if name not in shifted]
+    for name, note in wrapping_notes(draws[unshifted]).items():
         warn(f"The modes of {name!r} may be false, as {note}.")
-    found = subjects.find_modes(n_modes)
-    label, note = found.label, _note(found, context.draws)
-    if note:
-        warn(note)
-    if n_modes and label.max() + 1 < n_modes:
-        warn(f"The draws are too alike for {n_modes} modes, so there are {label.max() + 1}.")
-    if not n_modes:
-        label = merge_shifted(context, role, label)
-    weights = scales.weigh(subjects, label)
-    order = heaviest_first(label, weights, scales)
-    label = renumber(label, order)
-    estimates = _estimates(subjects, label)
-    group = _describe(context.draws, found._replace(label=label), weights, order)
-    group["label"].attrs["note"] = note
-    group.update({**differences(subjects, label, estimates), **_log_density(scales, label)})
-    context.step.options |= model_mark(context)
-    copies = orientation_groups(context, role, group)
-    return {"modes": group, "mode_estimates": estimates, **copies}
+    if note := _note(found, draws):
+        warn(note, "unsettled")
+    if n_modes and found.label.max() + 1 < n_modes:
+        warn(f"The draws are too alike for {n_modes} modes, so there are {found.label.max() + 1}.")
 
 
-def _describe(draws: xr.Dataset, found: Modes, weights: Weights, order: Array) -> xr.Dataset:
-    label = found.label
+def _record_copies(context: Context, subjects: Subjects, ranking: Ranking) -> None:
+    """What the log density showed. A model's own test, where it has one, is recorded after."""
+    roles = [role.record() for role in subjects.roles]
+    for step in context.ledger.alignments(context.group):
+        if step.role in roles and step.kind != "periodic" and (context.model or not step.tested):
+            context.ledger.amend(step, copies=ranking.copies)
+
+
+def _describe(draws: xr.Dataset, found: Modes, weights: Weights, ranking: Ranking) -> xr.Dataset:
+    label, order = found.label, weights.order
     by_chain = label.reshape(draws.sizes["chain"], -1)
     counts = np.array([np.bincount(row + 1, minlength=len(order) + 1)[1:] for row in by_chain])
     record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
+    record["heaviest_known"] = weights.heaviest_known and not ranking.modes[0].reason
+    negligible = np.zeros(len(order), bool) if weights.negligible is None else weights.negligible
     variables = {
-        "label": (SAMPLE_DIMS, by_chain),
+        "label": (SAMPLE_DIMS, by_chain, {"note": _note(found, draws)}),
         "share": ("mode", counts.sum(axis=0) / counts.sum()),
         "chain_share": (("chain", "mode"), counts / by_chain.shape[1]),
         "drift_share": ("chain", found.drifting.reshape(by_chain.shape).mean(axis=1)),
         "frozen_share": ("chain", found.frozen.reshape(by_chain.shape).mean(axis=1)),
         "mass": ("mode", weights.mass[order], record),
         "mass_error": ("mode", weights.error[order]),
+        "negligible": ("mode", negligible[order]),
         "ess": ("mode", indicator_ess(label) if label.max() else [np.nan]),
         "embedding": per_draw(found.embedding.astype(np.float32), draws, "embedding_axis"),
+        "as_sampled": (SAMPLE_DIMS, ranking.as_sampled.reshape(by_chain.shape)),
     }
+    if ranking.is_weighted:
+        weight = np.zeros(len(label))
+        for mode in ranking.modes:
+            weight[mode.rows] = mode.weight
+        variables["weight"] = SAMPLE_DIMS, weight.reshape(by_chain.shape)
+        shares = [mode.share for mode in ranking.modes]
+        variables["orientation_mass"] = "mode", weights.mass[order] * shares
     return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})
 
 
@@ -189,31 +263,33 @@ def _note(found: Modes, draws: xr.Dataset) -> str:
     return " ".join(notes)
 
 
-def _log_density(scales: Scales, label: Array) -> dict[str, xr.DataArray]:
-    """Each mode's mean log density: the model's, else a stored one."""
-    if not label.max():
+def _log_density(ranking: Ranking, label: Array) -> dict[str, xr.DataArray]:
+    """Each mode's mean."""
+    if not label.max() or (values := ranking.log_density.values) is None:
         return {}
-    context, members = scales.context, [np.flatnonzero(label == m) for m in range(label.max() + 1)]
-    if (model := context.density) and model.is_complete:
-        sampled = (rows[spaced_rows(len(rows), EVALUATED_DRAWS)] for rows in members)
-        values = [model.log_joint(model.point(context.draws, rows)) for rows in sampled]
-        source = "the model"
-    elif (stored := scales.density.values) is not None:
-        values, source = [stored[rows] for rows in members], scales.density.source
-    else:
-        return {}
-    means = [own[np.isfinite(own)].mean() if np.isfinite(own).any() else np.nan for own in values]
-    return {"log_density": xr.DataArray(means, dims="mode", attrs={"source": source})}
+    means = [values[mode.rows].mean() for mode in ranking.modes]
+    attrs = {"source": ranking.log_density.source}
+    return {"log_density": xr.DataArray(means, dims="mode", attrs=attrs)}
 
 
-def _estimates(subjects: Subjects, label: Array) -> xr.Dataset:
+def _densest(subjects: Subjects, label: Array, ranking: Ranking) -> Array | None:
+    """Each mode's densest draw. Partitions alone need none, as each mode gets its best."""
+    if not (subjects.entries or subjects.actions):
+        return None
+    members = ((label == mode) & ranking.as_sampled for mode in range(label.max() + 1))
+    return np.array([subjects.densest(np.flatnonzero(inside)) for inside in members])
+
+
+def _estimates(subjects: Subjects, label: Array, densest: Array | None) -> xr.Dataset:
     estimates = []
     for mode in range(label.max() + 1):
         rows = np.flatnonzero(label == mode)
-        is_replaced = not (subjects.entries or subjects.actions)  # all of it, by best partitions
-        estimate = draw_at(subjects.draws, int(rows[0]) if is_replaced else subjects.densest(rows))
+        estimate = draw_at(subjects.draws, int(rows[0] if densest is None else densest[mode]))
         for name in subjects.partitions:
             best = _best_partition(subjects, name, rows).reshape(estimate[name].shape)
+            if label.max() and best.size == subjects.partitions[name].shape[1]:
+                certainty = _certainty(subjects, name, rows, best.ravel()).reshape(best.shape)
+                estimate[f"{name}_certainty"] = estimate[name].copy(data=certainty).drop_attrs()
             for _, action in subjects.actions:
                 if name in action.following("labels"):
                     known = subjects.context.draws[action.name].values
@@ -247,6 +323,12 @@ def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
     else:
         found = partition_modes(own, 1, context.rng(), context.workers)[1][0]
     return partition_of_all(context, subjects.draws[name], rows, own, found)
+
+
+def _certainty(subjects: Subjects, name: str, rows: Array, partition: Array) -> Array:
+    workers = subjects.context.workers
+    objective = Objective(encode(subjects.partitions[name][rows], workers), Loss())
+    return describe(objective, np.unique(partition, return_inverse=True)[1], workers).certainty
 
 
 def _in_labels_of(draw: Array, partition: Array, coords: Array) -> Array:

@@ -8,8 +8,16 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.alignment.stored import read_transform
+from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.action import Action
+from arviz_multimodal.alignment._cost import ScaledDistance
+from arviz_multimodal.alignment._loop import Problem
+from arviz_multimodal.alignment._units import item_units
+from arviz_multimodal.alignment.aligning import as_table
+from arviz_multimodal.alignment.following import moved_variables
+from arviz_multimodal.alignment.stored import read_transform, stored_alignments
 from arviz_multimodal.context import Context
+from arviz_multimodal.data._convergence import MANY_ENTRIES, telling_entries
 from arviz_multimodal.data.draws import (
     check_finite,
     event_dims,
@@ -19,17 +27,29 @@ from arviz_multimodal.data.draws import (
     is_sampler_copy,
 )
 from arviz_multimodal.errors import warn
+from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
+from arviz_multimodal.multimodality._nuisance import (
+    FITTED_DRAWS,
+    explained_share,
+    switched_off,
+    without_absences,
+)
 from arviz_multimodal.multimodality.choosing._least_loss import densest_draw
 from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._entries import Coarse
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
+from arviz_multimodal.multimodality.weighing._copies import orientations
 from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
 from arviz_multimodal.symmetry import Transform
 
+# Of another variable's variance. A Deterministic is all but linear in the role's raw variables
+# within one labelling, and what is left of a parameter that its labels explain is its own noise.
+DERIVED, LABELLED = 0.95, 0.5
+N_ANCHORS = 16  # items whose raw labels stand for a draw's labelling
 MOST_EVALUATED = 20_000  # draws; with more, the search does without a model's density
 
 
@@ -66,23 +86,24 @@ def read_with_absences(variable: xr.DataArray) -> tuple[Array, Array]:
     absent = np.isnan(values).reshape(variable.sizes["chain"], -1, values.shape[1])
     if (absent == absent[:, :1]).all():
         return np.nan_to_num(values), (~absent).sum(axis=2).ravel()
-    filled = pd.DataFrame(values).ffill().bfill().to_numpy()
-    return np.where(absent.mean(axis=(0, 1)) < 0.5, filled, 0), np.zeros(len(values), int)
+    return without_absences(values, np.isnan(values)), np.zeros(len(values), int)
 
 
 class Subjects:
     """Numbers in ``entries`` and cluster labels in ``partitions``, each (sample, entry) by name.
 
     Of very many items that Dask holds, ``partitions`` has a sample.
-    With no subject, every numeric variable is one. ``n_present`` is each draw's number of
-    components where chains keep to different numbers, and otherwise zero.
+    With no subject, every numeric variable is one. If all subjects are roles, modes are sought in
+    the ``others`` too. ``n_present`` is each draw's number of components where chains keep to
+    different numbers, and otherwise zero. ``modes`` are those that were aligned on their own.
     """
 
-    def __init__(self, context: Context, joint: Joint) -> None:
+    def __init__(self, context: Context, joint: Joint, modes: Array | None = None) -> None:
         joint = joint if joint.subjects else Joint(tuple(numeric_variables(context.draws)))
         if not joint.subjects:
             raise ValueError(f"Group {context.group!r} has no numeric variable with draws.")
-        self.context = context
+        self.context, self._modes = context, modes
+        self._is_narrowed = any(isinstance(subject, str) for subject in joint.subjects)
         self._standardized: Array | None = None  # all entries, if the search has left them
         self.particles: list[Array] | None = None  # by draw, once WASABI has run
         self.roles, self.actions = joint.members(), actions_of(joint, context.draws)
@@ -118,12 +139,139 @@ class Subjects:
         return [sample_pairs(labels, self.context.rng()) for labels in self.partitions.values()]
 
     @cached_property
-    def searched(self) -> dict[str, Array]:
-        """The entries to search. If a model's free variables are all here, the rest add nothing."""
-        density = self.context.density
-        if density is None or not {*density.free} <= {*self.entries, *self.partitions}:
-            return self.entries
-        return {name: values for name, values in self.entries.items() if name in density.free}
+    def others(self) -> dict[str, Array]:
+        """The free variables that no role accounts for, and that do not switch with one."""
+        context, draws = self.context, self.context.draws
+        if self._is_narrowed:
+            return {}
+        steps = context.ledger.alignments(context.group)
+        actions = [action for _, action in self.actions]
+        if context.model:
+            actions = [
+                context.model.test(*pair).action or pair[1] for pair in self.actions
+            ] + actions
+        taken = {name for role in self.roles for name in role.variables(draws)}
+        taken |= {name for s in steps for name in (*s.omits, *s.overlooked, *s.subjects)}
+        taken |= {name for step in context.ledger.visible() for name in step.partitions}
+        taken |= {name for action in actions for name in action.follows}
+        dims = {dim for action in actions for dim in action.dims}
+        is_known = context.density and context.density.is_complete
+        found = {}
+        for name in (
+            context.density.free if context.density and is_known else numeric_variables(draws)
+        ):
+            if name in taken or dims & {*(variable := draws[name]).dims}:
+                continue
+            is_vast = variable.chunks and variable.size > MANY_ENTRIES * len(self.chain)
+            if is_vast or was_drawn_afterwards(variable):
+                continue
+            values = np.asarray(flatten(variable)).reshape(len(self.chain), -1)
+            if np.isfinite(values).all() and not self._switches(
+                values, may_be_derived=not is_known
+            ):
+                found[name] = values
+        return found
+
+    def _switches(self, values: Array, *, may_be_derived: bool) -> bool:
+        """Whether a variable depends on the raw labels, so that its modes would be their copies."""
+        values = telling_entries(values, self.chain)
+        followed = {name for _, action in self.actions for name in action.follows}
+        for name, labels in self.partitions.items():
+            if name not in followed:
+                anchors = labels[:, spaced_rows(labels.shape[1], N_ANCHORS)]
+                design = pd.get_dummies(pd.DataFrame(anchors).astype("category")).to_numpy()
+                if explained_share(values, design).max() > LABELLED:
+                    return True
+        return may_be_derived and bool(self.entries) and self._is_derived(values)
+
+    def _is_derived(self, values: Array) -> bool:
+        rows, raw = self._one_labelling
+        varying = np.ptp(values[rows].astype(float), axis=0) > 0
+        return bool((explained_share(values[rows], raw)[varying] > DERIVED).any())
+
+    @cached_property
+    def _one_labelling(self) -> tuple[Array, Array]:
+        """The most draws that share a chain and a copy, and the roles' raw entries there."""
+        key = np.column_stack([self.chain, orientations(self.transforms(), len(self.chain))])
+        _, kind, counts = np.unique(key, axis=0, return_inverse=True, return_counts=True)
+        rows = np.flatnonzero(kind.ravel() == counts.argmax())
+        draws = self.context.draws
+        names = sorted(
+            self.entries.keys() & draws.keys(), key=lambda name: (draws[name].size, name)
+        )
+        raw = (np.asarray(flatten(draws[name])[rows], float) for name in names)
+        columns = [np.nan_to_num(x).reshape(len(rows), -1)[:, :FITTED_DRAWS] for x in raw]
+        return rows, np.hstack([np.zeros((len(rows), 1)), *columns])
+
+    @cached_property
+    def compared(self) -> dict[str, Array]:
+        """What may set modes apart. If a model's free variables are all here, they suffice."""
+        found, density = self.entries | self.others, self.context.density
+        if density is None or not {*density.free} <= {*found, *self.partitions}:
+            return found
+        return {name: values for name, values in found.items() if name in density.free}
+
+    @cached_property
+    def _searched(self) -> list[Array]:
+        """`compared`, without spikes at zero, empty components and the choice of a rotation."""
+        found, source = self.compared | self._without_rotations(), self.context.resampled_from()
+        distinct = (
+            slice(None) if source is None else np.sort(np.unique(source, return_index=True)[1])
+        )
+        found |= {
+            name: telling_entries(found[name], self.chain) for name in found.keys() & self.others
+        }
+        found = {
+            n: without_absences(x, switched_off(x, self.chain, distinct)) for n, x in found.items()
+        }
+        for _, action in self.actions:
+            for name, empty in self._in_empty_components(action).items():
+                if name in found:
+                    found[name] = without_absences(found[name], empty)
+        return list(found.values())
+
+    @property
+    def _searches_entries_alone(self) -> bool:
+        return [*map(id, self._searched)] == [*map(id, self.entries.values())]
+
+    def _in_empty_components(self, action: Action) -> dict[str, Array]:
+        """By variable, the entries of components that hold no item, which are prior noise."""
+        names, draws = action.following("labels"), self.draws
+        if not names or action.within or draws[names[0]].chunks:
+            return {}
+        labels, size = flatten(draws[names[0]]), action.size(self.context.draws)
+        if all(len(np.unique(draw)) == size for draw in labels[spaced_rows(len(labels), 64)]):
+            return {}
+        stored = stored_alignments(self.context.ledger, self.context.group)
+        base = next((each.base for each in stored if names[0] in each.step.partitions), None)
+        named = self.context.groups[self.context.aligned_group]
+        spelling = action.spelling(names[0], named, self.context.workers, base)
+        assert spelling is not None
+        held = [np.bincount(spelling.encode(draw).ravel(), minlength=size) for draw in labels]
+        empty, found = np.array(held) == 0, {}
+        for name in action.following("along"):
+            if name in self.entries:
+                shape, axis = flatten(draws[name]).shape, action.axes(draws[name])[0]
+                spread = np.expand_dims(empty, tuple({*range(1, len(shape))} - {axis}))
+                found[name] = np.broadcast_to(spread, shape).reshape(len(labels), -1)
+        return found
+
+    def _without_rotations(self) -> dict[str, Array]:
+        """Loadings turned to their mode's mean. A criterion such as varimax may have two optima."""
+        found: dict[str, Array] = {}
+        context = self.context
+        for role, action in self.actions if self._modes is not None else ():
+            is_rotated = role.kind == "loadings" and action.reach(context.draws).mixes
+            if is_rotated and not action.within and not self.draws[action.lead].isnull().any():
+                values = np.asarray(as_table(self.draws[action.lead], action.dims)[1])
+                cost = ScaledDistance(action.symmetry, item_units(values))
+                problem = Problem(cost, [values], values.shape[2], context.workers, self._modes)
+                turn = problem.solve(context.rng()).transform
+                moved = moved_variables(action, self.draws, turn, {}, context.workers)
+                found |= {
+                    name: read_entries(v) for name, v in moved.items() if name in self.compared
+                }
+        return found
 
     def _heights(self) -> list[Array]:
         """The model's log density as one more entry: it adds up what each shows faintly.
@@ -131,7 +279,7 @@ class Subjects:
         Not after an alignment, whose copies a prior may set at different heights.
         """
         density, draws = self.context.density, self.context.draws
-        if density is None or self.is_aligned or not {*density.free} <= {*self.entries}:
+        if density is None or self.is_aligned or not {*density.free} <= {*self.compared}:
             return []
         if not density.is_complete or len(self.chain) > MOST_EVALUATED:
             return []
@@ -142,8 +290,8 @@ class Subjects:
     def find_modes(self, n_modes: int | None = None) -> Modes:
         rng, workers = self.context.rng(), self.context.workers
         scores = [pairs.scores(rng) for pairs in self.pairs]
-        variables: list[Array | Coarse] = [*self.searched.values(), *self._heights(), *scores]
-        if n_modes and n_modes > 1 and not self.entries and len(scores) == 1:
+        variables: list[Array | Coarse] = [*self._searched, *self._heights(), *scores]
+        if n_modes and n_modes > 1 and not self.compared and len(scores) == 1:
             (labels,) = self.partitions.values()
             label, estimates = partition_modes(labels, n_modes, rng, workers)
             self.particles = [estimates[mode] for mode in label]
@@ -151,7 +299,7 @@ class Subjects:
         found = find_modes(variables, self.chain, rng, n_modes, kind=self.n_present)
         if n_modes is None and found.label.max() + 1 >= MAX_MODES:
             warn(f"The search stopped at {MAX_MODES} modes. Is a symmetry left undeclared?")
-        if not scores and self.context.model is None:
+        if not scores and self.context.model is None and self._searches_entries_alone:
             self._standardized = found.points
         return found
 
@@ -178,8 +326,7 @@ class Subjects:
         some.entries = {name: x for name, x in self.entries.items() if name in names}
         some.partitions = {name: x for name, x in self.partitions.items() if name in names}
         some._standardized = None
-        for cached in ("pairs", "searched"):
-            vars(some).pop(cached, None)
+        vars(some).pop("pairs", None)
         return some
 
     def transforms(self) -> list[Transform]:

@@ -257,7 +257,8 @@ def show(
             f"{lacking[0]!r} is not among the draws of source={source!r}, which are of "
             f"{listing(chosen.dataset.data_vars)}. Name one of them, or another source."
         )
-    if mode is None and chosen.mode is not None:
+    is_alone = source == "representative" and result.written(source).attrs.get("alone")
+    if mode is None and chosen.mode is not None and not is_alone:
         warn_of_other_modes(result, chosen.mode)
     for name in names:
         _warn_if_mixed(result, name, source)

@@ -37,10 +37,11 @@ def test_reordering_draws_that_never_switch_names_what_stayed_behind():
     raw = syn.mixture(chains=1)[0][["mu", "w"]].isel(k=[3, 1, 0, 2])
     raw["w"] = ((*syn.SAMPLE, "w_dim_0"), raw.w.values)
     with pytest.warns(azm.MultimodalWarning, match="cannot show whether 'w'"):
-        azm.relabel(raw, "k")
+        azm.relabel(raw, "k", by="mu")
     flipped = -syn.factors(size=1)[["W", "F"]].isel(factor=0, drop=True)
     with pytest.warns(azm.MultimodalWarning, match="cannot show whether 'F'"):
-        azm.align_loadings(flipped, "W", None, symmetry="sign")
+        anchor = flipped["item"].values[abs(flipped.W.mean(syn.SAMPLE)).values.argmax()]
+        azm.align_loadings(flipped, "W", None, symmetry="sign", anchors={None: anchor})
 
 
 def test_turning_draws_that_never_switch_names_what_stayed_behind():

@@ -179,3 +179,58 @@ def change_point(rng, draws=1000):
 
     found = dataset(year=year, level=rng.normal(year / 10))
     return Known(found, azm.Model(log_density=log_density), 0.0, 0.2)
+
+
+def _independent(law):
+    def shape(normal):
+        x = law.ppf(stats.norm.cdf(normal))
+        return x, law.logpdf(x).sum(axis=-1)
+
+    return shape
+
+
+def _funnel(normal):
+    scale = np.exp(1.5 * normal[..., :1])
+    x = np.concatenate([normal[..., :1], scale * normal[..., 1:]], axis=-1)
+    return x, stats.norm.logpdf(normal).sum(-1) - (x.shape[-1] - 1) * np.log(scale[..., 0])
+
+
+def _ridge(normal):
+    x = np.concatenate([normal[..., :1], normal[..., :1] + 0.1 * normal[..., 1:]], axis=-1)
+    return x, stats.norm.logpdf(normal).sum(-1) - (x.shape[-1] - 1) * np.log(0.1)
+
+
+def _banana(normal):
+    x = normal.copy()
+    x[..., 1] = normal[..., 0] ** 2 + 0.1 * normal[..., 1]
+    return x, stats.norm.logpdf(normal).sum(-1) - np.log(0.1)
+
+
+# Each takes standard normal noise to draws and their log densities.
+SHAPES = {
+    "normal": _independent(stats.norm()),
+    "heavy-tailed": _independent(stats.t(2)),
+    "skewed": _independent(stats.lognorm(1)),
+    "logistic": _independent(stats.logistic()),
+    "funnel": _funnel,
+    "ridge": _ridge,
+    "banana": _banana,
+}
+
+
+def two_shapes(rng, shapes, size, log_mass, draws=500):
+    """Stuck chains and their log densities. The last two hold a mode with that log mass."""
+    parts = []
+    for shape, centre, weight in zip(
+        shapes, (0, 1e4), (np.log1p(-np.exp(log_mass)), log_mass), strict=True
+    ):
+        x, log_density = SHAPES[shape](noise(rng, (2, draws, size), 0.5))
+        scale = rng.lognormal(0, 0.3) * rng.lognormal(0, 0.3, size)
+        parts.append(
+            (
+                x * scale + centre * (np.arange(size) == 0),
+                log_density - np.log(scale).sum() + weight,
+            )
+        )
+    x, log_density = map(np.concatenate, zip(*parts, strict=True))
+    return dataset(x=x), log_density

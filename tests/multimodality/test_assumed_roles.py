@@ -56,7 +56,7 @@ def test_a_chance_split_does_not_cost_the_orientations_their_mass(stuck, monkeyp
     case, fit = stuck
     find_modes = Subjects.find_modes
 
-    def split_off_a_tail(subjects, n_modes):
+    def split_off_a_tail(subjects, n_modes=None):
         entry = subjects.entries["Lambda"][:, 0]
         label = (entry > np.quantile(entry, 0.97)).astype(np.intp)
         return find_modes(subjects, n_modes)._replace(label=label)

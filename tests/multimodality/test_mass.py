@@ -136,7 +136,7 @@ def test_an_unconfirmed_jacobian_gives_no_mass(rng):
     ):
         mass, _, attrs = first_mass(data, **options)
         assert np.isnan(mass)
-        assert "Jacobian for 'sigma'" in attrs["reason"]
+        assert "may include a sampler's Jacobian" in attrs["reason"]
     for transform in ("log", (0, None)):
         assert first_mass(data, transforms={"sigma": transform})[0] == pytest.approx(0.5, abs=0.02)
     with pytest.raises(ValueError, match=r"'sigma' has draws on or outside"):
@@ -165,13 +165,6 @@ def test_a_transform_that_nobody_named_gives_no_mass(rng):
         assert "pass model=" in attrs["reason"]
         mass, _, attrs = first_mass(data, log_density=lambda _, density=density: density)
         assert (mass, attrs["assumes"]) == (pytest.approx(0.5, abs=0.03), "")
-
-
-def test_the_error_covers_bounds_that_no_one_would_guess(rng):
-    x, density = block(rng, stats.norm(-6, 0.1), stats.norm(6, 0.1))
-    mass, error, attrs = first_mass(fit_of({"x": x}, lp=density + np.log((x + 13) * (50 - x))))
-    assert 0.1 < abs(mass - 0.5) < 2 * error
-    assert "pass model=" in attrs["assumes"]
 
 
 def test_named_transforms_are_trusted_unless_the_draws_contradict_them(rng):
@@ -203,7 +196,9 @@ def with_terms(variables, total, lp):
 
 def test_a_potential_that_only_lp_holds_is_counted(rng):
     x, density = block(rng, stats.norm(-5), stats.norm(5))
-    mass, _, attrs = first_mass(with_terms({"x": x}, density, density + np.log(9) * (MODE == 0)))
+    mass, _, attrs = first_mass(
+        with_terms({"x": x}, density, density + np.log(9) * (MODE == 0)), transforms={}
+    )
     assert mass == pytest.approx(0.9, abs=0.02)
     assert attrs["log_density"] == "sample_stats.lp"
 
@@ -270,7 +265,7 @@ def test_other_failed_checks(rng, means):
         ({}, rng.permuted(density, axis=1), "does not match"),
         ({"b": split}, density - (split - 12 * shapes.stuck(0, 1, 0, 0)) ** 2 / 2, "several modes"),
     ]:
-        mass, _, attrs = first_mass(fit_of({"mu": mu, **extra}, lp=lp), "mu")
+        mass, _, attrs = first_mass(fit_of({"mu": mu, **extra}, lp=lp), "mu", transforms={})
         assert np.isnan(mass)
         assert reason in attrs["reason"]
 

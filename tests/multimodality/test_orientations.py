@@ -239,7 +239,7 @@ def test_copies_beyond_the_reach_of_the_draws_are_declined(rng):
     assert found["mass"].isnull().all() and found["pareto_k"][0] > 0.7
     assert "Start chains" in found["mass"].attrs["reason"]
     assert case.exact_masses(result, permutes=False)[0] > 0.99
-    with pytest.raises(ValueError, match="beyond the reach of the draws"):
+    with pytest.raises(ValueError, match="beyond the reach"), pytest.warns(match="Pareto k"):
         azm.reweight(result, SIGNS, model=case.model)
     fit = case.fit(rng, signs([-1, -1], [1, 1]))
     check_masses(case, azm.modes(fit, SIGNS, model=case.model, n_modes=1), False, tolerance=1e-6)

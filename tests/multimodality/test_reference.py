@@ -1,6 +1,7 @@
 """Real fits, and the partition generator's bimodal case."""
 
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -38,7 +39,11 @@ def test_symmetric_fits_have_one_mode(fit, letter, name, density):
 
 
 def test_genuine_modes(fit):
-    result = azm.summarize(fit("i"), ROLES["i"])
+    with pytest.warns(azm.MultimodalWarning, match="that the log density favours.*Jacobian"):
+        unweighed = azm.summarize(fit("i"), ROLES["i"])["modes"]
+    assert unweighed["mass"].isnull().all() and unweighed["chain_share"][0, 0] == 1
+    options = {"modes": {"transforms": {"w": "simplex", "sigma": "log"}}}
+    result = azm.summarize(fit("i"), ROLES["i"], options=options)
     np.testing.assert_allclose(result["modes"]["mass"], [0.735, 0.265], atol=0.03)
     np.testing.assert_array_equal(result["modes"]["chain_share"][:, 0], [1, 1, 0, 0])
     assert result["representative"]["source_chain"] in (0, 1)
@@ -53,7 +58,8 @@ def test_genuine_modes(fit):
 @pytest.mark.parametrize("subject", ["Lambda", ROLES["h"]])
 @pytest.mark.parametrize("seed", range(3))
 def test_informative_loadings_stay_out_of_the_minor_mode(fit, subject, seed):
-    result = azm.representative(fit("h"), subject, random_seed=seed)
+    with warnings.catch_warnings(action="ignore"):  # two signs of the second factor tie
+        result = azm.representative(fit("h"), subject, random_seed=seed)
     assert result["representative"]["source_chain"] in (0, 3)
     table = azm.mode_intervals(result, "Lambda")
     assert table.attrs["n_draws"] == 250
@@ -62,7 +68,7 @@ def test_informative_loadings_stay_out_of_the_minor_mode(fit, subject, seed):
 
 def test_the_minor_mode_holds_half_the_draws_and_little_mass(fit):
     # The exact 2% is spread over two signs of the second factor, of which chains found one.
-    found = azm.modes(fit("h"), "Lambda")["modes"]
+    found = azm.modes(fit("h"), "Lambda", transforms={"psi": "log"})["modes"]
     assert found["share"].values.tolist() == [0.25, 0.25, 0.5]
     assert found["mass"].values[2] == pytest.approx(0.0101, abs=0.004)
     aligned = azm.modes(fit("h"), ROLES["h"])

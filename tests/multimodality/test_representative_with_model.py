@@ -53,7 +53,7 @@ def test_a_heavier_copy_that_no_chain_stayed_in_is_named(rng):
     fit = case.fit(rng, signs([-1, -1], [1, -1]), 150)
     for strays, words in ((0, "never visited"), (3, "hardly visited")):
         fit["Lambda"][1, :strays, :, 1] *= -1
-        with pytest.warns(azm.MultimodalWarning, match=rf"{words}.* factor_sign = \[.* reweight"):
+        with pytest.warns(azm.MultimodalWarning, match=rf"{words}.* own signs"):
             result = azm.representative(fit, SIGNS, model=case.model)
         assert source(result)[0] == 1 and source(result)[1] >= strays
         assert result["representative"].attrs["heavier_orientation"] == 0

@@ -110,12 +110,12 @@ def test_modes_and_their_copies_are_weighed_together(rng):
     np.testing.assert_allclose(result["orientations"]["mass"], np.sort(exact)[::-1], atol=0.01)
     distances = ((reweighted(result)["a"].values.reshape(-1, 1, 3) - every) ** 2).sum(axis=2)
     np.testing.assert_allclose(np.bincount(distances.argmin(axis=1)) / 900, exact, atol=0.01)
-    # The heaviest visited copy lies in the lighter mode.
+    # The heaviest visited copy lies in the lighter mode, but the draw is of the heaviest mode.
     with pytest.warns(azm.MultimodalWarning, match="never visited"):
         chosen = azm.representative(result, model=model)["representative"]
     assert exact[0] > exact[3] and exact[0] + exact[2] < 0.5
-    assert chosen["source_chain"] == 0
-    assert chosen.attrs["mode_mass"] == pytest.approx(exact[0], abs=0.01)
+    assert chosen["source_chain"] in (1, 2)
+    assert chosen.attrs["mode_mass"] == pytest.approx(exact[3], abs=0.01)
 
 
 def test_drift_and_a_frozen_chain_are_neither_weighed_nor_drawn(rng):

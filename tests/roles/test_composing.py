@@ -121,7 +121,7 @@ def test_factors_as_many_as_the_clusters_are_not_taken_for_clusters():
     raw = planted.analysers()[1].isel(k=[1, 0])
     loadings = azm.Loadings("W", "factor", symmetry="rotation", linked="F", within="k")
     out = azm.summarize(raw, azm.Components("k"), loadings, using=["relabel", "align_loadings"])
-    np.testing.assert_array_equal(syn.aligned(out).mu, raw.mu[..., ::-1])  # with no warning
+    np.testing.assert_array_equal(syn.aligned(out).mu, raw.mu)  # with no warning
 
 
 def test_two_sets_of_components_share_a_variable():

@@ -65,7 +65,7 @@ def test_a_share_that_whole_weights_repeat_is_named_though_no_draw_switched():
     raw = planted.implied(2)[1][["mu", "theta"]].isel(k=[1, 0])
     raw["w"] = xr.concat([raw.theta, 1 - raw.theta], "k")
     with pytest.warns(azm.MultimodalWarning, match="hardly switch.*pass shares='theta'"):
-        azm.relabel(raw, "k")
+        azm.relabel(raw, "k", by="mu")
 
 
 def test_an_unclear_dim_is_named_in_dims():

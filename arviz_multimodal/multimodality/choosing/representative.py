@@ -6,21 +6,29 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
-from arviz_multimodal.data.draws import n_samples
-from arviz_multimodal.errors import check_choice
+from arviz_multimodal.data.draws import flatten, n_samples
+from arviz_multimodal.errors import check_choice, warn
+from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
-from arviz_multimodal.multimodality.choosing.standing import heaviest_copy
-from arviz_multimodal.multimodality.orientations.copies import copies_of
-from arviz_multimodal.multimodality.reusing import with_symmetries
+from arviz_multimodal.multimodality.mode_groups import record_modes, weigh_modes
+from arviz_multimodal.multimodality.orientations.describing import heaviest_visited
+from arviz_multimodal.multimodality.reusing import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
+from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 from arviz_multimodal.registry import register
+from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
+UNTESTED = "The symmetry's copies may differ in mass. To weigh them, pass model=."
+NOT_WEIGHED = (
+    "The prior is not known to keep the symmetry, and its copies cannot be weighed, so the mode "
+    "may hold several of unequal mass. Declare a finite symmetry of the model's free variables."
+)
 RULES = ("density", "marginal", "medoid", "log_density", "best_partition")
 
 
@@ -69,8 +77,8 @@ def representative(
         With the group ``representative``: every variable at that draw, bit for bit. Its
         coordinates ``source_chain`` and ``source_draw`` name the draw. Its attribute
         ``mode_mass`` is the probability of the draw's mode or, where the copies differ, of its
-        orientation; if that is NaN, ``reason`` says why. With a model, the groups of `modes` are
-        added too.
+        orientation; if that is NaN, ``reason`` says why. The groups of `modes` are added too,
+        where the rule needs them.
 
     References
     ----------
@@ -130,16 +138,21 @@ def _choose(
     """The draw's position, and what to record of it."""
     held = marginal_subjects(context, role) if rule == "marginal" else []
     joint = with_symmetries(context, role)
-    copies = copies_of(context, joint.members())
     rows, record = np.arange(n_samples(context.draws)), {}
-    if rule in ("density", "marginal") or (copies and not copies.is_exact):
-        subjects = Subjects(context, joint)
-        standing = heaviest_copy(subjects, joint, log_density)
-        rows, record = standing.rows, standing.record
+    tests = [
+        context.model.test(*pair) for pair in actions_of(joint, context.draws) if context.model
+    ]
+    if rule in ("density", "marginal") or any(test.copies == "unequal" for test in tests):
+        groups = _weighed_modes(context, joint, log_density)
+        modes, record = groups["modes"], _standing(context, joint, groups)
+        rows = np.flatnonzero(flatten((modes["label"] == 0) & modes["as_sampled"]))
     if joint != role:
         record["roles"] = ", ".join(map(repr, joint.members()))
     if rule == "density":
         named = role.variables(context.draws) if joint != role else []
+        if "densest" in modes and not named:
+            return int(modes["densest"][0]), record
+        subjects = Subjects(context, joint)
         position = (subjects.only(named) if named else subjects).densest(rows)
     elif rule == "marginal":
         position, record["pareto_k"] = highest_marginal(context, held, rows)
@@ -150,6 +163,63 @@ def _choose(
     else:
         position, record["exact"] = best_partition(context, role, loss, rows)
     return position, record
+
+
+def _weighed_modes(context: Context, joint: Joint, log_density: LogDensityLike) -> Outputs:
+    """Stored ones if they serve. Those of other subjects are replaced only under a model."""
+    known = context.stored(joint, "modes") if log_density is None else None
+    if known and "as_sampled" in known["modes"]:
+        return known
+    stored, step = StoredDensity(context, log_density), stored_modes_step(context)
+    if context.model or step is None or step.role == joint.record():
+        return record_modes(context, joint, stored).groups
+    return weigh_modes(context, joint, stored).groups
+
+
+def _standing(context: Context, joint: Joint, groups: Outputs) -> dict[str, Any]:
+    """How much of the posterior a draw from mode 0 stands for."""
+    modes, listed = groups["modes"], groups.get("orientations")
+    about = modes["mass"].attrs
+    record = {"n_modes": modes.sizes["mode"], "reason": about["reason"]}
+    record |= {"mode_share": float(modes["share"][0]), "mode_mass": float(modes["mass"][0])}
+    if np.isnan(record["mode_mass"]) and not about["heaviest_known"]:
+        by_share = f"with the largest share of draws ({record['mode_share']:.0%})"
+        evidence = by_share if about["log_density"] == "none" else "that the log density favours"
+        warn(
+            f"The representative draw comes from the mode {evidence}, which need not be the "
+            f"most probable. {about['reason']}",
+            "unweighed",
+        )
+    roles = [role.record() for role in joint.members()]
+    copies = {
+        s.copies
+        for s in context.ledger.alignments(context.group)
+        if s.role in roles and s.kind != "periodic"
+    }
+    if copies - {""}:
+        record["approximate_symmetry"] = "unequal" in copies
+    if listed is None:
+        is_doubtful = "unequal" in copies or ("" in copies and record["mode_mass"] == 1)
+        reason = NOT_WEIGHED if context.model else UNTESTED
+        return record | {"mode_mass": np.nan, "reason": reason} if is_doubtful else record
+    chosen = heaviest_visited(listed, 0, int((modes["label"] != UNSETTLED).sum()))
+    record |= {"orientation": chosen, "mode_share": listed["share"].values[chosen]}
+    record |= {"mode_mass": listed["mass"].values[chosen], "reason": listed["mass"].attrs["reason"]}
+    if (heaviest := int(np.argmax(listed["mode"].values == 0))) != chosen:
+        record["heavier_orientation"] = heaviest
+        warn(_heavier_message(listed, chosen, heaviest))
+    return record
+
+
+def _heavier_message(listed: xr.Dataset, chosen: int, heaviest: int) -> str:
+    own, more = listed["mass"].values[[chosen, heaviest]]
+    masses = "" if np.isnan(own) else f" (mass {more:.2g}, against {own:.2g})"
+    unseen = "was hardly visited" if listed["share"].values[heaviest] else "was never visited"
+    return (
+        f"The representative draw comes from orientation {chosen}, the heaviest that a chain "
+        f"stayed in. The heavier orientation {heaviest}{masses} {unseen}, so the draw's own signs "
+        "or order are not those of the aligned draws and their table."
+    )
 
 
 def _highest(context: Context, given: LogDensityLike, rows: Array) -> tuple[int, str]:

@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal.multimodality._mixing import MIN_ENTRIES
 from arviz_multimodal.multimodality._smoothing import HIGH_K, effective_size, smooth
 from arviz_multimodal.multimodality.orientations._lookout import Lookout
 from arviz_multimodal.multimodality.orientations._pooling import Pool
@@ -26,7 +28,6 @@ MAX_POOLED = 1024  # copies; the draws of rarer ones are not used
 MAX_LISTED = 400  # orientations that no chain visited
 MAX_ERROR = 0.1  # of a mass that is reported
 STAYED = 20  # draws in a copy; fewer are mostly from the tails of another, and mismatched
-AS_MODES = "To weigh only the visited copies, pass modes the variables' names and the model"
 HEAVY_DRAW = 10  # times the mean weight; a high k with no such draw is an accident of the fit
 
 
@@ -41,8 +42,15 @@ class Listing(NamedTuple):
     n_draws: Array
 
 
+def heaviest_held(n_draws: Array) -> int:
+    """Of orientations by falling mass, the first that holds more than a few draws."""
+    return int(np.argmax(n_draws >= min(STAYED, n_draws.max() / 2)))
+
+
 class Masses:
     """The weighing of the mode whose draws are at ``rows``; ``chain`` is given for all draws.
+
+    The orientations ``taken`` are left to other modes, and a guest weighs only those it visited.
 
     Attributes
     ----------
@@ -56,7 +64,15 @@ class Masses:
         The log of all copies' integral, over that of the likelihood times `log_sampled`.
     """
 
-    def __init__(self, prior: Prior, rows: Array, chain: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        prior: Prior,
+        rows: Array,
+        chain: Array,
+        rng: np.random.Generator,
+        taken: Array | None = None,
+        is_guest: bool = False,
+    ) -> None:
         self._prior, self._all_rows, self._own = prior, rows, prior.own[rows]
         canonical = prior.exact.canonical(self._own)
         _, first, self.orientation, self._n_draws = np.unique(
@@ -67,9 +83,14 @@ class Masses:
         self.rows = rows[used]
         table = prior.table(self.rows)
         pooled, copy = np.unique(self.orientation[used], return_inverse=True)
-        self._pooled = visited[pooled]
+        self._pooled, self._pooled_rows, self._chain = visited[pooled], pooled, chain[rows]
         self._pool = Pool(table(self._pooled), copy, chain[self.rows])
-        self.terms = self._terms(visited, n_others, rng)
+        self.terms = Terms.listing(visited) if is_guest else self._terms(visited, n_others, rng)
+        if taken is not None:
+            kept = ~np.isin(prior.group.keys(self.terms.codes), prior.group.keys(taken))
+            kept[: len(visited)] = True
+            codes, log_counts, run = (part[kept] for part in self.terms[:3])
+            self.terms = Terms(codes, log_counts, run, self.terms.is_whole)
         self._weigh(table)
 
     def _afford(self) -> tuple[int, Array]:
@@ -151,6 +172,47 @@ class Masses:
         return Listing(listed, self._as_sampled()[listed], mass, error, shapes, n_draws)
 
     @property
+    def heaviest(self) -> tuple[float, Array]:
+        """That orientation's mass, and of its copies the one nearest to the aligned draws."""
+        code = self._prior.exact.canonical(self.terms.codes[self.listing.term[:1]])[0]
+        return float(self.listing.mass[0]), code
+
+    @property
+    def heaviest_weights(self) -> Array:
+        """Of the draws at ``rows``, given that orientation."""
+        weights = self._chances[self.listing.term[0]] * self.by_draw
+        return weights / weights.sum()
+
+    @property
+    def _heaviest_visited(self) -> int:
+        return heaviest_held(self.listing.n_draws)
+
+    @property
+    def is_in_visited(self) -> Array:
+        """Which of the mode's draws lie in the heaviest orientation that a chain stayed in."""
+        return self.orientation == self.listing.term[self._heaviest_visited]
+
+    @property
+    def visited_share(self) -> float:
+        """That orientation's mass."""
+        return max(float(self.listing.mass[self._heaviest_visited]), np.finfo(float).tiny)
+
+    def islands(self) -> list[Array]:
+        """The mode's rows, in sets of orientations that no overlap or crossing joins."""
+        size, own = len(self._n_draws), self.orientation
+        crossings = np.zeros((size, size))
+        same_chain = self._chain[1:] == self._chain[:-1]
+        np.add.at(crossings, (own[:-1][same_chain], own[1:][same_chain]), 1)
+        linked = crossings >= MIN_ENTRIES
+        linked[np.ix_(self._pooled_rows, self._pooled_rows)] |= self._pool.overlaps()
+        island = connected_components(linked, directed=False)[1][own]
+        sizes = np.bincount(island)
+        for row in np.flatnonzero(sizes[island] < STAYED):  # a stray stays with its chain
+            neighbours = island[(self._chain == self._chain[row]) & (sizes[island] >= STAYED)]
+            island[row] = np.bincount(neighbours).argmax() if len(neighbours) else sizes.argmax()
+        return [self._all_rows[island == each] for each in np.unique(island)]
+
+    @property
     def unlisted(self) -> float:
         return float(np.delete(self._mass, self.listing.term).sum())
 
@@ -176,11 +238,11 @@ class Masses:
                 "group 'orientations' lists first"
             )
         if self.listing.error.max() > MAX_ERROR:
-            return f"those that chains visited overlap too little to be compared. {AS_MODES}"
+            return "those that chains visited overlap too little to be compared. Run longer chains"
         if self._misses_mass():
             return (
                 "a tight prior or a bound holds the draws away from where another copy may be "
-                f"heavy. Start chains with other signs and orders. {AS_MODES}"
+                "heavy. Start chains with other signs and orders"
             )
         return ""
 

@@ -13,6 +13,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import autocorrelation_time
 
 RIDGE = 1e-10  # so that parts which do not overlap get a huge error, and not none
+LEAST_OVERLAP = 15  # draws: a log ratio's variance is about one over this
 N_TIMED = 8  # quantities whose autocorrelation is measured; the others get the worst of those
 
 
@@ -32,7 +33,7 @@ class Pool:
 
     def __init__(self, log_priors: Array, copy: Array, chain: Array) -> None:
         part_of_copy = _parts(log_priors, copy, chain)
-        self.part = part_of_copy[copy]
+        self._part_of_copy, self.part = part_of_copy, part_of_copy[copy]
         self.counts = np.bincount(self.part)
         by_part = np.full((len(self.counts), len(copy)), -np.inf)
         np.logaddexp.at(by_part, part_of_copy, log_priors)
@@ -56,6 +57,11 @@ class Pool:
         timed = terms[:N_TIMED] + effects[:N_TIMED] @ self._shares
         times = [self._time(series) for series in timed]
         return np.sqrt(variances * np.pad(times, (0, len(terms) - len(times)), "maximum"))
+
+    def overlaps(self) -> Array:
+        """Which two copies share enough draws for their constants to be compared."""
+        shared = (self._shares @ self._shares.T)[np.ix_(self._part_of_copy, self._part_of_copy)]
+        return (shared >= LEAST_OVERLAP) & (self._part_of_copy[:, None] != self._part_of_copy)
 
     def relative_error(self, weights: Array) -> float:
         """Of the weights' sum."""

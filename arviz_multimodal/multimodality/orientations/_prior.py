@@ -50,7 +50,6 @@ class Prior:
         self._probes = np.tile(probes, 2)
         self._copies = np.concatenate([own[probes], group.sample(len(probes), rng)])
         self._usual = self.at(self._copies, self._probes)
-        self.is_exact = all(map(self._keeps_prior, group.generators))
 
     def at(self, codes: Array, rows: Array) -> Array:
         """For each aligned draw, given by its position, in the copy beside it."""

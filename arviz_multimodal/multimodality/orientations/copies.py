@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
@@ -14,29 +13,20 @@ from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model._support import Point
-from arviz_multimodal.model.binding import Density
+from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality.orientations._cosets import Group
 from arviz_multimodal.multimodality.orientations._masses import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
 from arviz_multimodal.role import Role, actions_of
 
-_MADE: WeakKeyDictionary[Context, list[tuple[list[dict], "Copies"]]] = WeakKeyDictionary()
-
 
 def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":
     """None if the call has no model, or no role has a finite symmetry."""
-    draws, density = context.draws, context.density
+    draws = context.draws
     finite = [
         pair for role in roles for pair in actions_of(role, draws) if pair[1].is_finite(draws)
     ]
-    if density is None or not finite:
-        return None
-    made, key = _MADE.setdefault(context, []), [role.record() for role, _ in finite]
-    for known, copies in made:
-        if known == key:
-            return copies
-    made.append((key, Copies(context, density, finite)))
-    return made[-1][1]
+    return Copies(context, context.model, finite) if context.model and finite else None
 
 
 def group_of(actions: Iterable[Action], draws: xr.Dataset) -> Group:
@@ -52,20 +42,22 @@ class Copies:
         The number of copies of any mode.
     own : array
         The code of the copy that each draw was sampled in.
+    is_exact : bool
+        Whether all copies are known to hold the same mass.
     obstacle : str
         Why moving the model's free variables does not make the roles' copies, or nothing.
     """
 
     def __init__(
-        self, context: Context, density: Density, roles: list[tuple[Role, Action]]
+        self, context: Context, model: BoundModel, roles: list[tuple[Role, Action]]
     ) -> None:
-        draws, self.density, self.random_seed = context.draws, density, context.random_seed
+        draws, self.density, self.random_seed = context.draws, model.density, context.random_seed
         self.chain = np.arange(n_samples(draws)) // draws.sizes["draw"]
         self.actions = [action for _, action in roles]
-        self.obstacle, self._movers = "", []
+        self.obstacle, self._movers, self.is_exact = "", [], True
         for role, action in roles:
-            assert context.model is not None
-            test = context.model.test(role, action)
+            test = model.test(role, action)
+            self.is_exact &= test.copies == "equal"
             if test.action is None:
                 self.obstacle = f"{role!r} has no copies in the model: {test.reason}."
             else:
@@ -77,7 +69,7 @@ class Copies:
         ]
         self.group = group_of(self.actions, draws)
         self.count, self.own = self.group.count, self.group.encode(transforms)
-        self.aligned = {} if self.obstacle else self.align(density.point(draws), self.own)
+        self.aligned = {} if self.obstacle else self.align(self.density.point(draws), self.own)
         self._modes: dict[bytes, ModeCopies] = {}
 
     def align(self, point: Point, codes: Array) -> Point:
@@ -115,9 +107,9 @@ class Copies:
         return Prior(self, np.random.default_rng(self.random_seed))
 
     @property
-    def is_exact(self) -> bool:
-        """Whether all copies are known to hold the same mass."""
-        return not self.obstacle and self.prior.is_exact
+    def differ(self) -> bool:
+        """Whether the prior tells the copies apart, and can be asked about each."""
+        return not (self.is_exact or self.obstacle)
 
     def weigh(self, rows: Array) -> "ModeCopies":
         """The copies of the mode whose draws lie at these positions."""
@@ -125,6 +117,17 @@ class Copies:
         if key not in self._modes:
             self._modes[key] = ModeCopies(self, rows)
         return self._modes[key]
+
+    def weigh_apart(self, parts: list[Array]) -> None:
+        """Have `weigh` take these rows as modes that share out the orientations of one.
+
+        Each answers for those that it visited, and the first also for those that none did.
+        """
+        taken = self.prior.exact.canonical(self.own[np.concatenate(parts[1:])])
+        for rows in parts:
+            mode = ModeCopies(self, rows, taken, is_guest=rows is not parts[0])
+            mode.family = int(parts[0][0])
+            self._modes[rows.astype(np.int64).tobytes()] = mode
 
 
 class ModeCopies:
@@ -137,17 +140,22 @@ class ModeCopies:
     ----------
     masses : Masses or None
         None if the copies are all alike, or cannot be made.
+    family : int
+        The same for modes that are orientations of one.
     reason : str
         Why the draws cannot stand for all the copies, or nothing.
     """
 
-    def __init__(self, copies: Copies, rows: Array) -> None:
+    def __init__(
+        self, copies: Copies, rows: Array, taken: Array | None = None, *, is_guest: bool = False
+    ) -> None:
         self._copies, self.rows, self.reason = copies, rows, copies.obstacle
+        self.family = int(rows[0])
         self.masses: Masses | None = None
         self.log_factor, self.log_factor_error = float(np.log(float(copies.count))), 0.0
-        if not (self.reason or copies.is_exact):
+        if copies.differ:
             rng = np.random.default_rng(copies.random_seed)
-            self.masses = masses = Masses(copies.prior, rows, copies.chain, rng)
+            self.masses = masses = Masses(copies.prior, rows, copies.chain, rng, taken, is_guest)
             self.rows, self.log_factor = masses.rows, masses.log_total
             self.log_factor_error = masses.log_total_error
             if masses.obstacle:

@@ -8,26 +8,28 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.stored import labelled_parts, read_transform
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.errors import warn
-from arviz_multimodal.multimodality.orientations._masses import STAYED, Listing, Masses
-from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
-from arviz_multimodal.roles import Joint
+from arviz_multimodal.multimodality.orientations._masses import Listing, Masses, heaviest_held
+from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.symmetry import Transform
 
 MEANING = "As in the alignment group: aligned[k] = sign[k] * raw[permutation[k]]."
 
 
-def orientation_groups(context: Context, joint: Joint, modes: xr.Dataset) -> Outputs:
-    """For a ``modes`` group; or nothing unless the copies are known to differ."""
-    copies = copies_of(context, joint.members())
-    if copies is None or copies.is_exact or copies.obstacle:
-        return {}
+def orientation_groups(
+    context: Context, copies: Copies, modes: xr.Dataset, turns: list[Transform]
+) -> Outputs:
+    """For a ``modes`` group, whose aligned draws took these ``turns`` after they were weighed."""
     label = modes["label"].values.ravel()
     weighed = [copies.weigh(np.flatnonzero(label == mode)) for mode in modes["mode"].values]
     masses = [mode.masses for mode in weighed if mode.masses]
-    reasons = [mode.reason for mode in weighed if mode.reason]
+    reasons = [
+        each.reason
+        for each, mass in zip(weighed, modes["mass"], strict=True)
+        if each.reason and mass != 0
+    ]
     if reasons:
-        warn(reasons[0])
-    found = _describe(copies, masses, modes, context.draws)
+        warn(reasons[0], "unweighed")
+    found = _describe(copies, masses, modes, turns, context.draws)
     found["mass"].attrs["reason"] = next(iter(reasons), modes["mass"].attrs["reason"])
     aligned = context.ledger.groups[context.aligned_group]  # whose columns reorder may have named
     names = {dim: aligned[dim].values for dim in found.dims if dim in aligned.indexes}
@@ -35,12 +37,17 @@ def orientation_groups(context: Context, joint: Joint, modes: xr.Dataset) -> Out
 
 
 def _describe(
-    copies: Copies, masses: list[Masses], modes: xr.Dataset, draws: xr.Dataset
+    copies: Copies,
+    masses: list[Masses],
+    modes: xr.Dataset,
+    turns: list[Transform],
+    draws: xr.Dataset,
 ) -> xr.Dataset:
     listings = [each.listing for each in masses]
     joined = Listing(*map(np.concatenate, zip(*listings, strict=True)))
     mode = np.repeat(np.arange(len(masses)), [len(each.mass) for each in listings])
-    whole = np.where([not each.obstacle for each in masses], modes["mass"].values, np.nan)
+    whole = modes["mass"].values
+    whole = np.where(np.array([not each.obstacle for each in masses]) | (whole == 0), whole, np.nan)
     mass = whole[mode] * joined.mass
     columns = {
         "mass": mass,
@@ -56,8 +63,8 @@ def _describe(
     order = np.arange(len(mode)) if np.isnan(mass).any() else np.argsort(-mass, kind="stable")
     found = xr.Dataset({name: ("orientation", values[order]) for name, values in columns.items()})
     transforms = copies.group.decode(joined.codes[order])
-    for action, transform in zip(copies.actions, transforms, strict=True):
-        found = found.assign(_labelled(action, transform, draws))
+    for action, transform, turn in zip(copies.actions, transforms, turns, strict=True):
+        found = found.assign(_labelled(action, transform.compose(turn.rows(mode[order])), draws))
     found["unlisted_mass"] = whole @ [each.unlisted for each in masses]
     return found.assign_coords(orientation=np.arange(len(mode)))
 
@@ -84,25 +91,9 @@ def _labelled(action: Action, transform: Transform, draws: xr.Dataset) -> dict[s
 
 def heaviest_visited(listed: xr.Dataset, mode: int, n_draws: float) -> int:
     """Of a mode's orientations, the first that holds more than a few of all ``n_draws``."""
-    held = np.where(listed["mode"].values == mode, listed["share"].values * n_draws, 0)
-    return int(np.argmax(held >= min(STAYED, held.max() / 2)))
-
-
-def in_orientation(copies: Copies, listed: xr.Dataset, orientation: int) -> Array:
-    """Which draws, of whatever mode, lie in any of that orientation's copies."""
-    code = copies.group.encode([transform_of(listed, orientation, a) for a in copies.actions])
-    exact = copies.prior.exact
-    return (exact.canonical(copies.own) == exact.canonical(code)).all(axis=1)
+    return heaviest_held(np.where(listed["mode"] == mode, listed["share"] * n_draws, 0))
 
 
 def transform_of(listed: xr.Dataset, orientation: int, action: Action) -> Transform:
     frame = listed.isel(orientation=[orientation]).rename(orientation="draw").expand_dims("chain")
     return read_transform(action, frame)
-
-
-def transform_text(listed: xr.Dataset, orientation: int) -> str:
-    return ", ".join(
-        f"{name} = {variable.values[orientation].round(3).tolist()}"
-        for name, variable in listed.items()
-        if "meaning" in variable.attrs
-    )

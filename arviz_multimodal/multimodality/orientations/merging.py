@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.context import Context
 from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross
 from arviz_multimodal.multimodality.orientations._masses import STAYED
-from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
-from arviz_multimodal.roles import Joint
+from arviz_multimodal.multimodality.orientations._prior import spread
+from arviz_multimodal.multimodality.orientations.copies import Copies
 
 SHALLOW = 1.0  # a dip in log density; between two equal normals 6 sd apart it is 3.8
 STEPS = np.linspace(0, 1, 17)
+EVALUATED_DRAWS = 256
 MOST_PLACES = 4  # of a mode
 
 
@@ -28,11 +28,8 @@ class _Place(NamedTuple):
     rows: Array
 
 
-def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
+def merge_shifted(copies: Copies, label: Array) -> Array:
     """The labels, with one mode for those that differ only by their copies' priors, or chance."""
-    copies = copies_of(context, joint.members()) if label.max() > 0 else None
-    if copies is None or copies.obstacle or copies.is_exact or not copies.density.is_complete:
-        return label
     codes = copies.prior.exact.canonical(copies.own)
     places = [_places(codes, np.flatnonzero(label == mode)) for mode in range(label.max() + 1)]
     target = np.arange(len(places))
@@ -49,6 +46,28 @@ def merge_shifted(context: Context, joint: Joint, label: Array) -> Array:
             target[second] = first
             places[first] += places[second]
     return np.where(label == UNSETTLED, UNSETTLED, np.unique(target, return_inverse=True)[1][label])
+
+
+def split_islands(copies: Copies, label: Array) -> Array:
+    """The labels, with a mode for each set of visited copies that the others cannot weigh.
+
+    A bound or a tight prior then keeps them apart as a valley does. Bridge sampling weighs them.
+    """
+    label = label.copy()
+    for mode in range(label.max() + 1):
+        weighed = copies.weigh(np.flatnonzero(label == mode))
+        if weighed.reason and weighed.masses and len(parts := weighed.masses.islands()) > 1:
+            parts.sort(key=lambda rows: -_mean_log_density(copies, rows))
+            copies.weigh_apart(parts)
+            for rows in parts[1:]:
+                label[rows] = label.max() + 1
+    return label
+
+
+def _mean_log_density(copies: Copies, rows: Array) -> float:
+    rows = spread(rows, EVALUATED_DRAWS)
+    aligned = {name: values[rows] for name, values in copies.aligned.items()}
+    return float(copies.density.log_joint(copies.place(aligned, copies.own[rows])).mean())
 
 
 def _places(codes: Array, rows: Array) -> list[_Place]:

@@ -12,18 +12,18 @@ from arviz_multimodal.data.draws import flatten, is_sampled, n_samples, unflatte
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import spread_rows
+from arviz_multimodal.multimodality.mode_groups import record_modes
 from arviz_multimodal.multimodality.orientations._search import systematic
-from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
+from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.orientations.stacking import (
     pointwise_log_likelihood,
     stacking_weights,
 )
 from arviz_multimodal.multimodality.reusing import (
     stored_modes_step,
-    weighed_modes,
-    with_other_modes,
     with_symmetries,
 )
+from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
 
@@ -100,8 +100,7 @@ def reweight(
 def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -> Outputs:
     check_choice("method", method, MEANINGS)
     log_likelihood = pointwise_log_likelihood(context) if method == "stacking" else None
-    role = with_other_modes(context, with_symmetries(context, role))
-    modes, copies = _modes(context, role), copies_of(context, role.members())
+    modes, copies = _modes(context, with_symmetries(context, role))
     label = np.asarray(flatten(modes["label"]))
     members = [np.flatnonzero(label == mode) for mode in modes["mode"].values]
     if log_likelihood is not None:
@@ -128,16 +127,21 @@ def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -
     }
 
 
-def _modes(context: Context, role: Joint) -> xr.Dataset:
+def _modes(context: Context, role: Joint) -> tuple[xr.Dataset, Copies | None]:
     """With no subjects and no model an earlier `modes` holds: starting afresh would forget it."""
     step = stored_modes_step(context)
-    if role.subjects or context.model is not None or step is None:
-        return weighed_modes(context, role)["modes"]
+    if context.density and context.density.is_complete:
+        role = Joint(tuple(role.members()))  # other variables' modes must not keep their shares
+    if role.subjects and not context.model and (known := context.stored(role, "modes")):
+        return known["modes"], None
+    if role.subjects or context.model or step is None:
+        found = record_modes(context, role, StoredDensity(context))
+        return found.groups["modes"], found.copies
     groups = context.ledger.outputs(step) or {}
     if "orientations" in groups:
         raise ValueError("Moving draws into other copies needs the model again. Pass model=.")
     context.depend_on([step])
-    return groups["modes"]
+    return groups["modes"], None
 
 
 def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array:

@@ -20,9 +20,7 @@ def normalized(log_weights: Array) -> Array:
     return np.exp(log_weights - np.logaddexp.reduce(log_weights, axis=-1, keepdims=True))
 
 
-def masses(
-    log_integral: Array, log_error: Array, too_rough: str, most: float = MAX_ERROR
-) -> tuple[Array, Array]:
+def masses(log_integral: Array, log_error: Array, too_rough: str) -> tuple[Array, Array]:
     """Each mode's probability and its standard error.
 
     The error is half the most that two errors of each integral move it, so that it holds for a
@@ -31,7 +29,7 @@ def masses(
     mass, steps = normalized(log_integral), 2 * np.diag(log_error.clip(max=1e6))
     moves = [np.abs(normalized(log_integral + sign * steps) - mass) for sign in (1, -1)]
     error = np.linalg.norm(np.maximum(*moves), axis=0) / 2
-    if not error.max() <= most:
+    if not error.max() <= MAX_ERROR:
         raise Declined(too_rough, outweighed(log_integral, log_error))
     return mass, error
 

@@ -9,7 +9,6 @@ free parameters, on the density's own scale, so most of this module checks that.
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -23,11 +22,6 @@ from arviz_multimodal.multimodality._mixing import (
     standard_error,
 )
 from arviz_multimodal.multimodality.finding._search import find_modes
-from arviz_multimodal.multimodality.weighing._hidden_jacobians import (
-    MAX_EFFECT,
-    NAME_TRANSFORMS,
-    room_for_jacobian,
-)
 from arviz_multimodal.multimodality.weighing._jacobians import simplex_axis, unconstrain
 from arviz_multimodal.multimodality.weighing._masses import Declined, masses, outweighed
 
@@ -44,10 +38,8 @@ MAX_IGNORED = 0.75  # 0 for a normal parameter, 1 for one that the density is no
 # half-normal or a uniform spills about 0.09 of the fitted normal, with a misfit of about 0.18.
 SPILL_PER_MISFIT = 0.5
 
+SIGNIFICANT_TILT, MAX_TILT = 4.0, 0.4  # in standard errors; and what would move a mass by 0.1
 FREE_VARS_HINT = "pass free_vars, naming exactly the sampled parameters"
-
-# Whether the log density may still hold a Jacobian: "unknown" if nobody named the transforms.
-Jacobian = Literal["none", "named", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -103,7 +95,6 @@ def _independent_entries(entries: Array, basis: Array, label: Array) -> tuple[li
 def estimate_mass(
     free: Coordinates,
     log_density: Array,
-    jacobian: Jacobian,
     label: Array,
     chain: Array,
     rng: np.random.Generator,
@@ -123,17 +114,34 @@ def estimate_mass(
     too_rough = "its error would be too large: the chains are short, or a mode is far from normal"
     if log_error.max() > 1:
         raise Declined(too_rough, outweighed(log_integral, log_error))
-    mass, error = masses(log_integral, log_error, too_rough)
-    if jacobian == "none":
-        return mass, error
-    possible, evident = room_for_jacobian(free.values, log_density, modes, int(mass.argmax()))
-    tilted = (
-        "the draws do not follow the log density, as when it includes a Jacobian or a mode lies "
-        f"against a bound; {NAME_TRANSFORMS}"
-    )
-    masses(log_integral, evident, tilted, MAX_EFFECT)
-    doubt = possible if jacobian == "unknown" else evident
-    return masses(log_integral, np.hypot(log_error, doubt), tilted, most=np.inf)
+    tilts = _tilts(free.values, log_density, modes, int(log_integral.argmax()))
+    if tilts.max() > MAX_TILT:
+        raise Declined(
+            "the draws do not follow the log density, as when transforms omits one of the "
+            "sampler's, or a mode lies against a bound"
+        )
+    return masses(log_integral, np.hypot(log_error, tilts), too_rough)
+
+
+def _tilts(points: Array, log_density: Array, modes: list[Array], top: int) -> Array:
+    """By mode, any clear rise of the log density on the way to the top mode, beyond a normal's.
+
+    The draws do not follow a Jacobian that was left in the density, so it shows as such a tilt.
+    """
+    found = np.zeros(len(modes))
+    for mode in np.flatnonzero(np.arange(len(modes)) != top):
+        step = points[modes[mode]].mean(axis=0) - points[modes[top]].mean(axis=0)
+        for rows in (modes[top], modes[mode]):
+            centred = points[rows] - points[rows].mean(axis=0)
+            scaled = centred / centred.std(axis=0)
+            pulls = np.linalg.solve(scaled.T @ scaled / len(scaled), scaled.T).T
+            misfit = log_density[rows] + np.vecdot(pulls, scaled) / 2
+            along = pulls @ (step / centred.std(axis=0))
+            terms = along * (misfit - misfit.mean())
+            error = np.hypot(standard_error(terms), standard_error(along))
+            if abs(terms.mean()) > SIGNIFICANT_TILT * error:
+                found[mode] = max(found[mode], abs(terms.mean()))
+    return found
 
 
 def _check_free(points: Array, log_density: Array, names: list[str]) -> None:

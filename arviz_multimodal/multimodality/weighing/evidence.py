@@ -7,26 +7,28 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import serial_blas
+from arviz_multimodal._runtime import Array, serial_blas
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.errors import MultimodalWarning, listing, warn
 from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
+from arviz_multimodal.multimodality.orientations.copies import copies_of
+from arviz_multimodal.multimodality.orientations.merging import split_islands
 from arviz_multimodal.multimodality.reusing import with_symmetries
+from arviz_multimodal.multimodality.separating import separate
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing.integrals import (
-    COVERAGE,
     TOO_ROUGH,
     Integrals,
     check_consistent,
 )
 from arviz_multimodal.roles import Joint, Role
 
-MAX_ERROR = 1.0  # of the log evidence, beyond which the error itself cannot be trusted
+MAX_ERROR = 0.5  # of the log evidence, beyond which the error itself cannot be trusted
 POTENTIALS = (
     "The model's Potentials or factors are counted as likelihood. If one belongs to the prior, it "
     "leaves that unnormalised: a Potential that orders k exchangeable components makes the "
@@ -56,7 +58,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     Returns
     -------
     Dataset
-        ``estimate``, and an ``error`` that covers the truth in 90% of runs or more. Both are NaN,
+        ``estimate``, and its standard ``error``. Both are NaN,
         with a warning, if no value can be vouched for. The attribute ``reason`` then says why;
         ``roles`` lists the symmetries counted, ``n_modes`` the modes, and ``prior_correction`` is
         what normalising the prior added.
@@ -86,10 +88,11 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     moved = Joint(roles).variables(context.draws)
     # The estimate does not depend on how well the draws are aligned.
     with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
-        subjects = Subjects(context, Joint((*roles, *(n for n in density.free if n not in moved))))
+        others = (name for name in density.free if name not in moved)
+        subjects, modes = separate(context, Joint((*roles, *others)))
     attrs: dict[str, Any] = {"method": "bridge sampling", "roles": ", ".join(map(repr, roles))}
     try:
-        estimate, error, found = _estimate(subjects, density)
+        estimate, error, found = _estimate(subjects, density, modes.label)
         attrs |= found | {"reason": ""}
     except Declined as declined:
         estimate = error = np.nan
@@ -120,14 +123,17 @@ def _with_other_symmetries(
 
 
 @serial_blas()
-def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[str, Any]]:
+def _estimate(
+    subjects: Subjects, density: Density, label: Array
+) -> tuple[float, float, dict[str, Any]]:
     context = subjects.context
     if flat := [name for name, free in density.variables.items() if free.is_flat]:
         raise Declined(
             f"the prior of {listing(flat)} is improper, so there is none. Give it a proper prior"
         )
-    label = subjects.find_modes()[0]
-    integrals = Integrals(subjects, density, label)
+    copies = copies_of(context, subjects.roles)
+    label = split_islands(copies, label) if copies and copies.differ else label
+    integrals = Integrals(subjects, copies, label)
     ways = [integrals.by_mode()]
     if label.max() > 0 and integrals.has_equal_copies and chains_cross(label, subjects.chain):
         ways.append([integrals.pooled()])
@@ -137,12 +143,12 @@ def _estimate(subjects: Subjects, density: Density) -> tuple[float, float, dict[
     point = density.point(context.draws, spread_rows(context.draws))
     log_share, share_error = log_share_left(density, point, context.rng())
     log_share += density.source.log_prior_excess()
-    if COVERAGE * share_error > MAX_ERROR / 2:
+    if share_error > MAX_ERROR / 2:
         raise Declined(
             "a transform leaves too little of the prior to normalise it. Drop the transform and "
             "give the role, or write a prior on the constrained values"
         )
-    error = COVERAGE * np.hypot(error, share_error)
+    error = np.hypot(error, share_error)
     if not error <= MAX_ERROR:
         raise Declined(TOO_ROUGH)
     return (

@@ -11,7 +11,7 @@ from arviz_multimodal.model.binding import Density
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.orientations._prior import spread
-from arviz_multimodal.multimodality.orientations.copies import ModeCopies, copies_of
+from arviz_multimodal.multimodality.orientations.copies import Copies, ModeCopies
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral, bridge
 from arviz_multimodal.multimodality.weighing._folding import Folding, Ratios
@@ -21,7 +21,6 @@ from arviz_multimodal.multimodality.weighing.chart import NAME_SUPPORT, Chart, t
 MOST_DRAWS = 20_000  # of a mode, beyond which they are thinned
 FEWEST_DRAWS = 12  # that leave a proposal something to be fitted to
 MOST_PARAMETERS = 5000
-COVERAGE = 2.0  # standard errors, so that the truth lies within the error in 90% of runs or more
 TOO_ROUGH = (
     "its error would be too large, because the draws are too few for so many parameters, mix "
     "slowly, or are far from normal. Run longer chains, or sum latent variables out of the model"
@@ -31,10 +30,11 @@ TOO_ROUGH = (
 class Integrals:
     """Raises `Declined` if the draws cannot be shown to stand for the model's density."""
 
-    def __init__(self, subjects: Subjects, density: Density, label: Array) -> None:
+    def __init__(self, subjects: Subjects, copies: Copies | None, label: Array) -> None:
         context, draws = subjects.context, subjects.context.draws
+        assert context.model is not None
+        self._density = density = context.model.density
         _check_model(subjects, density)
-        self._density, copies = density, copies_of(context, subjects.roles)
         members = [np.flatnonzero(label == mode) for mode in range(label.max() + 1)]
         self._copies = [copies.weigh(rows) if copies else None for rows in members]
         if reasons := [mode.reason for mode in self._copies if mode and mode.reason]:
@@ -78,10 +78,13 @@ class Integrals:
     def by_mode(self) -> list[Integral]:
         """A proposed point counts for a mode only where that mode's proposal is the highest."""
         counts = np.array([len(at_draws.log_density) for at_draws, _ in self._ratios])
+        # Orientations of one mode lie in the same aligned place, each under a prior of its own.
+        family = np.array([c.family if c else mode for mode, c in enumerate(self._copies)])
         found = []
         for mode, (at_draws, at_proposals) in enumerate(self._ratios):
             own_draws, own_proposals = (
-                (side.log_proposals + np.log(counts)[:, None]).argmax(axis=0) == mode
+                family[(side.log_proposals + np.log(counts)[:, None]).argmax(axis=0)]
+                == family[mode]
                 for side in (at_draws, at_proposals)
             )
             integral = bridge(
@@ -143,7 +146,7 @@ def _check_model(subjects: Subjects, density: Density) -> None:
 
 def _check_one_mode(subjects: Subjects, real: Array, names: Array, chain: Array) -> None:
     """What was not searched may hide modes, or copies that chains visited unequally."""
-    unsearched = ~np.isin(names, list(subjects.entries))
+    unsearched = ~np.isin(names, [*subjects.entries, *subjects.others])
     finite = np.isfinite(real).all(axis=1)
     if unsearched.any() and finite.any():
         points = real[finite][:, unsearched]
