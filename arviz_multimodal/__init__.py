@@ -2,7 +2,7 @@
 
 from arviz_multimodal import accessor
 from arviz_multimodal.action import Action
-from arviz_multimodal.alignment.carrying import apply_alignment
+from arviz_multimodal.alignment.other_groups import apply_alignment
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.steps import PACKAGE_VERSION as __version__
 from arviz_multimodal.errors import MultimodalWarning, TooLargeError

@@ -10,8 +10,8 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
-from arviz_multimodal.alignment.carrying import DENSITY_GROUPS
-from arviz_multimodal.alignment.naming import Renaming
+from arviz_multimodal.alignment.other_groups import DENSITY_GROUPS
+from arviz_multimodal.alignment.renaming import Renaming
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data

@@ -10,7 +10,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.following import moved_variables, read_spellings, rescaled
-from arviz_multimodal.alignment.naming import Renaming
+from arviz_multimodal.alignment.renaming import Renaming
 from arviz_multimodal.data.draws import flatten, per_draw
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step

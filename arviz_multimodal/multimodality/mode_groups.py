@@ -15,12 +15,12 @@ from arviz_multimodal.errors import check_count, listing, noting_warnings, warn
 from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
 from arviz_multimodal.multimodality.differences import differences
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
+from arviz_multimodal.multimodality.known_roles import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
 from arviz_multimodal.multimodality.orientations.merging import merge_shifted, split_islands
 from arviz_multimodal.multimodality.orientations.orienting import orient
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
-from arviz_multimodal.multimodality.reusing import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.separating import separate
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects

@@ -39,7 +39,7 @@ from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._entries import Coarse
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
-from arviz_multimodal.multimodality.weighing._copies import orientations
+from arviz_multimodal.multimodality.orientations._density_gaps import orientations
 from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.role import actions_of, only_partitions

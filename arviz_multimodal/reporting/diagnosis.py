@@ -18,8 +18,8 @@ from arviz_multimodal.multimodality.finding._entries import Coarse, varies
 from arviz_multimodal.multimodality.finding._partition_points import sample_pairs
 from arviz_multimodal.multimodality.finding._runs import are_runs, disagreement
 from arviz_multimodal.multimodality.finding._search import Modes, find_modes
+from arviz_multimodal.multimodality.orientations._density_gaps import densest_copies, orientations
 from arviz_multimodal.multimodality.subjects import numeric_variables, read_with_absences
-from arviz_multimodal.multimodality.weighing._copies import densest_copies, orientations
 from arviz_multimodal.multimodality.weighing.log_density import (
     LogDensity,
     LogDensityLike,

@@ -69,7 +69,9 @@ def test_overlapping_components_are_counted_once(rng, options):
 
 
 def test_a_random_sum_over_copies_gives_the_same_evidence(rng, monkeypatch):
-    monkeypatch.setattr("arviz_multimodal.multimodality.weighing._folding.MOST_COPIES", 4)
+    monkeypatch.setattr(
+        "arviz_multimodal.multimodality.weighing._symmetrised_proposals.MOST_COPIES", 4
+    )
     check_evidence(known.mixture(rng, POINTS, [0] * 4, draws=250))
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
 import arviz_multimodal as azm
-from arviz_multimodal.multimodality._smoothing import smooth
+from arviz_multimodal.multimodality._psis import smooth
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
 from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.symmetry import PERMUTATION, SIGN, SIGNED_PERMUTATION
@@ -189,7 +189,7 @@ class Cycles(azm.Symmetry):
 
 
 @dataclass(frozen=True)
-class Turning(azm.Role):
+class QRCoordinates(azm.Role):
     symmetry: azm.Symmetry
 
     def action(self, draws):
@@ -202,7 +202,7 @@ def test_a_symmetry_of_the_users_own(rng, symmetry, centre):
     copies = elements.move(np.tile(centre, (elements.n_rows, 1)), [1])
     fit = {"x": rng.normal(copies[1:3, None], 0.01, (2, 300, len(centre)))}
     model = azm.Model(log_prior=lambda x: x["x"][:, 0])
-    result = azm.reweight(fit, Turning(symmetry), model=model)
+    result = azm.reweight(fit, QRCoordinates(symmetry), model=model)
     exact = softmax(copies[:, 0])
     np.testing.assert_allclose(result["orientations"]["mass"], np.sort(exact)[::-1], atol=0.005)
     mean = result["posterior_reweighted"]["x"].mean(["chain", "draw"])

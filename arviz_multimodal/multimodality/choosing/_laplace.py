@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.errors import TooLargeError
-from arviz_multimodal.multimodality._smoothing import smooth
+from arviz_multimodal.multimodality._psis import smooth
 
 LogDensity = Callable[[Array], Array]  # of (batch, size) points, in about their standard deviations
 

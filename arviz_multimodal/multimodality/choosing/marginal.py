@@ -8,7 +8,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model.binding import Density
-from arviz_multimodal.multimodality._smoothing import HIGH_K
+from arviz_multimodal.multimodality._psis import HIGH_K
 from arviz_multimodal.multimodality.choosing._laplace import (
     Normal,
     corrected,

@@ -13,9 +13,9 @@ from arviz_multimodal.errors import check_choice, warn
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
+from arviz_multimodal.multimodality.known_roles import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.mode_groups import record_modes, weigh_modes
 from arviz_multimodal.multimodality.orientations.describing import heaviest_visited
-from arviz_multimodal.multimodality.reusing import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density

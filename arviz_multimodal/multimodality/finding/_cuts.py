@@ -11,10 +11,10 @@ from arviz_multimodal.multimodality._mixing import usual_time
 from arviz_multimodal.multimodality.finding._entries import Entries
 from arviz_multimodal.multimodality.finding._functions import curves_of_others, is_function
 from arviz_multimodal.multimodality.finding._valleys import (
-    CRAWLING_CHASM,
     DEPTH,
     EVIDENCE,
     MIN_SIDE,
+    UNSETTLED_CHAIN_GAP,
     Pace,
     Roughness,
     Valley,
@@ -106,10 +106,12 @@ class _Search:
             if (budget := budget - 1) <= 0:
                 return
 
-    def _is_chasm(self, entry: int, beyond: Array) -> bool:
+    def _has_gap(self, entry: int, beyond: Array) -> bool:
         """Whether whole chains lie so far from the rest that a value they hold is no mere pause."""
         below, above = (self.entries.exact[entry, side] for side in (~beyond, beyond))
-        is_wide = above.min() - below.max() > CRAWLING_CHASM * max(np.ptp(below), np.ptp(above))
+        is_wide = above.min() - below.max() > UNSETTLED_CHAIN_GAP * max(
+            np.ptp(below), np.ptp(above)
+        )
         return bool(is_wide and not np.isin(self.chain[beyond], self.chain[~beyond]).any())
 
     def _beyond(self, valley: Valley, views: Views, index: int, rough: Roughness) -> Array | None:
@@ -120,7 +122,7 @@ class _Search:
         if (size := min(beyond[tested].sum(), (~beyond[tested]).sum())) < MIN_SIDE:
             return None
         least = rough.least(size) + np.log(self.n_searches) + FITTED_EVIDENCE * views.fitted
-        if not views.fitted and self.entries.is_tied[index] and not self._is_chasm(index, beyond):
+        if not views.fitted and self.entries.is_tied[index] and not self._has_gap(index, beyond):
             moves = self.entries.moves(index)
             if len(moves) < 2 * MIN_SIDE or not deepest_valley(moves, least):
                 return None

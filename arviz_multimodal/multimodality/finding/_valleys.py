@@ -26,7 +26,7 @@ TRUSTED = 30  # effective draws a chain; a smaller estimate may be a slow chain'
 FLOOR = 0.05  # the draws about a cut that measure its depth, as a share of the smaller side
 # An empty gap between whole chains, in their ranges, that needs one peak only. Chains that crawl
 # can meet by chance.
-CHASM, CRAWLING_CHASM = 1.5, 3.0
+CHAIN_GAP, UNSETTLED_CHAIN_GAP = 1.5, 3.0
 ROUGH_DEPTH, ROUGH_EVIDENCE = 0.75, 2.0  # a quick look's limits for a view to be tested
 TINY = 1e-12
 
@@ -133,7 +133,7 @@ def survives_autocorrelation(
 ) -> bool:
     """Whether the evidence still reaches ``least`` once only effective draws are counted.
 
-    Where whole chains lie beyond a chasm, it is enough that one side is shown to be a peak.
+    Where whole chains lie beyond a least_gap, it is enough that one side is shown to be a peak.
     """
     low, high = valley.floor
     sides = view <= low, view >= high
@@ -143,8 +143,10 @@ def survives_autocorrelation(
     n_floor, width = len(view) - len(beyond) + 1, high - low
     below, above = view[view < valley.cut], view[view > valley.cut]
     is_settled = SETTLED * pace.time <= len(chain) / len(np.unique(chain))
-    chasm = (CHASM if is_settled else CRAWLING_CHASM) * max(np.ptp(below), np.ptp(above))
-    is_chasm = bool(above.min() - below.max() > chasm and not n_crossings and not pace.fitted)
+    least_gap = (CHAIN_GAP if is_settled else UNSETTLED_CHAIN_GAP) * max(
+        np.ptp(below), np.ptp(above)
+    )
+    has_gap = bool(above.min() - below.max() > least_gap and not n_crossings and not pace.fitted)
 
     def is_peak(side: Array, chain: Array, n_visits: float) -> bool:
         ordered = np.sort(side).astype(np.float64)
@@ -153,7 +155,7 @@ def survives_autocorrelation(
         needed = least * len(side) / max(float(_evidence(n_floor, width, count[0], peak)), TINY)
         # Each visit from the other side is a fresh draw, which no estimate's noise can take away.
         if needed <= n_visits or (
-            needed <= len(side) and needed <= pace.worth(side, chain, is_chasm) - 1
+            needed <= len(side) and needed <= pace.worth(side, chain, has_gap) - 1
         ):
             return True
         # Rare jumps between further modes look like slow mixing. The nearest mode has none.
@@ -163,7 +165,7 @@ def survives_autocorrelation(
         return is_peak(side[nearest], chain[nearest], 0)
 
     shown = (is_peak(view[side], chain[side], n_crossings / 2) for side in sides)
-    return any(shown) if is_chasm else all(shown)
+    return any(shown) if has_gap else all(shown)
 
 
 def _dips(

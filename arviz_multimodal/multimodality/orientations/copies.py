@@ -15,7 +15,7 @@ from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality.orientations._cosets import Group
-from arviz_multimodal.multimodality.orientations._masses import Masses
+from arviz_multimodal.multimodality.orientations._importance_sampling import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
 from arviz_multimodal.role import Role, actions_of
 

@@ -8,7 +8,11 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.stored import labelled_parts, read_transform
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.errors import warn
-from arviz_multimodal.multimodality.orientations._masses import Listing, Masses, heaviest_held
+from arviz_multimodal.multimodality.orientations._importance_sampling import (
+    Listing,
+    Masses,
+    heaviest_held,
+)
 from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.symmetry import Transform
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross
-from arviz_multimodal.multimodality.orientations._masses import STAYED
+from arviz_multimodal.multimodality.orientations._importance_sampling import STAYED
 from arviz_multimodal.multimodality.orientations._prior import spread
 from arviz_multimodal.multimodality.orientations.copies import Copies
 

@@ -12,13 +12,13 @@ import numpy as np
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import standard_error
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
-from arviz_multimodal.multimodality.orientations.copies import Copies, group_of
-from arviz_multimodal.multimodality.subjects import Subjects
-from arviz_multimodal.multimodality.weighing._copies import (
+from arviz_multimodal.multimodality.orientations._density_gaps import (
     densest_copies,
     orientations,
     usual_copies,
 )
+from arviz_multimodal.multimodality.orientations.copies import Copies, group_of
+from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensity
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 

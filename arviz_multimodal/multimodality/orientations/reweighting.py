@@ -12,16 +12,16 @@ from arviz_multimodal.data.draws import flatten, is_sampled, n_samples, unflatte
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import spread_rows
+from arviz_multimodal.multimodality.known_roles import (
+    stored_modes_step,
+    with_symmetries,
+)
 from arviz_multimodal.multimodality.mode_groups import record_modes
-from arviz_multimodal.multimodality.orientations._search import systematic
+from arviz_multimodal.multimodality.orientations._smc import systematic
 from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.orientations.stacking import (
     pointwise_log_likelihood,
     stacking_weights,
-)
-from arviz_multimodal.multimodality.reusing import (
-    stored_modes_step,
-    with_symmetries,
 )
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 from arviz_multimodal.registry import register

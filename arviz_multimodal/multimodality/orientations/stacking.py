@@ -14,7 +14,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.containers import LEGACY_ARVIZ, Container
 from arviz_multimodal.errors import warn
-from arviz_multimodal.multimodality._smoothing import FEWEST_WEIGHTS, HIGH_K
+from arviz_multimodal.multimodality._psis import FEWEST_WEIGHTS, HIGH_K
 from arviz_multimodal.multimodality.subjects import numeric_variables, read_entries
 
 

@@ -22,8 +22,8 @@ from arviz_multimodal.multimodality._mixing import (
     standard_error,
 )
 from arviz_multimodal.multimodality.finding._search import find_modes
-from arviz_multimodal.multimodality.weighing._jacobians import simplex_axis, unconstrain
 from arviz_multimodal.multimodality.weighing._masses import Declined, masses, outweighed
+from arviz_multimodal.multimodality.weighing._unconstraining import simplex_axis, unconstrain
 
 MAX_PARAMETERS = 100
 MIN_ESS = 30

@@ -12,7 +12,7 @@ from arviz_multimodal.multimodality.orientations._prior import UNCHANGED
 from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing._proposal import Proposal
-from arviz_multimodal.multimodality.weighing._turning import Turning
+from arviz_multimodal.multimodality.weighing._qr_coordinates import QRCoordinates
 from arviz_multimodal.role import Role
 from arviz_multimodal.symmetry import Transform
 
@@ -32,7 +32,7 @@ class Chart:
     """
 
     def __init__(
-        self, density: Density, aligned: Point, copies: Copies | None, turning: list[Turning]
+        self, density: Density, aligned: Point, copies: Copies | None, turning: list[QRCoordinates]
     ) -> None:
         self._copies, self._turning = copies, turning
         if copies:  # supports hold in the copy that was sampled, which alignment may have left
@@ -125,7 +125,9 @@ def _check_untied(real: Array, names: Array) -> None:
         )
 
 
-def turning_of(role: Role, action: Action, density: Density, draws: xr.Dataset) -> Turning | None:
+def qr_coordinates_of(
+    role: Role, action: Action, density: Density, draws: xr.Dataset
+) -> QRCoordinates | None:
     """How to integrate over an infinite symmetry; None if the supports leave nothing of it."""
     free = [name for name in action.follows if name in density.free]
     reach, size = action.reach(draws), action.size(draws)
@@ -148,7 +150,7 @@ def turning_of(role: Role, action: Action, density: Density, draws: xr.Dataset) 
             UNCHANGED["atol"],
         ):
             lead = min(leads, key=lambda name: draws[name].size)
-            return Turning(density.point(draws), lead, action.axes(draws[lead])[0], move)
+            return QRCoordinates(density.point(draws), lead, action.axes(draws[lead])[0], move)
     raise Declined(
         f"{role!r} is a continuous symmetry, and the only one that can be integrated over is a "
         "rotation of free variables that the prior keeps too. If the prior pins it down and the "

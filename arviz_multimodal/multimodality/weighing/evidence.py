@@ -14,9 +14,9 @@ from arviz_multimodal.errors import MultimodalWarning, listing, warn
 from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
+from arviz_multimodal.multimodality.known_roles import with_symmetries
 from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.orientations.merging import split_islands
-from arviz_multimodal.multimodality.reusing import with_symmetries
 from arviz_multimodal.multimodality.separating import separate
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral

@@ -14,9 +14,12 @@ from arviz_multimodal.multimodality.orientations._prior import spread
 from arviz_multimodal.multimodality.orientations.copies import Copies, ModeCopies
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral, bridge
-from arviz_multimodal.multimodality.weighing._folding import Folding, Ratios
 from arviz_multimodal.multimodality.weighing._masses import Declined
-from arviz_multimodal.multimodality.weighing.chart import NAME_SUPPORT, Chart, turning_of
+from arviz_multimodal.multimodality.weighing._symmetrised_proposals import (
+    Ratios,
+    SymmetrisedProposals,
+)
+from arviz_multimodal.multimodality.weighing.chart import NAME_SUPPORT, Chart, qr_coordinates_of
 
 MOST_DRAWS = 20_000  # of a mode, beyond which they are thinned
 FEWEST_DRAWS = 12  # that leave a proposal something to be fitted to
@@ -49,7 +52,7 @@ class Integrals:
             for role, action in subjects.actions
             if not action.is_finite(draws)
         ]
-        turning = [each for pair in infinite if (each := turning_of(*pair, density, draws))]
+        turning = [each for pair in infinite if (each := qr_coordinates_of(*pair, density, draws))]
         settled = {name: values[label != UNSETTLED] for name, values in aligned.items()}
         chart, points, self._rows = Chart(density, settled, copies, turning), [], []
         for rows in (spread(rows, MOST_DRAWS) for rows in members):
@@ -57,7 +60,7 @@ class Integrals:
             _check_one_mode(subjects, real, chart.names, subjects.chain[rows])
             self._rows.append(rows[_repeats_together(real)])
             points.append({name: values[self._rows[-1]] for name, values in aligned.items()})
-        folding = Folding(points, chart, copies, context.rng())
+        folding = SymmetrisedProposals(points, chart, copies, context.rng())
         self._leak = folding.leak
         self._ratios = [
             folding.ratios(mode, partial(self._log_density, self._copies[mode]))

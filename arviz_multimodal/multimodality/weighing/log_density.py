@@ -27,7 +27,7 @@ from arviz_multimodal.model.stored_density import (
 )
 from arviz_multimodal.multimodality._mixing import centre_by_group
 from arviz_multimodal.multimodality.subjects import chain_of_draws, numeric_variables
-from arviz_multimodal.multimodality.weighing._jacobians import unconstrain
+from arviz_multimodal.multimodality.weighing._unconstraining import unconstrain
 
 LogDensityLike = xr.DataArray | str | Callable[[xr.Dataset], Any] | None
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.multimodality.reusing import restored_subject
+from arviz_multimodal.multimodality.known_roles import restored_subject
 from arviz_multimodal.reporting.page.findings import Findings, Point, is_doubtful
 from arviz_multimodal.reporting.page.methods import rotation_name
 from arviz_multimodal.reporting.plan import MOST_MODES

@@ -17,7 +17,7 @@ TILTS = np.r_[0, 0.7 ** np.arange(24)]
 APART = 6  # standard deviations, in some entry, between two copies that are separate modes
 
 
-class Lookout:
+class Tilting:
     """The view from the draws at ``rows``, which lie in the copy ``home``."""
 
     def __init__(self, prior: Prior, rows: Array, home: Array) -> None:

@@ -17,7 +17,7 @@ from arviz_multimodal.symmetry import Transform
 Mover = Callable[[Point, Transform], Point]
 
 
-class Turning:
+class QRCoordinates:
     """For the variable ``name``, whose columns lie along ``axis``, and all that ``move`` turns."""
 
     def __init__(self, draws: Point, name: str, axis: int, move: Mover) -> None:

@@ -8,7 +8,7 @@ from scipy import optimize
 from scipy.special import logsumexp, softmax
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.multimodality._smoothing import effective_size
+from arviz_multimodal.multimodality._psis import effective_size
 from arviz_multimodal.multimodality.orientations._cosets import Subgroup
 
 Score = Callable[[Array], Array]  # a rough log mass for each copy

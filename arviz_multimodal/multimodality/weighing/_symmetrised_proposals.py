@@ -61,7 +61,7 @@ class Ratios(NamedTuple):
         return cls(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
 
 
-class Folding:
+class SymmetrisedProposals:
     """The proposals of modes, given each one's aligned draws in sampling order.
 
     Attributes

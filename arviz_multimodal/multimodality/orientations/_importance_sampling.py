@@ -14,11 +14,11 @@ from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.multimodality._mixing import MIN_ENTRIES
-from arviz_multimodal.multimodality._smoothing import HIGH_K, effective_size, smooth
-from arviz_multimodal.multimodality.orientations._lookout import Lookout
-from arviz_multimodal.multimodality.orientations._pooling import Pool
+from arviz_multimodal.multimodality._psis import HIGH_K, effective_size, smooth
+from arviz_multimodal.multimodality.orientations._mbar import Pool
 from arviz_multimodal.multimodality.orientations._prior import MAX_ENUMERATED, Prior, Table, spread
-from arviz_multimodal.multimodality.orientations._search import N_RUNS, Terms, search, systematic
+from arviz_multimodal.multimodality.orientations._smc import N_RUNS, Terms, search, systematic
+from arviz_multimodal.multimodality.orientations._tilting import Tilting
 
 MAX_WORK = 2**28  # entries handed to the prior, beyond which draws are thinned
 LEAST_ENTRIES = 512  # what any evaluation is taken to cost
@@ -252,7 +252,7 @@ class Masses:
         rows = self._all_rows[self.orientation == home]
         order = np.argsort(-self._mass, kind="stable")
         terms = order[self.terms.run[order] < 0]
-        reach = Lookout(self._prior, rows, self.terms.codes[home])
+        reach = Tilting(self._prior, rows, self.terms.codes[home])
         return reach.misses_mass(self.terms.codes[terms], self._mass[terms], self._mass[home])
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
