@@ -130,10 +130,13 @@ class Shown(Subset):
                 f"orientations, so a mean may lie between them. {self.dataset.attrs['meaning']}"
             )
         if self.source == "representative":
+            is_chosen = self.position == result.representative_position
+            is_lighter = is_chosen and "heavier_orientation" in result.written(self.source).attrs
             return (
                 "One draw exactly as sampled (chain {chain}, draw {draw}), ".format(**self.where)
                 + f"with {intervals} from the {count} raw draws that share its orientation"
                 + f"{self._in_mode}."
+                + " That orientation is not the heaviest." * is_lighter
             )
         kind = "aligned draws" if result.made("aligned") else "draws as sampled"
         kind = "draws of each cluster's own parameters" if self.source == "clusters" else kind

@@ -55,11 +55,11 @@ EXPECTED = {
     "oblique": (["correlations of the factors", "Hendrickson"], ["Kaiser 1958"]),
     "untested": (["assumed, not tested", "azm.Loadings('Lambda', 'factor'"], ["Pareto"]),
     "informed": (
-        ["where no chain went", "prior differs", "azm.reweight(result"],
+        ["not equally probable", "where no chain went", "prior differs", "azm.reweight(result"],
         ["means and intervals of the aligned"],
     ),
-    "reweighted": (["‘Lambda’, reweighted", "in one draw as sampled"], ["azm.reweight("]),
-    "plain": (["one of 3 modes", "Modes were not looked for"], []),
+    "reweighted": (["‘Lambda’, reweighted", "in the heaviest orientation"], ["azm.reweight("]),
+    "plain": (["which of the 3 modes is heaviest", "in one draw as sampled"], ["not looked for"]),
     "crossing": (["2 modes, with masses 0.75", "share of the draws"], ["unknown", "Metodiev"]),
     "stuck": (
         ["unknown which of the 2 modes is heaviest", "where the chains started", "in mode 1"],
@@ -92,7 +92,7 @@ def test_the_advice_runs_as_written(results):
     with pytest.warns(azm.MultimodalWarning, match="never visited"):
         for _ in range(2):
             exec(re.search(r"result = .*", azm.report(scope["result"]).verdict)[0], scope)
-    assert azm.table(scope["result"]).attrs["source"] == "reweighted"
+    assert "posterior_reweighted" in syn.groups(scope["result"])
 
 
 def test_stacked_variables_are_not_sent_to_a_model_that_lacks_them():
@@ -111,7 +111,7 @@ def test_the_reported_draws_orientation_is_always_listed(results, monkeypatch):
     found = azm.report(out)
     assert own > 0
     assert "and that of the reported draw" in found
-    assert f"its orientation, number {own}," in found.verdict
+    assert f'<th scope="row">{own}</th>' in found
 
 
 def test_the_pages_numbers_are_the_tables(results):

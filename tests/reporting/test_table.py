@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
+from tests.multimodality.informed import Informed, signs
 
 PROB, ENDS = 0.8, [0.1, 0.9]
 
@@ -81,8 +82,9 @@ def test_loadings_agree_with_their_summary(results, kind):
 @pytest.mark.parametrize("kind", ["plain", "informed"])
 def test_the_unrotated_draw_is_raw_with_intervals_from_its_mode(results, kind):
     out = results(kind)
-    found, intervals = azm.table(out, prob=PROB), azm.mode_intervals(out, "Lambda", prob=PROB)
-    assert found.attrs["source"] == "representative"
+    found = azm.table(out, source="representative", prob=PROB)
+    intervals = azm.mode_intervals(out, "Lambda", prob=PROB)
+    assert azm.table(out).attrs["source"] == ("representative" if kind == "plain" else "aligned")
     items = found.iloc[:6][["A", "B"]]
     assert_array_equal(items.xs("draw", axis=1, level=1), out["representative"]["Lambda"])
     for end in ("lower", "upper"):
@@ -96,8 +98,10 @@ def test_the_unrotated_draw_says_which_column_is_which(results):
     assert_allclose(raw["mu", "draw"], aligned.loc[raw["aligned as"], ("mu", "mean")], atol=1.5)
     out = results("informed")
     agreement = (out["representative"]["Lambda"] * syn.aligned(out).Lambda[0, 0]).sum("item")
+    caption = azm.table(out, source="representative").attrs["caption"]
+    assert "That orientation is not the heaviest" in caption
     for name, sign in zip("AB", np.where(agreement < 0, "-", ""), strict=True):
-        assert f"factor {name} here is {sign}{name} there" in azm.table(out).attrs["caption"]
+        assert f"factor {name} here is {sign}{name} there" in caption
 
 
 def test_orientations_and_reweighted_draws(results):
@@ -105,9 +109,30 @@ def test_orientations_and_reweighted_draws(results):
     listed = azm.table(out, source="orientations")
     assert_array_equal(listed["mass"], out["orientations"]["mass"])
     assert (listed["share"][0], listed["columns of factor"][0]) == (0, "A, B")
-    found = azm.table(out, prob=PROB)
-    assert found.attrs["source"] == "reweighted"
+    assert azm.table(out).attrs["source"] == "aligned"
+    found = azm.table(out, source="reweighted", prob=PROB)
     assert_describes(found["A"].iloc[:6], flat(out["posterior_reweighted"]["Lambda"])[..., 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*never visited", "ignore:.*simultaneous region")
+@pytest.mark.parametrize("is_visited", [True, False])
+def test_the_default_is_the_heaviest_orientation_with_any_draw_from_there(is_visited):
+    rng = np.random.default_rng(0)
+    case = Informed.markers(rng, 6, 2)
+    fit = case.fit(rng, signs([1, -1], [-1, -1], [1, 1] if is_visited else [-1, 1]), n_draws=300)
+    role = azm.Loadings("Lambda", "factor", symmetry="sign")
+    out = azm.summarize(fit, role, model=case.model)
+    found = azm.table(out)
+    assert found.attrs["reportable"]
+    assert f"mass of {float(out['modes']['orientation_mass'][0]):.3f}" in found.attrs["caption"]
+    assert list(found[0]) == ["mean", *["draw"] * is_visited, "lower", "upper"]
+    means = found.xs("mean", axis=1, level=1).iloc[:6, :2]
+    assert_allclose(means, case.centre, atol=0.03)
+    assert_allclose(means, azm.summarize_loadings(out, "Lambda")["Lambda_mean"])
+    if is_visited:
+        draw, chosen = found.xs("draw", axis=1, level=1).iloc[:6], out["representative"]["Lambda"]
+        assert_array_equal(draw[[0, 1]], chosen)
+        assert_allclose(draw["communality"], (chosen**2).sum("factor"))
 
 
 def test_modes_are_never_averaged(results):

@@ -143,7 +143,7 @@ def test_each_mode_has_its_own_clusters(rng):
     for mode, sizes, means in [(0, [12, 12, 12], [0, 10, 20]), (1, [24, 12], [15, 0])]:
         found = azm.table(out, mode=mode)
         assert list(found["size"]) == sizes
-        assert_allclose(found["intact"], 1)
+        assert_allclose(found[["certainty", "intact"]], 1)
         assert_allclose(found["mu", "mean"], means, atol=0.03)
         (ax,) = azm.plot_components(out, "mu", mode=mode)
         assert_allclose(ax.collections[1].get_offsets()[:, 0], found["mu", "mean"])
