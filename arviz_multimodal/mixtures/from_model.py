@@ -15,7 +15,9 @@ from arviz_multimodal.model.binding import Density
 def model_membership(context: Context, observed: Observed, dims: Names | None) -> xr.DataArray:
     density = context.density
     assert density is not None
-    name = _chosen(density.source.mixtures(), observed)
+    if not (mixtures := density.source.mixtures()):
+        raise ValueError(_how_to_describe(context, density, dims))
+    name = _chosen(mixtures, observed)
     terms = density.components(name, density.point(context.draws))
     values = np.exp(terms - np.logaddexp.reduce(terms, axis=-1, keepdims=True))
     dim = _component_dim(context.draws, density, dims, values.shape[-1])
@@ -24,12 +26,44 @@ def model_membership(context: Context, observed: Observed, dims: Names | None) -
     return found.rename("membership").assign_attrs(source_group=context.group, component_dim=dim)
 
 
+def _how_to_describe(context: Context, density: Density, dims: Names | None) -> str:
+    """The call without the model, with the names that the draws and the model suggest."""
+    own = {name: event_dims(context.draws[name]) for name in density.free}
+    shares = [name for name in own if density.support[name] == "simplex"]
+    weights = next((name for name in shares if len(own[name]) == 1), None)
+    counts = Counter(dim for found in own.values() for dim in found)
+    commonest = max(counts, key=counts.__getitem__, default="component")
+    named = [*as_names(dims)] if dims else [own[weights][0] if weights else commonest]
+    # Unnamed axes differ by variable, so only their size tells that they are the components'.
+    size, sizes = context.draws.sizes.get(named[0]), context.draws.sizes
+    for name, found in own.items() if not dims else ():
+        unnamed = [dim for dim in found if dim.startswith(f"{name}_dim_") and sizes[dim] == size]
+        named += [] if {*found} & {*named} else unnamed[:1]
+    parameters = [name for name in own if name not in shares and name.isidentifier()]
+    data = [*context.groups.get("observed_data", ())]
+    arguments = [
+        f"dims={named if len(named) > 1 else named[0]!r}",
+        f"weights={weights!r}" if weights else "weights=weights",
+        f"observed={data[0]!r}" if len(data) == 1 and density.has_likelihood else "observed=y",
+        *(f"{name}={name!r}" for name in parameters),
+    ]
+    cause = (
+        "Its likelihood is in a Potential or factor, which shows only a total"
+        if "other" in density.source.terms and not density.has_likelihood
+        else "It has no observed mixture and no categorical labels, or they were marginalized out"
+    )
+    return (
+        f"The components cannot be read from the model. {cause}. Leave out model=, and describe "
+        f"them:\n\n    azm.membership(fit, log_density, {', '.join(arguments)})\n\n"
+        f"where log_density({', '.join(['y', *parameters])}) is that of one observation under one "
+        "component, on arrays that broadcast; drop the parameters that it does not need. A "
+        "scipy.stats distribution can stand for it, with its own arguments such as loc= and "
+        "scale=. For a hidden Markov model, call azm.state_probabilities with transition= in "
+        "place of weights=."
+    )
+
+
 def _chosen(mixtures: list[str], observed: Observed) -> str:
-    if not mixtures:
-        raise ValueError(
-            "The model has no observed mixture and no categorical labels that can be read from it. "
-            "Leave out model=, and give the components' distribution, weights and parameters."
-        )
     if observed is None and len(mixtures) == 1:
         return mixtures[0]
     if not isinstance(observed, str) or observed not in mixtures:

@@ -8,13 +8,14 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.model._support import Shape
 
 
-def by_label(pointwise: Callable[[Array], list[Array]], shape: Shape, size: int) -> Array:
+def by_label(pointwise: Callable[[Array], list[Array]], shape: Shape, labels: Array) -> Array:
     """As (batch, *items, component), up to a constant for each item.
 
     ``pointwise`` gives every term of the model, entry by entry, at some labels. All items get the
     same label in turn, which is right if no item's terms depend on another's label.
     """
-    by_term = zip(*(pointwise(np.full(shape, label)) for label in range(size)), strict=True)
+    size = len(labels)
+    by_term = zip(*(pointwise(np.full(shape, label)) for label in labels), strict=True)
     tables = [np.stack(terms, axis=-1) for terms in by_term]
     varying = [place for place, table in enumerate(tables) if (table != table[..., :1]).any()]
 
@@ -23,10 +24,10 @@ def by_label(pointwise: Callable[[Array], list[Array]], shape: Shape, size: int)
 
     if varying and all(tables[place].shape[1 : len(shape) + 1] == shape for place in varying):
         table = np.sum([by_item(tables[place], size) for place in varying], axis=0)
-        labels = np.random.default_rng(0).integers(size, size=shape)
-        mixed = pointwise(labels)
+        chosen = np.random.default_rng(0).integers(size, size=shape)
+        mixed = pointwise(labels[chosen])
         found = np.sum([by_item(mixed[place]) for place in varying], axis=0)
-        expected = np.take_along_axis(table, labels[None, ..., None], axis=-1)[..., 0]
+        expected = np.take_along_axis(table, chosen[None, ..., None], axis=-1)[..., 0]
         steady = (p for p in range(len(tables)) if p not in varying)
         if np.allclose(found, expected) and all(
             np.allclose(mixed[place], tables[place][..., 0]) for place in steady

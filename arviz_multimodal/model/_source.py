@@ -14,6 +14,20 @@ from arviz_multimodal.model._support import Point, Shape, SupportLike
 # "jacobian" is what the library's sampler adds to the log density that it stores.
 Term = Literal["prior", "likelihood", "other", "jacobian"]
 
+IMPROPER = "the distribution of {!r} is improper, so there is none. Give it a proper one"
+BY_HAND = (
+    "the prior of {!r} has a hand-written density, which may not integrate to one. Build it from "
+    "the library's distributions, or pass the model as plain functions that keep every constant"
+)
+RANDOM = (
+    "The model's log density is random, as with {}. Pass a model whose density is the same each "
+    "time, or leave out model=."
+)
+
+
+class Unnormalised(Exception):
+    """The model's density lacks a constant that cannot be found. The message says why."""
+
 
 @dataclass(frozen=True)
 class FreeVariable:
@@ -21,9 +35,9 @@ class FreeVariable:
     shape: Shape
     # Each axis's name and labels in the model, where it has them.
     dims: Mapping[str, tuple[object, ...] | None] = field(default_factory=dict)
-    is_flat: bool = False  # its prior is improper
-    is_cut: bool = False  # a transform confines it, and its prior was not normalised for that
-    is_only_ordered: bool = False  # that transform is an order, and nothing more
+    is_cut: bool = False  # it may be confined, and its prior was not normalised for that
+    n_ordered: int = 0  # leading entries along the last axis, if their order is all that cuts it
+    is_walled: bool = False  # it is confined to part of `support`, which `Source.reaches` knows
     is_mapped: bool = True  # `support` has as many dimensions as the set that it lies in
 
 
@@ -51,10 +65,14 @@ class Source(ABC):
         """For one of `mixtures`: each item's log weight and density, as (batch, *items, k)."""
         raise NotImplementedError
 
-    def log_prior_excess(self) -> float:
-        """What the library's normalising constants wrongly add to the log prior."""
-        return 0.0
-
-    def sample_prior(self, n_draws: int, rng: np.random.Generator) -> Point:
-        """Draws of the variables that are `is_cut`, from their prior before it was cut."""
+    def reaches(self, point: Point) -> Array:
+        """By row, whether the sampler could reach the point. Asked if a variable `is_walled`."""
         raise NotImplementedError
+
+    def count_reached(self, n_draws: int, rng: np.random.Generator) -> tuple[int, int]:
+        """How many draws of the uncut prior it could reach, and how many more are in doubt."""
+        raise NotImplementedError
+
+    def log_excess(self) -> float:
+        """What wrong normalising constants add to the log density. It may raise `Unnormalised`."""
+        return 0.0

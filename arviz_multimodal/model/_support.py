@@ -5,7 +5,7 @@ or the last two for a matrix. Log Jacobians are exact, constants included, becau
 likelihood depends on them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import isqrt, prod
 from typing import Any
 
@@ -285,6 +285,39 @@ def contains(support: SupportLike, values: Array) -> Array:
         return np.ones(len(values), bool)
     with np.errstate(all="ignore"):
         return _in_every_entry(as_support(support).contains(values))
+
+
+def between(lower: Any, upper: Any) -> SupportLike:
+    """The support with these bounds, in its simplest form."""
+    interval = Interval(lower, upper)
+    lower, upper = (
+        x.item(0) if x.size and (x == x.item(0)).all() else x
+        for x in (interval.lower, interval.upper)
+    )
+    if np.all(upper == np.inf) and (np.all(lower == 0) or np.all(lower == -np.inf)):
+        return "positive" if np.all(lower == 0) else "real"
+    return lower, upper
+
+
+def tied_support(
+    constrain: Callable[[Array], Any], free_shape: Shape, shape: Shape
+) -> SupportLike | None:
+    """The support onto which a library's map takes fewer real numbers than there are entries.
+
+    A smooth map that meets a set's equalities at a random point meets them everywhere.
+    """
+    free = np.random.default_rng(0).normal(0, 0.05, free_shape)  # small, to stay well conditioned
+    values = np.array([constrain(free), constrain(-free)], float)
+    known: list[SupportLike] = [ZeroSum(n_axes + 1) for n_axes in range(len(shape))]
+    if shape:
+        known.append("simplex")
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        known += ["cholesky_correlation", "correlation", "covariance", Cholesky()]
+    for support in known if values.shape[1:] == shape else ():
+        size = prod(as_support(support).free_shape(shape))
+        if size == free.size and contains(support, values).all():
+            return support
+    return None
 
 
 def holding(given: SupportLike, values: Array) -> SupportLike:

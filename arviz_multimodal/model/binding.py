@@ -68,8 +68,9 @@ class Density:
         if missing := [name for name in variables if name not in example]:
             raise ValueError(
                 f"The model's free variables {listing(missing)} are not in the draws, which hold "
-                f"{listing(stored)}. Pass the model that was fitted, and keep all its free "
-                "variables when you sample."
+                f"{listing(stored)}. Pass the model that was fitted, marginalized if that one "
+                "was, and keep all its free variables when you sample: Bambi needs "
+                "fit(omit_offsets=False)."
             )
         self.variables, self.free = variables, tuple(variables)
         self.support = {name: variable.support for name, variable in variables.items()}
@@ -90,6 +91,9 @@ class Density:
         """Minus infinity outside a variable's support, its order included."""
         point = self.as_modelled(point)
         inside = np.all([contains(self.support[name], point[name]) for name in self.free], axis=0)
+        if inside.any() and any(variable.is_walled for variable in self.variables.values()):
+            reached = self._batches(self.source.reaches, point, np.flatnonzero(inside))
+            inside[inside.copy()] = np.concatenate([*reached])
         return self._where(inside, "prior", point)
 
     def log_likelihood(self, point: Mapping[str, Array]) -> Array:
@@ -136,7 +140,7 @@ class Density:
     def constrain(self, free: Array) -> tuple[Point, Array]:
         """The continuous variables, and the log Jacobian to add to their log density."""
         point, log_jacobian = self._coordinates.constrain(free)
-        return {n: x.transpose(np.argsort(self._axes[n])) for n, x in point.items()}, log_jacobian
+        return self.as_stored(point), log_jacobian
 
     def reaching(self, point: Mapping[str, Array]) -> "Density":
         """The density with coordinates that reach these points, in whatever order or sign."""
@@ -149,6 +153,10 @@ class Density:
     def as_modelled(self, point: Mapping[str, Array]) -> Point:
         """With each variable's axes in the model's order, as `source` takes them."""
         return {name: np.asarray(point[name]).transpose(self._axes[name]) for name in self.free}
+
+    def as_stored(self, point: Point) -> Point:
+        """The inverse of `as_modelled`."""
+        return {name: x.transpose(np.argsort(self._axes[name])) for name, x in point.items()}
 
     def _where(self, wanted: Array, term: Term, point: Point) -> Array:
         values = np.where(wanted, 0.0, -np.inf)

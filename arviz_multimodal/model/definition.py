@@ -58,7 +58,7 @@ class Model:
         It follows ``pm.set_data``, so the model must hold the data that it was fitted to.
         """
         if not _is_pymc(model):
-            raise TypeError(f"from_pymc takes a pm.Model; got a {type(model).__name__}.")
+            raise TypeError(f"from_pymc takes a pm.Model; got a {_kind(model)}.")
         from arviz_multimodal.model.pymc_source import PyMCSource
 
         return cls._from(PyMCSource(model), "PyMC")
@@ -90,14 +90,34 @@ def _is_pymc(model: object) -> bool:
     return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
 
 
+def _kind(model: object) -> str:
+    """With its package, since many call their class Model."""
+    package = type(model).__module__.partition(".")[0]
+    return f"{package}.{type(model).__name__}".removeprefix("builtins.")
+
+
+def _inside_bambi(model: Any) -> Any:
+    if model.center_predictors:
+        raise ValueError(
+            "By default Bambi samples the intercept of centred predictors and stores another, so "
+            "its draws are not those of its model. Refit with bmb.Model(..., "
+            "center_predictors=False) and .fit(omit_offsets=False), or leave out model=."
+        )
+    if not model.built:
+        raise ValueError("The Bambi model is not built. Pass the one that was fitted, or build it.")
+    return model.backend.model
+
+
 def source_of(model: object) -> Source:
     """The functions behind whatever was passed as ``model=``."""
+    if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
+        model = _inside_bambi(model)
     if _is_pymc(model):
         model = Model.from_pymc(model)
     if isinstance(model, Model):
         return model._source
     raise TypeError(
-        f"model must be a PyMC model or an azm.Model; got a {type(model).__name__}. For NumPyro, "
-        "pass azm.Model.from_numpyro(fn, *args, **kwargs); for a function of the draws, "
+        f"model must be a PyMC model, a Bambi model or an azm.Model; got a {_kind(model)}. For "
+        "NumPyro, pass azm.Model.from_numpyro(fn, *args, **kwargs); for a function of the draws, "
         "azm.Model(log_density=fn)."
     )

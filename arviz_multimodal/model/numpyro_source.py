@@ -1,5 +1,6 @@
 """A NumPyro model as batched functions of the stored values. This module imports JAX."""
 
+import copy
 import gc
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,30 +13,29 @@ import numpy as np
 from numpyro import distributions, handlers
 from numpyro.distributions import constraints
 from numpyro.infer import init_to_uniform
-from numpyro.infer.util import log_density
+from numpyro.infer.util import compute_log_probs, log_density, potential_energy
+from numpyro.ops.provenance import eval_provenance
 from numpyro.primitives import Messenger
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model._components import by_label
-from arviz_multimodal.model._source import FreeVariable, Source, Term
-from arviz_multimodal.model._support import Cholesky, Point, SupportLike, ZeroSum
+from arviz_multimodal.model._source import (
+    BY_HAND,
+    IMPROPER,
+    RANDOM,
+    FreeVariable,
+    Source,
+    Term,
+    Unnormalised,
+)
+from arviz_multimodal.model._support import Point, Shape, SupportLike, between, tied_support
 
 Site = dict[str, Any]
 
 COMPILED_ROWS = 64  # every batch is padded to this, because JAX compiles again for each size
 MIXTURE = "component_log_probs"  # the method that each of NumPyro's mixtures has
-
-SUPPORTS: list[tuple[Any, SupportLike]] = [
-    (constraints.real, "real"),
-    (constraints.simplex, "simplex"),
-    (constraints.ordered_vector, "ordered"),
-    (constraints.positive_ordered_vector, "positive_ordered"),
-    (constraints.corr_matrix, "correlation"),
-    (constraints.corr_cholesky, "cholesky_correlation"),
-    (constraints.positive_definite, "covariance"),
-    (constraints.lower_cholesky, Cholesky()),
-]
+SIDES = ("lower_bound", "upper_bound")
 
 
 def in_float64() -> Any:
@@ -66,24 +66,44 @@ def _running_the_model() -> Iterator[None]:
 
 class NumPyroSource(Source):
     def __init__(self, fn: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> None:
-        args, kwargs = jax.tree.map(_widened, (args, kwargs))
-        self.run = partial(fn, *args, **kwargs)
+        self._model = _AllData(partial(fn, *_widened(args), **_widened(kwargs)))
         self._compiled: dict[Any, Any] = {}
 
+    def _start(self, seed: int) -> dict[str, Site]:
+        """A trace at a random point, as a sampler begins with."""
+        seeded = handlers.seed(self._model, seed)
+        return handlers.trace(handlers.substitute(seeded, None, init_to_uniform)).get_trace()
+
     @cached_property
-    def _traces(self) -> list[dict[str, Site]]:
-        """The sample sites at two random points. A bound that differs depends on other sites."""
-        runs = (handlers.seed(self.run, seed) for seed in (0, 1))
+    def _first(self) -> dict[str, Site]:
         with _running_the_model():
-            traces = [
-                handlers.trace(handlers.substitute(run, substitute_fn=init_to_uniform)).get_trace()
-                for run in runs
-            ]
-        return [{n: site for n, site in t.items() if site["type"] == "sample"} for t in traces]
+            first = self._start(0)
+            if _parameters(first):
+                self._check_parameters(first, self._start(1))
+        return first
+
+    def _check_parameters(self, first: dict[str, Site], second: dict[str, Site]) -> None:
+        """A sampler keeps each `numpyro.param` where it started, and does not store it."""
+        values = {name: site["value"] for name, site in _samples(first).items()}
+        one, other = (
+            log_density(self._with_parameters(trace), (), {}, values)[0]
+            for trace in (first, second)
+        )
+        if not np.array_equal(one, other, equal_nan=True):
+            cause = "a numpyro.param that starts at random: set it with handlers.substitute"
+            raise ValueError(RANDOM.format(cause))
+
+    def _with_parameters(self, trace: dict[str, Site]) -> Callable[[], Any]:
+        model = _DefaultKey(handlers.substitute(self._model, _parameters(trace)))
+        return handlers.seed(model, 0)
 
     @property
+    def run(self) -> Callable[[], Any]:
+        return self._with_parameters(self._first)
+
+    @cached_property
     def sites(self) -> dict[str, Site]:
-        return self._traces[0]
+        return _samples(self._first)
 
     @cached_property
     def terms(self) -> frozenset[Term]:  # type: ignore[override]
@@ -94,20 +114,35 @@ class NumPyroSource(Source):
         return {name: site for name, site in self.sites.items() if not site["is_observed"]}
 
     def free_variables(self, example: Point) -> dict[str, FreeVariable]:
-        found = {}
-        for name, site in self._latent.items():
-            marked = site["infer"].get("enumerate") == "parallel"
-            if marked or (site["fn"].has_enumerate_support and name not in example):
-                continue
-            support = _support(*(trace[name]["fn"].support for trace in self._traces))
-            found[name] = FreeVariable(
-                "real" if support is None else support,
-                np.shape(site["value"]),
-                is_flat=isinstance(bare(site["fn"]), distributions.ImproperUniform),
-                is_mapped=support is not None,
-            )
+        found = {
+            name: self._variables[name]
+            for name, site in self._latent.items()
+            if site["infer"].get("enumerate") != "parallel"
+            if name in example or not site["fn"].has_enumerate_support
+        }
         if not found:
             raise ValueError("The NumPyro model has no latent sample site.")
+        return found
+
+    @cached_property
+    def _variables(self) -> dict[str, FreeVariable]:
+        values = {name: site["value"] for name, site in self._latent.items()}
+
+        def bounds(values: Point) -> dict[str, dict[str, Any]]:
+            trace = self.trace(values)
+            return {name: _bounds(trace[name]["fn"].support) for name in values}
+
+        found = {}
+        with _running_the_model():
+            depends = eval_provenance(bounds, values=values)
+            for name, site in self._latent.items():
+                constraint, shape = site["fn"].support, np.shape(site["value"])
+                # A bound that moves with other sites is left to `_walls`.
+                fixed = {
+                    side: x for side, x in _bounds(constraint).items() if not depends[name][side]
+                }
+                support = _support(constraint, shape, fixed)
+                found[name] = FreeVariable(support or "real", shape, is_mapped=support is not None)
         return found
 
     def evaluate(self, term: Term, point: Point) -> Array:
@@ -134,7 +169,9 @@ class NumPyroSource(Source):
 
             def terms(values: Point) -> Any:
                 site = self.trace(values)[name]
-                return getattr(bare(site["fn"]), MIXTURE)(site["value"])
+                mixture, counts = bare(site["fn"]), _unmasked(site["fn"])[..., None]
+                weights = mixture.mixing_distribution.logits  # all there is to a masked item
+                return jnp.where(counts, getattr(mixture, MIXTURE)(site["value"]), weights)
 
             return self.batched(f"components of {name}", terms, point)
         site, n_rows = self.sites[name], len(next(iter(point.values())))
@@ -143,12 +180,27 @@ class NumPyroSource(Source):
             given = point | {name: np.broadcast_to(labels, (n_rows, *labels.shape))}
             return self.batched("pointwise", self._pointwise, given)
 
-        size = len(site["fn"].enumerate_support(expand=False))
-        return by_label(pointwise, site["fn"].shape(), size)
+        labels = np.ravel(site["fn"].enumerate_support(expand=False))
+        return by_label(pointwise, site["fn"].shape(), labels)
 
     def _pointwise(self, values: Point) -> list[Any]:
-        sites = (site for site in self.trace(values).values() if site["type"] == "sample")
-        return [site["fn"].log_prob(site["value"]) for site in sites]
+        return [*compute_log_probs(self.run, (), {}, values, sum_log_prob=False)[0].values()]
+
+    def log_excess(self) -> float:
+        for name, site in self._latent.items():
+            if _is_scaled(site):
+                raise Unnormalised(
+                    f"the prior of {name!r} is scaled, so it does not integrate to one. Scale "
+                    "only the observed sites"
+                )
+            for part in _parts(site["fn"]):
+                if isinstance(part, distributions.ImproperUniform):
+                    raise Unnormalised(IMPROPER.format(name))
+                if not np.all(getattr(part, "_mask", True)):
+                    raise Unnormalised(f"a mask hides a prior: {IMPROPER.format(name)}")
+                if not type(part).__module__.startswith("numpyro."):
+                    raise Unnormalised(BY_HAND.format(name))
+        return 0.0
 
     def batched(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
         key = (name, *sorted(point))
@@ -166,7 +218,7 @@ class NumPyroSource(Source):
         return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:n_rows], *parts)
 
     def trace(self, values: Point) -> dict[str, Site]:
-        return handlers.trace(handlers.substitute(handlers.seed(self.run, 0), values)).get_trace()
+        return handlers.trace(handlers.substitute(self.run, values)).get_trace()
 
     def _term(self, term: Term, values: Point) -> Any:
         if not self._latent.keys() - values.keys():
@@ -177,7 +229,10 @@ class NumPyroSource(Source):
             before = order[: order.index(term)]
             total = self._summed([*before, term], values)
             total -= self._summed(before, values) if before else 0
-        return total + (self._walls(values) if term == "prior" else 0)
+        if term != "prior":
+            return total
+        walls = self._walls(values)
+        return jnp.where(walls < 0, walls, total + self._lost_jacobian(values))
 
     def _summed(self, terms: Collection[Term], values: Point) -> Any:
         from numpyro.contrib import funsor  # optional even for NumPyro
@@ -188,22 +243,45 @@ class NumPyroSource(Source):
 
         plates = [frame.dim for site in self.sites.values() for frame in site["cond_indep_stack"]]
         depth = -min([0, *(dim for dim in plates if dim is not None)])
-        model = handlers.infer_config(_Only(handlers.seed(self.run, 0), terms), mark)
+        model = handlers.infer_config(_Only(self.run, terms), mark)
         return funsor.log_density(funsor.enum(model, -depth - 1), (), {}, values)[0]
 
     def _walls(self, values: Point) -> Any:
-        """Minus infinity beyond a bound, also one that moves with other sites."""
+        """Minus infinity outside a support that ours may only enclose, as when a bound moves."""
         trace = self.trace(values)
-        supports = {name: _entrywise(trace[name]["fn"].support) for name in values}
-        inside = [jnp.all(kind(values[n])) for n, kind in supports.items() if _has_bounds(kind)]
+        inside = [
+            jnp.all(trace[name]["fn"].support(value))
+            for name, value in values.items()
+            if isinstance(support := self._variables[name].support, tuple)
+            or support in ("real", "positive")
+        ]
         return jnp.where(jnp.all(jnp.array(inside)), 0, -jnp.inf)
 
-    def _jacobian(self, values: Point) -> Any:
-        trace, total = self.trace(values), jnp.zeros(())
+    def _unconstrained(self, values: Point) -> tuple[Point, Any]:
+        """The continuous sites on the sampler's scale, and the log Jacobian of that."""
+        trace, free, total = self.trace(values), {}, jnp.zeros(())
         for name, value in values.items():
-            transform = distributions.biject_to(trace[name]["fn"].support)
-            total += transform.log_abs_det_jacobian(transform.inv(value), value).sum()
-        return total
+            if not (support := trace[name]["fn"].support).is_discrete:
+                transform = distributions.biject_to(support)
+                free[name] = transform.inv(value)
+                total += transform.log_abs_det_jacobian(free[name], value).sum()
+        return free, total
+
+    def _jacobian(self, values: Point) -> Any:
+        return self._unconstrained(values)[1]
+
+    def _lost_jacobian(self, values: Point) -> Any:
+        """A handler that scales or masks a site does so to its Jacobian, which moves the draws."""
+        if not any(
+            _is_scaled(site) or any(hasattr(part, "_mask") for part in _parts(site["fn"]))
+            for site in self._latent.values()
+            if not site["fn"].support.is_discrete
+        ):
+            return 0.0
+        free, whole = self._unconstrained(values)
+        model = handlers.substitute(self.run, {n: x for n, x in values.items() if n not in free})
+        used = -potential_energy(model, (), {}, free) - log_density(self.run, (), {}, values)[0]
+        return jnp.where(jnp.isfinite(used - whole), used - whole, 0)
 
     def _deterministics(self, values: Point) -> Point:
         sites = self.trace(values).items()
@@ -222,12 +300,45 @@ class _Only(Messenger):
             msg["fn"] = msg["fn"].mask(False)
 
 
-def _widened(value: Any) -> Any:
+class _AllData(Messenger):
+    """A subsample only estimates the likelihood of all the data, which is what was fitted."""
+
+    def process_message(self, msg: Site) -> None:
+        if msg["type"] == "plate" and msg["value"] is None:
+            size = msg["args"][0]
+            msg["args"], msg["value"] = (size, None), jnp.arange(size)
+
+
+class _DefaultKey(Messenger):
+    """The key that a sampler gives to `numpyro.prng_key`."""
+
+    def process_message(self, msg: Site) -> None:
+        if msg["type"] == "prng_key" and msg["value"] is None:
+            msg["value"] = jax.random.key(0)
+
+
+def _samples(trace: dict[str, Site]) -> dict[str, Site]:
+    return {name: site for name, site in trace.items() if site["type"] == "sample"}
+
+
+def _parameters(trace: dict[str, Site]) -> dict[str, Any]:
+    return {n: site["value"] for n, site in trace.items() if site["type"] in ("param", "mutable")}
+
+
+def _widened(arguments: Any) -> Any:
     """JAX's loops refuse a state that starts in 32 bits and goes on in 64."""
-    if isinstance(value, jax.Array | np.ndarray) and value.dtype in (np.float32, np.int32):
-        with in_float64():
-            return value.astype(np.float64 if value.dtype == np.float32 else np.int64)
-    return value
+
+    def widen(value: Any) -> Any:
+        if isinstance(value, dict):  # JAX would sort the keys, and a model may rely on their order
+            wide = copy.copy(value)
+            wide.update({key: _widened(item) for key, item in value.items()})
+            return wide
+        if isinstance(value, jax.Array | np.ndarray) and value.dtype in (np.float32, np.int32):
+            with in_float64():
+                return value.astype(np.float64 if value.dtype == np.float32 else np.int64)
+        return value
+
+    return jax.tree.map(widen, arguments, is_leaf=lambda value: isinstance(value, dict))
 
 
 def bare(fn: Any) -> Any:
@@ -238,6 +349,29 @@ def bare(fn: Any) -> Any:
         distributions.MaskedDistribution,
     )
     return bare(fn.base_dist) if isinstance(fn, wrappers) else fn
+
+
+def _unmasked(fn: Any) -> Any:
+    """Which entries of the bare distribution's batch count."""
+    core, counts = bare(fn), jnp.array(True)
+    while fn is not core:
+        if isinstance(fn, distributions.MaskedDistribution):
+            counts &= jnp.expand_dims(fn._mask, range(core.event_dim - fn.event_dim, 0))
+        fn = fn.base_dist
+    return counts
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """A distribution and all that it is built from, such as a mixture's components."""
+    if isinstance(value, distributions.Distribution):
+        yield value
+        value = [*vars(value).values()]
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _parts(item)
+
+
+def _is_scaled(site: Site) -> bool:
+    return site["scale"] is not None and bool(np.any(np.asarray(site["scale"]) != 1))
 
 
 def _term(site: Site) -> Term:
@@ -251,23 +385,20 @@ def _entrywise(constraint: Any) -> Any:
     return _entrywise(constraint.base_constraint) if independent else constraint
 
 
-def _has_bounds(constraint: Any) -> bool:
-    bounded = hasattr(constraint, "lower_bound") or hasattr(constraint, "upper_bound")
-    return bounded and not constraint.is_discrete
+def _bounds(constraint: Any) -> dict[str, Any]:
+    constraint = _entrywise(constraint)
+    return {side: getattr(constraint, side) for side in SIDES if hasattr(constraint, side)}
 
 
-def _support(constraint: Any, elsewhere: Any) -> SupportLike | None:
+def _support(constraint: Any, shape: Shape, bounds: dict[str, Any]) -> SupportLike | None:
     """The smallest set that we can map and that holds the site; None if we know of none."""
-    constraint, elsewhere = _entrywise(constraint), _entrywise(elsewhere)
     if constraint.is_discrete:
         return "discrete"
-    if isinstance(constraint, constraints.zero_sum):
-        return ZeroSum(constraint.event_dim)
-    if _has_bounds(constraint):
-        lower, upper = (
-            np.asarray(bound) if np.array_equal(bound, getattr(elsewhere, side, bound)) else none
-            for side, none in (("lower_bound", -np.inf), ("upper_bound", np.inf))
-            for bound in [getattr(constraint, side, none)]
-        )
-        return "positive" if np.all((lower == 0) & (upper == np.inf)) else (lower, upper)
-    return next((kind for known, kind in SUPPORTS if type(constraint) is type(known)), None)
+    transform = distributions.biject_to(constraint)
+    if (free_shape := tuple(transform.inverse_shape(shape))) != shape:
+        return tied_support(jax.jit(transform.__call__), free_shape, shape)
+    if isinstance(_entrywise(constraint), type(constraints.ordered_vector)):
+        return "ordered"
+    if isinstance(_entrywise(constraint), type(constraints.positive_ordered_vector)):
+        return "positive_ordered"
+    return between(*map(bounds.get, SIDES))

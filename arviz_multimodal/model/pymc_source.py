@@ -6,44 +6,39 @@ do that too, but it refuses a model with an ``initval``.
 
 from collections.abc import Iterator
 from functools import cached_property
-from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions import multivariate, transforms
+from pymc.data import MinibatchOp
 from pymc.logprob import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pymc.pytensorf import rvs_in_graph
-from scipy.special import betaln
+from pytensor.graph import ancestors
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.model._components import by_label
-from arviz_multimodal.model._source import FreeVariable, Source, Term
-from arviz_multimodal.model._support import (
-    Ordered,
-    PackedCholesky,
-    Point,
-    SupportLike,
-    ZeroSum,
-    as_support,
+from arviz_multimodal.model._source import RANDOM, FreeVariable, Source, Term, Unnormalised
+from arviz_multimodal.model._support import Point, Shape
+from arviz_multimodal.model.pymc_constants import log_excess, signed_scales
+from arviz_multimodal.model.pymc_transforms import (
+    constant,
+    is_on_edge,
+    is_reached,
+    may_cut,
+    n_ordered,
+    own_transform,
+    plain,
+    reach,
 )
 
-# By the name of a PyMC transform that needs no parameter.
-SUPPORTS: dict[str, SupportLike] = {
-    "log": "positive",
-    "log_exp_m1": "positive",
-    "logodds": (0.0, 1.0),
-    "circular": (-np.pi, np.pi),
-    "simplex": "simplex",
-    "cholesky-cov-packed": PackedCholesky(),
-    "cholesky-cov": "covariance",
-    "cholesky_corr": "cholesky_correlation",
-}
 LABELS = ("categorical", "bernoulli")
 COMPONENTS = "components of "
+NO_PRIOR_DRAWS = (
+    "a transform confines a prior that PyMC cannot draw from, so the part that is left is "
+    "unknown. Drop the transform and give the role"
+)
 
 _GRAPHS: WeakKeyDictionary[pm.Model, "_Graphs"] = WeakKeyDictionary()
 
@@ -52,6 +47,13 @@ class PyMCSource(Source):
     def __init__(self, model: pm.Model) -> None:
         if not model.free_RVs:
             raise ValueError("The PyMC model has no free variable.")
+        graphs = [*model.basic_RVs, *model.potentials, *model.values_to_rvs]
+        if _involves(graphs, MinibatchOp):
+            # PyMC's remove_minibatched_nodes leaves the batch's size in a mixture's graph.
+            raise ValueError(
+                "The model's likelihood is that of a random pm.Minibatch. Pass the same model "
+                "built on all the data, without total_size. The draws need no change."
+            )
         self.model = model
 
     @property
@@ -69,23 +71,29 @@ class PyMCSource(Source):
         return known
 
     def free_variables(self, example: Point) -> dict[str, FreeVariable]:
-        model, found = self.model, {}
-        shapes = model.eval_rv_shapes()  # at each call, as the bounds: pm.set_data changes both
-        for rv in model.free_RVs:
-            shape = tuple(map(int, shapes[rv.name]))
-            support = _support(rv, model.rvs_to_transforms[rv])
-            size = prod(shapes[model.rvs_to_values[rv].name])
-            dims = model.named_vars_to_dims.get(rv.name, ())
-            found[rv.name] = FreeVariable(
-                support,
-                shape,
-                {dim: model.coords.get(dim) for dim in dims if dim is not None},
-                is_flat=isinstance(rv.owner.op, pm.Flat | pm.HalfFlat),
-                is_cut=_is_cut(rv, model.rvs_to_transforms[rv]),
-                is_only_ordered=_is_only_ordered(rv, model.rvs_to_transforms[rv]),
-                is_mapped=prod(as_support(support).free_shape(shape)) == size,
-            )
-        return found
+        shapes = self.model.eval_rv_shapes()  # at each call, as pm.set_data may change them
+        return {
+            rv.name: self._described(rv, tuple(map(int, shapes[rv.name])))
+            for rv in self.model.free_RVs
+        }
+
+    def _described(self, rv: Any, shape: Shape) -> FreeVariable:
+        model, transform = self.model, self.model.rvs_to_transforms[rv]
+        names = model.named_vars_to_dims.get(rv.name, ())
+        dims = {dim: model.coords.get(dim) for dim in names if dim is not None}
+        if not rv.dtype.startswith("float"):
+            return FreeVariable("discrete", shape, dims)
+        found, is_cut = reach(rv, transform or own_transform(rv), shape), may_cut(rv, transform)
+        has_signed_scales = signed_scales(rv) is not None
+        return FreeVariable(
+            found.support,
+            shape,
+            dims,
+            is_cut=is_cut or has_signed_scales,
+            n_ordered=n_ordered(rv, transform, shape) if is_cut and not has_signed_scales else 0,
+            is_walled=is_cut and not found.is_exact,
+            is_mapped=found.is_mapped,
+        )
 
     def evaluate(self, term: Term, point: Point) -> Array:
         return np.array([row[0] for row in self.graphs.run(term, point)], float)
@@ -108,30 +116,36 @@ class PyMCSource(Source):
             given = point | {name: np.broadcast_to(labels, point[name].shape)}
             return [*map(np.stack, zip(*self.graphs.run("pointwise", given), strict=True))]
 
-        node = self.model[name].owner
-        size = _constant(node.inputs[-1].shape[-1]) if node.op.name == "categorical" else 2
-        return by_label(pointwise, point[name].shape[1:], int(size))
+        node, size = self.model[name].owner, 2
+        if node.op.name == "categorical":
+            weights = node.inputs[-1]
+            # Under pymc.dims the categories may lie along any axis.
+            axis = (
+                weights.dims.index(node.op.core_dims[0][0][0]) if hasattr(weights, "dims") else -1
+            )
+            size = int(constant(plain(weights).shape[axis]))
+        return by_label(pointwise, point[name].shape[1:], np.arange(size))
 
-    def log_prior_excess(self) -> float:
-        """PyMC 5 multiplies an LKJ density by its integral, where it should divide."""
-        total = 0.0
-        for rv in self.model.free_RVs:
-            if "LKJ" in (kind := type(rv.owner.op).__name__):
-                given = rv.owner.inputs[1:3] if "Cholesky" in kind else rv.owner.inputs[2:4]
-                n, eta = (_constant(x).item(0) for x in given)
-                used = float(_constant(multivariate._lkj_normalizing_constant(eta, int(n))))
-                # The integral is that of Lewandowski, Kurowicka and Joe (2009).
-                k = np.arange(1, n)
-                shapes = eta + (n - k - 1) / 2
-                integral = (n - k) @ ((2 * shapes - 1) * np.log(2) + betaln(shapes, shapes))
-                count = prod(_constant(rv.shape)[: rv.ndim - rv.owner.op.ndim_supp])
-                total += count * (used + integral)
-        return total
+    def reaches(self, point: Point) -> Array:
+        return np.array([all(row) for row in self.graphs.run("reached", point)], bool)
 
-    def sample_prior(self, n_draws: int, rng: np.random.Generator) -> Point:
-        rvs = [rv for rv in self.model.free_RVs if _is_cut(rv, self.model.rvs_to_transforms[rv])]
-        draws = pm.draw(rvs, n_draws, random_seed=rng)
-        return {rv.name: values for rv, values in zip(rvs, draws, strict=True)}
+    def count_reached(self, n_draws: int, rng: np.random.Generator) -> tuple[int, int]:
+        cut, scales = self.graphs.cut, map(signed_scales, self.model.free_RVs)
+        inside = [is_reached(*pair) for pair in cut.items()]
+        inside += [(each >= 0).all() for each in scales if each is not None]
+        on_edge = [pt.constant(False), *(is_on_edge(*pair) for pair in cut.items())]
+        flags = [pt.stack(inside).all(), pt.stack(on_edge).any()]
+        if _involves(flags, pm.CAR.rv_type):  # its draws have the square of its covariance
+            raise Unnormalised(NO_PRIOR_DRAWS)
+        try:
+            with np.errstate(all="ignore"):
+                reached, doubtful = pm.draw(flags, n_draws, random_seed=rng)
+        except NotImplementedError as error:
+            raise Unnormalised(NO_PRIOR_DRAWS) from error
+        return int(reached.sum()), int((doubtful & ~reached).sum())
+
+    def log_excess(self) -> float:
+        return log_excess(self.model)
 
 
 class _Graphs:
@@ -145,11 +159,26 @@ class _Graphs:
         self._potentials, self._deterministics = [*model.potentials], [*model.deterministics]
         self._functions: dict[str, Any] = {}
 
+    @cached_property
+    def cut(self) -> dict[Any, Any]:
+        """The transforms that may confine their variables."""
+        return {rv: each for rv, each in self._transforms.items() if may_cut(rv, each)}
+
     def run(self, name: str, point: Point) -> Iterator[list[Array]]:
         """The outputs, row by row. Not every operation of PyTensor's can take a batch."""
         if name not in self._functions:
-            self._functions[name] = self.compile(self._outputs(name))
+            function = self.compile(self._outputs(name))
+            if name != "deterministics":
+                self._check_repeatable(function, point)
+            self._functions[name] = function
         return self.rows(self._functions[name], point)
+
+    def _check_repeatable(self, function: Any, point: Point) -> None:
+        first, *others = self.rows(function, {name: x[[0, 0, 0]] for name, x in point.items()})
+        pairs = (pair for again in others for pair in zip(first, again, strict=True))
+        if not all(np.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs):
+            cause = "pm.Simulator"
+            raise ValueError(RANDOM.format(cause))
 
     def compile(self, outputs: list[Any], **options: Any) -> Any:
         # In an empty model, so that a bad parameter gives -inf even under check_bounds=False.
@@ -180,8 +209,10 @@ class _Graphs:
     def _outputs(self, name: str) -> list[Any]:
         if name == "deterministics":
             return self.at_values(self._deterministics)
+        if name == "reached":
+            return self.at_values([is_reached(*pair) for pair in self.cut.items()])
         if name == "pointwise":
-            return [*map(_plain, [*self._logps.values(), *self.at_values(self._potentials)])]
+            return [*map(plain, [*self._logps.values(), *self.at_values(self._potentials)])]
         if name.startswith(COMPONENTS):
             rv = next(rv for rv in self.values if rv.name == name.removeprefix(COMPONENTS))
             return self.at_values([_component_terms(rv, self.values[rv])])
@@ -191,10 +222,9 @@ class _Graphs:
             terms = [self._logps[x] for rv, x in self.values.items() if rv not in self.inputs]
         elif name == "prior":
             terms = [self._logps[x] for x in self.inputs.values()]
-            terms += self.at_values([*self._walls()])
         else:
             terms = self.at_values([*self._jacobians()])
-        return [sum((_plain(term).sum() for term in terms), pt.constant(0.0, dtype="float64"))]
+        return [sum((plain(term).sum() for term in terms), pt.constant(0.0, dtype="float64"))]
 
     def _jacobians(self) -> Iterator[Any]:
         for rv, transform in self._transforms.items():
@@ -202,14 +232,9 @@ class _Graphs:
                 free = transform.forward(rv, *rv.owner.inputs)
                 yield transform.log_jac_det(free, *rv.owner.inputs)
 
-    def _walls(self) -> Iterator[Any]:
-        """Minus infinity where a transform does not reach, even one of which we know nothing."""
-        for rv, transform in self._transforms.items():
-            if _is_cut(rv, transform) and not isinstance(
-                as_support(_support(rv, transform)), Ordered
-            ):
-                free = _plain(transform.forward(rv, *rv.owner.inputs))
-                yield pt.switch(pt.isnan(free), -np.inf, 0.0)
+
+def _involves(graphs: list[Any], kind: type) -> bool:
+    return any(x.owner and isinstance(x.owner.op, kind) for x in ancestors(graphs))
 
 
 def _component_terms(mixture: Any, value: Any) -> Any:
@@ -218,73 +243,3 @@ def _component_terms(mixture: Any, value: Any) -> Any:
         return pt.log(weights) + pt.stack([pm.logp(each, value, False) for each in components], -1)
     spread = pt.expand_dims(value, -components[0].owner.op.ndim_supp - 1)
     return pt.log(weights) + pm.logp(components[0], spread, False)
-
-
-def _constant(variable: Any) -> Array:
-    return np.asarray(pt.as_tensor(variable).eval(mode="FAST_COMPILE"))
-
-
-def _plain(variable: Any) -> Any:
-    """A tensor, also from the labelled ones of `pymc.dims`."""
-    return getattr(variable, "values", variable)
-
-
-def _steps(transform: Any) -> list[Any]:
-    if transform is None:
-        return []
-    chain = getattr(transform, "transform_list", None)
-    return [transform] if chain is None else [step for link in chain for step in _steps(link)]
-
-
-def _default_steps(rv: Any) -> list[Any]:
-    return _steps(transforms._default_transform(rv.owner.op, rv))
-
-
-def _added_steps(rv: Any, transform: Any) -> list[Any]:
-    """The transforms that the user added to the distribution's own."""
-    own = {step.name for step in _default_steps(rv)}
-    return [step for step in _steps(transform) if step.name not in own]
-
-
-def _is_cut(rv: Any, transform: Any) -> bool:
-    return bool(_added_steps(rv, transform))
-
-
-def _is_only_ordered(rv: Any, transform: Any) -> bool:
-    orders = (
-        isinstance(step, transforms.Ordered) and not getattr(step, "positive", False)
-        for step in _added_steps(rv, transform)
-    )
-    return all(orders) and isinstance(as_support(_support(rv, transform)), Ordered)
-
-
-def _support(rv: Any, transform: Any) -> SupportLike:
-    """The smallest set that we can map and that holds the variable."""
-    if not rv.dtype.startswith("float"):
-        return "discrete"
-    steps = _steps(transform) or _default_steps(rv)
-    support = _of_step(rv, steps[0]) if steps else "real"
-    for order in (step for step in steps[:2] if isinstance(step, transforms.Ordered)):
-        entries = "positive" if getattr(order, "positive", False) and order is steps[0] else support
-        direction = 1 if getattr(order, "ascending", True) else -1
-        if direction == 1 and entries in ("real", "positive"):
-            return "ordered" if entries == "real" else "positive_ordered"
-        if not as_support(entries).n_axes:
-            return Ordered(as_support(entries), direction)
-    return support
-
-
-def _of_step(rv: Any, step: Any) -> SupportLike:
-    if isinstance(step, transforms.ZeroSumTransform):
-        return ZeroSum(len(step.zerosum_axes))
-    if isinstance(step, transforms.IntervalTransform):
-        lower, upper = map(_fixed, step.args_fn(*rv.owner.inputs))
-        return (lower, upper)
-    return SUPPORTS.get(step.name, "real")
-
-
-def _fixed(bound: Any) -> Array | None:
-    """A bound that moves with other variables is left to the prior, which is -inf beyond it."""
-    if bound is None or rvs_in_graph(bound := pt.as_tensor(bound)):
-        return None
-    return _constant(bound)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
@@ -28,7 +29,7 @@ class Fit(Protocol):
 
 @dataclass(frozen=True)
 class SamplerDensity:
-    """As stored: a sampler may have added a Jacobian, or negated it."""
+    """A sampler may have added a Jacobian. Its sign is mended if the stored energy shows it."""
 
     values: Array  # one a draw
     source: str
@@ -36,6 +37,7 @@ class SamplerDensity:
     is_own: Array  # whether each value is that of its draw
     fault: str  # why some are not
     has_jacobian: bool
+    was_negated: bool
 
     @property
     def usable_rows(self) -> Array:
@@ -67,12 +69,33 @@ def sampler_densities(fit: Fit) -> Iterator[SamplerDensity]:
             fault = "is that of each proposal, even a rejected one, as pm.HamiltonianMC stores it"
     for name in SAMPLER_NAMES:
         if name in stats and {*stats[name].dims} == {*SAMPLE_DIMS}:
+            values = np.array(flatten(stats[name]), float)
+            # PyMC's nuts_sampler="numpyro" stores the potential energy under the name lp.
+            was_negated = not fault and rises_with(values, energy_of(stats))
             yield SamplerDensity(
-                np.array(flatten(stats[name]), float),
+                -values if was_negated else values,
                 f"sample_stats.{name}",
                 stats[name].dtype == np.float32,
                 is_own,
                 fault,
                 # emcee moves the user's own parameters, under the user's own function.
                 has_jacobian=stats.attrs.get("inference_library") != "emcee",
+                was_negated=was_negated,
             )
+
+
+def energy_of(stats: xr.Dataset | None) -> Array | None:
+    """The Hamiltonian, as (chain, draw): a kinetic energy less the log density."""
+    if stats is None or "energy" not in stats or {*stats["energy"].dims} != {*SAMPLE_DIMS}:
+        return None
+    return np.asarray(flatten(stats["energy"]), float).reshape(stats.sizes["chain"], -1)
+
+
+def rises_with(values: Array, other: Array | None) -> bool:
+    """Whether the draws' values clearly rise with a (chain, draw) quantity, within chains."""
+    if other is None:
+        return False
+    ranks = (pd.DataFrame(x).rank(axis=1).to_numpy() for x in (values.reshape(other.shape), other))
+    first, second = (np.nan_to_num(x - x.mean(axis=1, keepdims=True)).ravel() for x in ranks)
+    scale = np.linalg.norm(first) * np.linalg.norm(second)
+    return bool(first @ second > scale * max(0.1, 3 / np.sqrt(len(values))))

@@ -11,12 +11,16 @@ from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array
 
-HIGH_K = 0.7  # beyond it, no practical number of draws gives a reliable mean
 FEWEST_WEIGHTS = 30  # that leave ArviZ a tail to fit
 # The shape ignores scale, so round-off alone can look heavy-tailed. A tail whose largest weight is
 # under twice its smallest is bounded for every purpose.
 FLAT_TAIL = np.log(2)
 LEGACY_ARVIZ = version("arviz").startswith("0.")
+
+
+def pareto_k_limit(n_draws: int) -> float:
+    """The highest k at which so many draws give a reliable mean. No practical number passes 0.7."""
+    return float(min(1 - 1 / np.log10(max(n_draws, 10)), 0.7))
 
 
 def smooth(log_weights: Array) -> tuple[Array, float]:

@@ -6,6 +6,7 @@ import xarray as xr
 from scipy import stats
 
 import arviz_multimodal as azm
+from arviz_multimodal.multimodality._psis import pareto_k_limit
 from tests.multimodality import shapes
 
 MODE = shapes.stuck(0, 0, 1, 1)
@@ -241,7 +242,6 @@ def test_stored_densities_that_cannot_be_right_are_not_used(rng, means):
     energy = rng.chisquare(5, density.shape) / 2 - density
     for stats_, reason in [
         ({"lp": 0 * density}, "is constant"),
-        ({"lp": -density, "energy": energy}, "rises with energy"),
         ({"logp": -density}, "looks negated"),
         ({"lp": density, "path_length": energy, "accepted": energy > 3}, "HamiltonianMC"),
         ({"lp": density, "tree_depth": energy, "scaling": energy}, "other steps"),
@@ -251,6 +251,24 @@ def test_stored_densities_that_cannot_be_right_are_not_used(rng, means):
         assert np.isnan(mass)
         assert reason in attrs["reason"]
         assert attrs["log_density"] == "none"
+
+
+def test_an_lp_that_rises_with_energy_has_its_sign_mended(rng, means):
+    mu, density = means
+    density = density + np.log(9) * (MODE == 0)
+    energy = rng.chisquare(5, density.shape) / 2 - density
+    right, negated = (fit_of({"mu": mu}, lp=sign * density, energy=energy) for sign in (1, -1))
+    expected = first_mass(right)[0]
+    assert expected > 0.8
+    assert first_mass(negated)[0] == expected
+    assert first_mass(negated, log_density="lp")[0] == expected
+    with pytest.raises(ValueError, match="is negated"):
+        first_mass(right, log_density=-right["sample_stats"]["lp"])
+
+
+def test_the_pareto_k_limit_rises_with_the_number_of_draws():
+    limits = [pareto_k_limit(n_draws) for n_draws in (1, 100, 1000, 4000)]
+    assert limits == pytest.approx([0, 0.5, 2 / 3, 0.7])
 
 
 def test_other_failed_checks(rng, means):

@@ -75,9 +75,11 @@ def test_the_minor_mode_holds_half_the_draws_and_little_mass(fit):
     assert azm.diagnose(aligned).loc["Lambda", "verdict"] == "approximate_symmetry"
 
 
-def test_a_negated_density_is_refused(fit):
-    with pytest.raises(ValueError, match="is negated"):
-        azm.representative(fit("c"), rule="log_density")
+def test_a_negated_density_is_mended(fit):
+    data = fit("c")
+    found = azm.representative(data, rule="log_density")["representative"]
+    lp = data["sample_stats"]["lp"]
+    assert lp.sel(chain=found["source_chain"], draw=found["source_draw"]) < lp.quantile(0.01)
 
 
 def test_two_stuck_chains_of_partitions(reference):

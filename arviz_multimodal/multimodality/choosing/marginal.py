@@ -8,7 +8,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model.binding import Density
-from arviz_multimodal.multimodality._psis import HIGH_K
+from arviz_multimodal.multimodality._psis import pareto_k_limit
 from arviz_multimodal.multimodality.choosing._laplace import (
     Normal,
     corrected,
@@ -75,7 +75,7 @@ def highest_marginal(context: Context, held: list[str], rows: Array) -> tuple[in
     best = sorted(normals, key=lambda row: -normals[row].log_integral)[:N_CORRECTED]
     found = {row: corrected(partial(slices.log_density, row), normals[row], noise) for row in best}
     row = max(found, key=lambda row: found[row][0])
-    if (k := found[row][1]) > HIGH_K:
+    if (k := found[row][1]) > pareto_k_limit(N_SAMPLES):
         warn(
             f"Given {listing(held)}, the density of {listing(slices.others)} is far from normal "
             f"(Pareto k {k:.2g}), so the marginal densities are rough. The draw is central, but "

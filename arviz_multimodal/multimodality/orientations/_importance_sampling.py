@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.multimodality._mixing import MIN_ENTRIES
-from arviz_multimodal.multimodality._psis import HIGH_K, effective_size, smooth
+from arviz_multimodal.multimodality._psis import effective_size, pareto_k_limit, smooth
 from arviz_multimodal.multimodality.orientations._mbar import Pool
 from arviz_multimodal.multimodality.orientations._prior import MAX_ENUMERATED, Prior, Table, spread
 from arviz_multimodal.multimodality.orientations._smc import N_RUNS, Terms, search, systematic
@@ -166,7 +166,7 @@ class Masses:
         shapes = np.array([smooth(w)[1] if w.max() > -np.inf else np.inf for w in log_weights])
         error = self._pool.errors((chances - mass[:, None]) * self.by_draw)
         # A copy that the draws hardly reach may hold as much as one more draw would.
-        error = np.hypot(error, (shapes > HIGH_K) / self.effective_size)
+        error = np.hypot(error, (shapes > pareto_k_limit(len(self.rows))) / self.effective_size)
         error = np.hypot(error, mass * np.hypot(self._sampling_error, self._pool.doubt()))
         n_draws = np.r_[self._n_draws, np.zeros(len(order) - n_visited, int)][listed]
         return Listing(listed, self._as_sampled()[listed], mass, error, shapes, n_draws)
@@ -231,11 +231,12 @@ class Masses:
             return (
                 "constraints rule out too many of them to sample the rest. Use a smaller symmetry"
             )
-        if self.pareto_k > HIGH_K and self.by_draw.max() * len(self.rows) > HEAVY_DRAW:
+        limit = pareto_k_limit(len(self.rows))
+        if self.pareto_k > limit and self.by_draw.max() * len(self.rows) > HEAVY_DRAW:
             return (
                 "the prior moves the heaviest beyond the reach of the draws (Pareto k "
-                f"{self.pareto_k:.2g}, above {HIGH_K}). Start chains in the orientations that the "
-                "group 'orientations' lists first"
+                f"{self.pareto_k:.2g}, above {limit:.2g}). Start chains in the orientations that "
+                "the group 'orientations' lists first"
             )
         if self.listing.error.max() > MAX_ERROR:
             return "those that chains visited overlap too little to be compared. Run longer chains"

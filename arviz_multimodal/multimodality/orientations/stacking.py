@@ -14,7 +14,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.containers import LEGACY_ARVIZ, Container
 from arviz_multimodal.errors import warn
-from arviz_multimodal.multimodality._psis import FEWEST_WEIGHTS, HIGH_K
+from arviz_multimodal.multimodality._psis import FEWEST_WEIGHTS, pareto_k_limit
 from arviz_multimodal.multimodality.subjects import numeric_variables, read_entries
 
 
@@ -44,10 +44,11 @@ def stacking_weights(log_likelihood: Array, modes: list[Array]) -> Array:
             "merge it with another by calling modes with n_modes first."
         )
     elpd, k = np.stack([_leave_one_out(log_likelihood[rows]) for rows in modes], axis=-1)
-    if doubtful := int((k > HIGH_K).any(axis=1).sum()):
+    limits = [pareto_k_limit(len(rows)) for rows in modes]
+    if doubtful := int((k > limits).any(axis=1).sum()):
         warn(
             f"Leave-one-out prediction is unreliable for {doubtful} of {len(k)} observations "
-            f"(Pareto k above {HIGH_K} in some mode), and so the stacking weights may be."
+            f"(Pareto k above {min(limits):.2g} in some mode), and so the stacking weights may be."
         )
     predictions = softmax(elpd, axis=1)
 

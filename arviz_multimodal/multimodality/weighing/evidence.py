@@ -10,7 +10,8 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, serial_blas
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.errors import MultimodalWarning, listing, warn
+from arviz_multimodal.errors import MultimodalWarning, warn
+from arviz_multimodal.model._source import Unnormalised
 from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
@@ -127,10 +128,7 @@ def _estimate(
     subjects: Subjects, density: Density, label: Array
 ) -> tuple[float, float, dict[str, Any]]:
     context = subjects.context
-    if flat := [name for name, free in density.variables.items() if free.is_flat]:
-        raise Declined(
-            f"the prior of {listing(flat)} is improper, so there is none. Give it a proper prior"
-        )
+    log_integral, share_error = _log_prior_integral(context, density)
     copies = copies_of(context, subjects.roles)
     label = split_islands(copies, label) if copies and copies.differ else label
     integrals = Integrals(subjects, copies, label)
@@ -140,22 +138,30 @@ def _estimate(
     parts = min(ways, key=lambda way: _sum(way)[1])
     check_consistent(parts)
     total, error = _sum(parts)
-    point = density.point(context.draws, spread_rows(context.draws))
-    log_share, share_error = log_share_left(density, point, context.rng())
-    log_share += density.source.log_prior_excess()
-    if share_error > MAX_ERROR / 2:
-        raise Declined(
-            "a transform leaves too little of the prior to normalise it. Drop the transform and "
-            "give the role, or write a prior on the constrained values"
-        )
     error = np.hypot(error, share_error)
     if not error <= MAX_ERROR:
         raise Declined(TOO_ROUGH)
     return (
-        total - log_share,
+        total - log_integral,
         error,
-        {"n_modes": int(label.max()) + 1, "prior_correction": 0.0 - log_share},
+        {"n_modes": int(label.max()) + 1, "prior_correction": 0.0 - log_integral},
     )
+
+
+def _log_prior_integral(context: Context, density: Density) -> tuple[float, float]:
+    """What the library's density has beyond a normalised one, and its standard error."""
+    point = density.point(context.draws, spread_rows(context.draws))
+    try:
+        excess = density.source.log_excess()
+        log_share, error = log_share_left(density, point, context.rng())
+    except Unnormalised as cause:
+        raise Declined(str(cause)) from cause
+    if error > MAX_ERROR / 2:
+        raise Declined(
+            "too few draws of the prior lie clearly within its transforms and bounds to normalise "
+            "it. Drop the transform and give the role, or write a prior on the constrained values"
+        )
+    return log_share + excess, error
 
 
 def _sum(parts: list[Integral]) -> tuple[float, float]:

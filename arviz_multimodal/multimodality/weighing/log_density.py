@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
@@ -14,7 +13,6 @@ from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
     event_dims,
     flatten,
-    is_sampled,
     with_sample_dims,
 )
 from arviz_multimodal.errors import listing
@@ -22,11 +20,12 @@ from arviz_multimodal.model._sampler_jacobian import unexplained
 from arviz_multimodal.model.stored_density import (
     SAMPLER_NAMES,
     SamplerDensity,
+    energy_of,
     has_stored_densities,
+    rises_with,
     sampler_densities,
 )
-from arviz_multimodal.multimodality._mixing import centre_by_group
-from arviz_multimodal.multimodality.subjects import chain_of_draws, numeric_variables
+from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.multimodality.weighing._unconstraining import unconstrain
 
 LogDensityLike = xr.DataArray | str | Callable[[xr.Dataset], Any] | None
@@ -114,8 +113,10 @@ def _given(context: Context, given: LogDensityLike) -> LogDensity:
     by_draw = _per_sample(context, values)
     found = LogDensity(by_draw, source, "absent" if callable(given) else "unlikely")
     if getattr(values, "name", None) in SAMPLER_NAMES:
-        own = (x for x in sampler_densities(context) if np.array_equal(x.values, by_draw))
-        found = replace(found, jacobian="likely", fault=next((x.fault for x in own), ""))
+        found = replace(found, jacobian="likely")
+        for own in sampler_densities(context):
+            if np.array_equal(-own.values if own.was_negated else own.values, by_draw):
+                found = replace(found, values=own.values, fault=own.fault)
     if fault := _fault(context, found, given=True):
         raise ValueError(
             f"log_density ({found.source}) {fault}. Pass the log posterior density of each draw."
@@ -170,29 +171,19 @@ def _per_sample(context: Context, given: Any) -> Array:
 
 def _fault(context: Context, found: LogDensity, *, given: bool = False) -> str:
     """Why these values cannot be the log density, or an empty string."""
-    values, chain = np.asarray(found.values), chain_of_draws(context.draws)
+    values = np.asarray(found.values)
     if not np.isfinite(values).all():
         return f"is NaN or infinite in {np.sum(~np.isfinite(values))} draws"
     if len(values) > 1 and np.ptp(values) == 0:
         return "is constant"
     if found.fault or found.jacobian != "likely":
         return found.fault
-    stats = context.sampled("sample_stats")
-    if stats is not None and "energy" in stats and is_sampled(stats["energy"]):
-        if _rises_with(values, _total(stats["energy"]), chain):
+    if (energy := energy_of(context.sampled("sample_stats"))) is not None:
+        if rises_with(values, energy):
             return "is negated: it rises with energy"
     elif not given and _looks_negated(values, context.draws):
         return "looks negated: it is highest where the draws are sparsest"
     return ""
-
-
-def _rises_with(values: Array, other: Array, chain: Array) -> bool:
-    """Whether the ranks are clearly correlated within chains."""
-    first, second = (
-        centre_by_group(pd.Series(x).rank().to_numpy(), chain) for x in (values, other)
-    )
-    scale = np.linalg.norm(first) * np.linalg.norm(second)
-    return bool(first @ second > scale * max(0.1, 3 / np.sqrt(len(values))))
 
 
 def _looks_negated(values: Array, draws: xr.Dataset) -> bool:
@@ -208,12 +199,11 @@ def _looks_negated(values: Array, draws: xr.Dataset) -> bool:
     variables = [x for x in variables if np.isfinite(x).all()]
     if not variables or rows.shape[1] <= NEIGHBOURS:
         return False
-    chain = np.repeat(np.arange(len(rows)), rows.shape[1])
     scales = [x.reshape(len(x), -1) for x in variables], [unconstrain(x)[0] for x in variables]
     for columns in scales:
         by_chain = np.split(np.concatenate(columns, axis=1), len(rows))
-        sparseness = np.concatenate([_neighbour_distance(points) for points in by_chain])
-        if not _rises_with(values[rows.ravel()], sparseness, chain):
+        sparseness = np.array([_neighbour_distance(points) for points in by_chain])
+        if not rises_with(values[rows.ravel()], sparseness):
             return False
     return True
 
