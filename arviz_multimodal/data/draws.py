@@ -145,6 +145,7 @@ def flatten(variable: xr.DataArray, order: Sequence[str] | None = None) -> Array
     )
     if is_lazy(values):
         return np.concatenate(list(values))  # unlike reshape, this keeps the chunks
+    values = np.asarray(values)  # PyMC's JAX samplers may leave JAX's immutable arrays
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 

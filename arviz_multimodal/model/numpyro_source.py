@@ -181,7 +181,17 @@ class NumPyroSource(Source):
             return self.batched("pointwise", self._pointwise, given)
 
         labels = np.ravel(site["fn"].enumerate_support(expand=False))
-        return by_label(pointwise, site["fn"].shape(), labels)
+        table = by_label(pointwise, site["fn"].shape(), labels)
+        if not _has_mask(site):
+            return table
+
+        def weights(values: Point) -> Any:
+            prior = bare(self.trace(values)[name]["fn"])
+            return jnp.stack([prior.log_prob(jnp.full(table.shape[1:-1], k)) for k in labels], -1)
+
+        # An item whose label and data are both masked has only the weights, as in a mixture.
+        is_masked = (table == 0).all(axis=-1, keepdims=True)
+        return np.where(is_masked, self.batched(f"weights of {name}", weights, point), table)
 
     def _pointwise(self, values: Point) -> list[Any]:
         return [*compute_log_probs(self.run, (), {}, values, sum_log_prob=False)[0].values()]
@@ -273,7 +283,7 @@ class NumPyroSource(Source):
     def _lost_jacobian(self, values: Point) -> Any:
         """A handler that scales or masks a site does so to its Jacobian, which moves the draws."""
         if not any(
-            _is_scaled(site) or any(hasattr(part, "_mask") for part in _parts(site["fn"]))
+            _is_scaled(site) or _has_mask(site)
             for site in self._latent.values()
             if not site["fn"].support.is_discrete
         ):
@@ -368,6 +378,10 @@ def _parts(value: Any) -> Iterator[Any]:
         value = [*vars(value).values()]
     for item in value if isinstance(value, list | tuple) else ():
         yield from _parts(item)
+
+
+def _has_mask(site: Site) -> bool:
+    return any(isinstance(part, distributions.MaskedDistribution) for part in _parts(site["fn"]))
 
 
 def _is_scaled(site: Site) -> bool:

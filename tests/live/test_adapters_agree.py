@@ -324,17 +324,29 @@ def test_numpyro_membership_follows_masks_and_the_order_of_a_dict(numpyro):
     np.testing.assert_allclose(found[0, 0], [[1, 0], [0, 1], [0.3, 0.7]], atol=1e-5)
 
 
-def test_numpyro_membership_follows_a_scale_and_labels_that_count_from_one(numpyro):
-    dist, y = numpyro.distributions, np.array([0.0, 3.0, 1.0])
+def test_numpyro_membership_follows_a_scale_a_mask_and_labels_that_count_from_one(numpyro):
+    dist, y, weights = numpyro.distributions, np.array([0.0, 3.0, 1.0]), np.array([0.3, 0.7])
 
-    def model():
+    def model(labels, first):
         mu = numpyro.sample("mu", dist.Normal(0, 5).expand([2]).to_event(1))
-        with numpyro.plate("n", 3):
-            z = numpyro.sample("z", dist.DiscreteUniform(1, 2))
+        with numpyro.plate("n", 3), numpyro.handlers.mask(mask=y != 1):
+            z = numpyro.sample("z", labels)
             with numpyro.handlers.scale(scale=0.1):
-                numpyro.sample("y", dist.Normal(mu[z - 1]), obs=y)
+                numpyro.sample("y", dist.Normal(mu[z - first]), obs=y)
 
-    fit = as_fit(mu=np.tile([0.0, 3.0], (4, 1)), z=np.tile([1, 2, 1], (4, 1)))
-    found = azm.membership(fit, model=azm.Model.from_numpyro(model))
-    expected = special.softmax(0.1 * stats.norm.logpdf(y[:, None], [0, 3]), axis=1)
-    np.testing.assert_allclose(found[0, 0], expected)
+    terms = 0.1 * stats.norm.logpdf(y[:, None], [0, 3]) * (y != 1)[:, None]
+    fit = as_fit(mu=np.tile([0.0, 3.0], (4, 1)), z=np.ones((4, 3), int))
+    for labels, first, prior in [
+        (dist.DiscreteUniform(1, 2), 1, 0.5),
+        (dist.Categorical(weights), 0, weights),
+    ]:
+        found = azm.membership(fit, model=azm.Model.from_numpyro(model, labels, first))
+        np.testing.assert_allclose(found[0, 0], special.softmax(terms + np.log(prior), 1), 1e-6)
+
+
+def test_draws_may_be_arrays_of_jax(numpyro, rng):
+    import jax.numpy as jnp
+
+    x = rng.normal([[-5], [5]], 1, (2, 200)).astype("f4")
+    found = azm.modes(xr.Dataset({"x": (("chain", "draw"), jnp.asarray(x))}), "x")
+    assert found["modes"]["share"].values.tolist() == [0.5, 0.5]
