@@ -6,6 +6,8 @@ posterior is its prior, and its evidence is that one density.
 
 # ruff: noqa: F811
 import re
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -350,3 +352,15 @@ def test_draws_may_be_arrays_of_jax(numpyro, rng):
     x = rng.normal([[-5], [5]], 1, (2, 200)).astype("f4")
     found = azm.modes(xr.Dataset({"x": (("chain", "draw"), jnp.asarray(x))}), "x")
     assert found["modes"]["share"].values.tolist() == [0.5, 0.5]
+
+
+def test_bambi_model_is_read_only_if_its_draws_are_those_of_its_model(pm, rng, monkeypatch):
+    class Model(SimpleNamespace):
+        """The part of Bambi's that is read."""
+
+    monkeypatch.setitem(sys.modules, "bambi", SimpleNamespace(Model=Model))
+    backend = SimpleNamespace(model=in_pymc(pm, lambda pm, t: pm.Normal("x")))
+    x = rng.normal(size=N)
+    check_evidence(Model(center_predictors=False, built=True, backend=backend), x=x)
+    with pytest.raises(ValueError, match="center_predictors=False"):
+        check_evidence(Model(center_predictors=True, built=True, backend=backend), x=x)
