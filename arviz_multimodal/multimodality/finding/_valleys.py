@@ -133,7 +133,7 @@ def survives_autocorrelation(
 ) -> bool:
     """Whether the evidence still reaches ``least`` once only effective draws are counted.
 
-    Where whole chains lie beyond a least_gap, it is enough that one side is shown to be a peak.
+    Where whole chains lie beyond an empty gap, it is enough that one side is shown to be a peak.
     """
     low, high = valley.floor
     sides = view <= low, view >= high
