@@ -83,12 +83,12 @@ class Context:
                 f"Unknown argument {listing(sorted(unknown))}. Besides its own arguments, a "
                 f"function takes {listing(Settings.__annotations__)}."
             )
-        self._container = read(data, settings.get("group"), bare=bare, join=model is None)
+        self.container = read(data, settings.get("group"), bare=bare, join=model is None)
         if not weighted:
-            self._container, settings = with_equal_weights(self._container, settings)
-        self.group = self._container.group
+            self.container, settings = with_equal_weights(self.container, settings)
+        self.group = self.container.group
         self.aligned_group = f"{self.group}_aligned"
-        self.ledger = Ledger(self._container.groups, self.group)
+        self.ledger = Ledger(self.container.groups, self.group)
         self.groups: Mapping[str, xr.Dataset] = _WatchedGroups(self)
         self.sample_dims = as_names(settings.get("sample_dims"))
         self.coords = dict(settings.get("coords") or {})
@@ -135,7 +135,7 @@ class Context:
         return dataset if same else None
 
     def refuse_per_draw(self, arguments: Mapping[str, Any]) -> None:
-        refuse_per_draw(self._container, arguments)
+        refuse_per_draw(self.container, arguments)
 
     def resampled_from(self) -> Array | None:
         """Which weighted draw each draw is a copy of, or None if they were not resampled."""
@@ -217,29 +217,7 @@ class Context:
             if call.summarizer == complete(call.role).aligner and key in self.ledger.steps:
                 for message in self.ledger.steps[key].warnings:
                     warn(message)
-        return self._container.rebuild(self.ledger.groups)
-
-    def draws_to_edit(self) -> xr.Dataset:
-        """The draws, for a function that returns them changed, and so must keep them all."""
-        if self.coords:
-            raise ValueError("coords would drop draws from the result. Select them beforehand.")
-        return self.draws
-
-    def with_draws(self, draws: xr.Dataset, changed: Iterable[str]) -> Data:
-        """The user's data with other draws, and without results that those outdate."""
-        names = {*changed}
-        self.ledger.drop(
-            step.key
-            for step in self.ledger.steps.values()
-            if step.source["group"] == self.group
-            and (step.is_alignment or names & {*step.subjects})
-        )
-        self.ledger.groups[self.group] = draws
-        return self._container.rebuild(self.ledger.groups)
-
-    def with_groups(self, groups: Mapping[str, xr.Dataset]) -> Data:
-        """The user's kind of container, with exactly these groups."""
-        return self._container.rebuild(groups)
+        return self.container.rebuild(self.ledger.groups)
 
     @property
     def source(self) -> dict[str, Any]:
@@ -285,6 +263,25 @@ class Context:
             for variable in (dataset.variables[name] for name in dataset.data_vars):
                 variable.attrs = first | storable(variable.attrs) | record
         return annotated
+
+
+def draws_to_edit(context: Context) -> xr.Dataset:
+    """The draws, for a function that returns them changed, and so must keep them all."""
+    if context.coords:
+        raise ValueError("coords would drop draws from the result. Select them beforehand.")
+    return context.draws
+
+
+def with_draws(context: Context, draws: xr.Dataset, changed: Iterable[str]) -> Data:
+    """The user's data with other draws, and without results that those outdate."""
+    ledger, names = context.ledger, {*changed}
+    ledger.drop(
+        step.key
+        for step in ledger.steps.values()
+        if step.source["group"] == context.group and (step.is_alignment or names & {*step.subjects})
+    )
+    ledger.groups[context.group] = draws
+    return context.container.rebuild(ledger.groups)
 
 
 class _WatchedGroups(Mapping[str, xr.Dataset]):

@@ -13,7 +13,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.other_groups import DENSITY_GROUPS
 from arviz_multimodal.alignment.renaming import Renaming
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
-from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.context import Context, Settings, draws_to_edit
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten, with_sample_dims
 from arviz_multimodal.data.ledger import Ledger, steps_of
@@ -68,7 +68,7 @@ def reorder(
     sources = [step.source for step in steps_of(result)]
     origin: Any = {key: source[key] for source in sources[:1] for key in ("group", "sample_dims")}
     context = Context(result, settings if settings.get("group") else origin | {**settings})
-    context.draws_to_edit()
+    draws_to_edit(context)
     ledger = context.ledger
     alignments = stored_alignments(ledger, context.group)
     partitions = {f"{step.name}_cluster": step for step in ledger.find("partition")}
@@ -82,7 +82,7 @@ def reorder(
             f"Nothing was aligned or clustered along {dim!r}; the dims that were are "
             f"{listing(known)}. Pass the result of relabel, align_loadings or summarize."
         )
-    return context.with_groups(ledger.groups)
+    return context.container.rebuild(ledger.groups)
 
 
 def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names: Any) -> None:

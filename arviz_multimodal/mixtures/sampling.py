@@ -8,7 +8,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import convert
-from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.context import Context, Settings, draws_to_edit, with_draws
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import check_dims, event_dims, flatten, per_draw
 from arviz_multimodal.data.steps import is_result
@@ -57,7 +57,7 @@ def draw_allocations(
     ('chain', 'draw', 'galaxy')
     """
     context = Context(data, settings)
-    draws = context.draws_to_edit()
+    draws = draws_to_edit(context)
     if is_result(draws):
         raise ValueError(f"Draw labels for the raw draws, not {context.group!r}; then relabel.")
     if name in draws.dims or (name in draws and not was_drawn_afterwards(draws[name])):
@@ -79,7 +79,7 @@ def draw_allocations(
     codes = codes.reshape(len(codes), *(variable.sizes[item] for item in items))
     labels = per_draw(codes, variable, *items)
     labels.attrs = {"method": METHOD, "random_seed": context.random_seed, "first_label": 0}
-    return context.with_draws(draws.assign({name: labels}), changed=[name])
+    return with_draws(context, draws.assign({name: labels}), changed=[name])
 
 
 def was_drawn_afterwards(variable: xr.DataArray) -> bool:

@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from arviz_multimodal.context import Context, Settings
+from arviz_multimodal.context import Context, Settings, draws_to_edit, with_draws
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import (
     as_names,
@@ -55,7 +55,7 @@ def stack_components(
     parts = {name: as_names(names) for name, names in variables.items()}
     used = [name for names in parts.values() for name in names]
     context = Context(keeping_columns(data, used), settings)
-    draws = context.draws_to_edit()
+    draws = draws_to_edit(context)
     sizes = {name: len(names) for name, names in parts.items()}
     sizes |= {dim: draws.sizes[dim]} if dim in draws.dims else {}
     if len({*sizes.values()}) > 1 or not used or len(used) != sum(map(len, variables.values())):
@@ -76,7 +76,7 @@ def stack_components(
     taken = {*stacked} & {*rest.variables, *rest.dims, dim} | new_dims & {*rest.data_vars}
     if taken := taken | (new_dims - {dim}) & {*rest.dims}:
         raise ValueError(f"{context.group!r} already has {listing(taken)}. Choose another name.")
-    return context.with_draws(rest.assign(stacked), changed=[*used, *stacked])
+    return with_draws(context, rest.assign(stacked), changed=[*used, *stacked])
 
 
 def _stack(name: str, parts: list[xr.DataArray], dim: str) -> xr.DataArray:

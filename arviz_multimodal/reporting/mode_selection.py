@@ -53,7 +53,7 @@ def select_mode(result: Data, mode: int) -> Data:
             groups[name] = dataset if drawn is None else _at(drawn, label == mode)
             if steps and drawn is not None:
                 groups[name] = _restamped(groups[name], steps)
-    return context.with_groups(groups)
+    return context.container.rebuild(groups)
 
 
 def _restamped(dataset: xr.Dataset, steps: list[Step]) -> xr.Dataset:
