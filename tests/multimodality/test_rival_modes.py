@@ -18,11 +18,26 @@ def with_lp(draws, lp):
 
 
 @pytest.mark.parametrize("kind", rivals.KINDS)
-def test_each_chain_has_one_mode_and_one_transform_whatever_its_place(kind):
+def test_each_chain_has_one_mode_and_one_transform(kind):
     draws, role, mode = kind(1, 4, 3, n_draws=120)
     assert rivals.has_right_modes(azm.modes(draws, role), mode)
-    order = np.random.default_rng(0).permutation(len(mode))
-    assert rivals.has_right_modes(azm.modes(draws.isel(chain=order), role), mode[order])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("kind", rivals.KINDS)
+def test_relabelling_or_reordering_the_chains_changes_no_mode_and_no_mass(kind):
+    """The chains cross between modes of mass 2/3 and 1/3."""
+    rng, (draws, role, mode) = np.random.default_rng(0), kind(2, 3, 2, n_draws=150)
+    rows = rng.permutation(450)
+    truth, draws = mode.repeat(150)[rows].reshape(3, 150), draws.isel(chain=[0, 1, 2])
+    point = {name: x.values.reshape(450, *x.shape[2:])[rows] for name, x in draws.items()}
+    action = role.action(draws)
+    elements = action.symmetry.sample(action.size(draws), 3, rng).rows(np.arange(450) // 150)
+    for values, order in [(point, [0, 1, 2]), (action.mover(draws)(point, elements), [2, 0, 1])]:
+        fit = draws.copy(data={name: x.reshape(draws[name].shape) for name, x in values.items()})
+        found = azm.modes(fit.isel(chain=order), role)["modes"]
+        np.testing.assert_array_equal(found["label"], truth[order])
+        np.testing.assert_allclose(found["mass"], [2 / 3, 1 / 3])
 
 
 def test_a_call_that_only_aligns_makes_no_switching_either():
