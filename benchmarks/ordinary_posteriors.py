@@ -143,3 +143,116 @@ DEVELOPMENT = [
     *(shrinkage, simplex, correlation, time_series, cutpoints, bounded, scales, discrete),
     *(unrelated_modes, mirrored_modes),
 ]
+
+
+def gaussian_process(z):
+    x, length = np.linspace(0, 1, z.size(10, 60)), z.scale(0.05, 1)
+    root = np.linalg.cholesky(np.exp(-((x[:, None] - x) ** 2) / length**2) + 1e-6 * np.eye(len(x)))
+    white = z.rng.normal(size=len(x)) + z.scale(0.05, 1) * z(len(x))
+    return {"white": white, "f": np.exp(0.3 * z(1)) * white @ root.T}
+
+
+def zero_sum(z):
+    effects = z.rng.normal(size=(n := z.size(2, 8))) * z.scale(0.01, 2) + z.scale(0.1, 2) * z(n)
+    return {"effect": effects - effects.mean(-1, keepdims=True), "intercept": z()}
+
+
+def banana(z):
+    a = z.scale(0.5, 3) * z(1) + z.rng.normal()
+    return {"x": np.concatenate([a, z.scale(0.2, 2) * a**2 + z.scale(0.05, 1) * z(1)], -1)}
+
+
+def product_ridge(z):
+    """Two rates of which the data know only the product."""
+    log_rate = z.scale(0.3, 2) * z(1) * [1, -1] + z.rng.normal(size=2) + 0.05 * z(2)
+    return {"rate": np.exp(log_rate), "log_rate": log_rate}
+
+
+def spike_and_slab(z):
+    n = z.size(4, 30)
+    included = z.uniform(n) < z.rng.beta(0.5, 0.5, n)
+    return {"included": included, "beta": included * (z.rng.normal(size=n) + 0.2 * z(n))}
+
+
+def transitions(z):
+    k = z.size(2, 5)
+    rows = stats.gamma.ppf(z.uniform(k, k), z.scale(1, 10, (k, k)) + z.scale(2, 100) * np.eye(k))
+    return {"P": rows / rows.sum(-1, keepdims=True), "mu": np.sort(2 * np.arange(k) + z(k) / 2)}
+
+
+def ordered_mixture(z):
+    k, n = z.size(2, 4), z.size(30, 100)
+    weights = np.exp(z.rng.normal(size=k) + 0.3 * z(k))
+    labels = np.clip(np.round(z.rng.uniform(0, k - 1, n) + 0.3 * z(n) + 0.2 * z(1)), 0, k - 1)
+    mu = np.sort(np.arange(k) + z.scale(0.05, 1) * z(k))
+    return {"w": weights / weights.sum(-1, keepdims=True), "mu": mu, "z": labels.astype(int)}
+
+
+def triangular_loadings(z):
+    n, k = z.size(5, 12), z.size(2, 3)
+    loadings = np.tril(z.rng.normal(size=(n, k)) + z.scale(0.05, 0.5) * z(n, k))
+    return {"W": np.where(np.eye(n, k, dtype=bool), abs(loadings), loadings)}
+
+
+def item_response(z):
+    """The scale and the origin are held only by the prior."""
+    n, scale, origin = z.size(5, 30), np.exp(z.scale(0.05, 0.4) * z(1)), z.scale(0.1, 1) * z(1)
+    a, b = np.exp(0.3 * z.rng.normal(size=n) + 0.2 * z(n)), z.rng.normal(size=n) + 0.2 * z(n)
+    ability = z.rng.normal(size=40) + 0.4 * z(40)
+    return {"a": a / scale, "b": b * scale + origin, "theta": ability * scale + origin}
+
+
+def change_point(z):
+    t = np.arange(z.size(20, 80))
+    point = np.round(len(t) / 2 + z.scale(1, 15) * z(1))
+    rates = np.exp([1, 0] + 0.2 * z(2))
+    return {"after": t > point, "rate": np.where(t > point, rates[..., 1:], rates[..., :1])}
+
+
+def probabilities(z):
+    """Near separation, so that many pile up at 0 and 1."""
+    x = z.rng.normal(size=z.size(3, 30))
+    slope = z.rng.normal(0, 2) + z.scale(0.3, 4) * z(1)
+    return {"p": special.expit(z.scale(0.3, 3) * z(1) + slope * x)}
+
+
+def seasonal(z):
+    """A weak wave, whose phase is stored without wrapping."""
+    cosine, sine = np.moveaxis(z.rng.normal(size=2) + z.scale(0.1, 1) * z(2), -1, 0)
+    t = np.linspace(0, TURN, z.size(4, 24), endpoint=False)
+    wave = cosine[..., None] * np.cos(t) + sine[..., None] * np.sin(t)
+    return {"wave": wave, "amplitude": np.hypot(cosine, sine), "phase": z.scale(0.3, 1.5) * z()}
+
+
+def ranks(z):
+    skill = z.rng.normal(size=(n := z.size(3, 20))) + z.scale(0.1, 1) * z(n)
+    return {"skill": skill, "rank": skill.argsort(-1).argsort(-1)}
+
+
+def predictions(z):
+    n, k = z.size(10, 60), z.size(2, 6)
+    logits = z.rng.normal(0, 2, (n, k)) + z.scale(0.1, 2) * z(1, k)
+    return {"y_new": (logits + z.rng.gumbel(size=logits.shape)).argmax(-1)}
+
+
+def stuck_chain(z):
+    n = z.size(2, 15)
+    beta = z.rng.normal(size=n) + z.scale(0.02, 0.3) * z(n)
+    beta[-1] = z.rng.normal(size=n) + z.scale(0.001, 0.3) * z(n)[-1]
+    return {"beta": beta}
+
+
+def aliases(z):
+    """Frequencies in several real modes."""
+    n, k = z.size(2, 3), z.size(2, 4)
+    mode = (z.uniform() * k).astype(int)
+    return {
+        "frequency": z.rng.uniform(0, 5, (k, n))[mode] + z.scale(0.005, 0.05, k)[mode, None] * z(n)
+    }
+
+
+HELD_OUT = [
+    *(gaussian_process, zero_sum, banana, product_ridge, spike_and_slab, transitions),
+    *(ordered_mixture, triangular_loadings, item_response, change_point, probabilities, seasonal),
+    *(ranks, predictions, stuck_chain, aliases),
+]

@@ -58,7 +58,7 @@ class Candidate:
 
     def evidence(self) -> str:
         shares = ", ".join(f"{name!r} {1 - share:.1%}" for name, share in self.explained.items())
-        return f"{self.finding} removes this much spread: {shares}."
+        return f"{self.finding} removes this much spread: {shares}." if shares else self.finding
 
     @property
     def strength(self) -> float:
@@ -71,6 +71,11 @@ class Switched(Candidate):
 
     lead: str
     switching: Switching
+
+    @property
+    def strength(self) -> float:
+        """Less the cost, or sorting a vector whose sign flips would seem to explain it best."""
+        return max(super().strength - self.switching.cost, 0)
 
 
 def _switched(
@@ -198,8 +203,10 @@ def _components(
     draws: xr.Dataset, lead: str, dims: tuple[str, ...], found: Switching, run: Run
 ) -> Switched:
     evidence = _evidence(draws, "", found, run)
-    followers = [e for e in evidence if e.follows]
-    axis = tuple(dict.fromkeys([*dims, *(dim for e in followers for dim in e.dims)]))
+    # The lead may have further such axes, or hold contrasts, but it keeps the axis that it showed.
+    followers = [e for e in evidence if e.follows and (e.name != lead or {*dims} <= {*e.dims})]
+    named = dict.fromkeys([*dims, *(dim for e in followers for dim in e.dims)])
+    axis = tuple(sorted(named, key=lambda dim: "_dim_" in dim))  # results are named after the first
     labels = [e.name for e in followers if e.way == "labels"]
     follows = {lead: "along"} | {e.name: e.way for e in followers}
     doubts = [
@@ -360,7 +367,11 @@ def nested(draws: xr.Dataset, chosen: Sequence[Switched], run: Run) -> Iterator[
 def _aligned(draws: xr.Dataset, chosen: Sequence[Switched]) -> xr.Dataset:
     for found in chosen:
         action = found.role.action(draws)
-        if action and action.size(draws) == found.switching.transform.size:
+        if (
+            action
+            and action.following("along")
+            and action.size(draws) == found.switching.transform.size
+        ):
             point = {name: flatten(draws[name]) for name in action.following("along")}
             moved = action.mover(draws)(point, found.switching.transform).items()
             draws = draws.assign({n: per_draw(x, draws, *event_dims(draws[n])) for n, x in moved})

@@ -33,12 +33,11 @@ from arviz_multimodal.symmetry import ROTATION
 MOST_PROPOSALS = 24  # of each kind
 MOST_PROPOSED_AXES = 10
 WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
-DRIFTS = 5  # the variance of a free centre, over that of the mean of independent points
+DRIFTS = 4  # the variance of a free centre's distance, over what independent noise gives it
 
 
 class Angle(Candidate):
-    def evidence(self) -> str:
-        return self.finding
+    """It wraps whatever else moves it, so it is no other role's rival."""
 
 
 def angles(draws: xr.Dataset) -> Iterator[Angle]:
@@ -162,7 +161,7 @@ def _turning_and_drifting(action: Action, sample: xr.Dataset, run: Run) -> Switc
     distance = np.linalg.norm(centre[:, 0], axis=1)
     by_noise = found.transform.move(points - centre, [2]).var(axis=0).sum() / n_points**2
     if_free = distance.mean() / np.sqrt(2 * n_axes)  # the sd of a normal vector's length
-    drifts = np.mean(distance**2) > DRIFTS * by_noise and distance.std() > if_free / 2
+    drifts = distance.var() > DRIFTS * by_noise / n_axes and distance.std() > if_free / 2
     return found if drifts else None
 
 

@@ -1,5 +1,6 @@
 """`suggest_roles`: choose among the candidates, and say why."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
@@ -10,10 +11,11 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
+from arviz_multimodal.data.sources import RUN_DIMS
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
 from arviz_multimodal.model.stored_density import sampler_densities
-from arviz_multimodal.roles import Role
+from arviz_multimodal.roles import Components, Role
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     Switched,
@@ -138,6 +140,9 @@ def _stored_density(context: Context) -> Array | None:
 
 
 def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
+    if (dims := json.loads(draws.attrs.get(RUN_DIMS, "[]"))) and {*dims} <= {*draws.dims}:
+        finding = "These are separate runs, each with its own order of the components."
+        return Suggestions([Candidate(Components(dims), finding, {})])
     if n_samples(draws) < LEAST_DRAWS:
         return Suggestions(remarks=[f"Fewer than {LEAST_DRAWS} draws are no evidence of a role."])
     if not sample:
@@ -161,7 +166,7 @@ def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
     for each in sorted([*found, *proposals], key=lambda each: -each.strength):
         if each.objection and not _sharing(each, [*chosen, *offers], sample):
             offers.append(each)
-    for angle in wrapping:  # it wraps whatever else moves it
+    for angle in wrapping:
         (offers if angle.objection else chosen).append(angle)
     return Suggestions(chosen, offers)
 

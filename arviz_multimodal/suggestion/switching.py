@@ -74,6 +74,14 @@ class Switching:
     transform: Transform  # of every draw
     remaining: float  # the spread after aligning, as a share of the spread before
     is_alike: bool
+    n_entries: int  # of a draw
+
+    @property
+    def cost(self) -> float:
+        """The fall in log spread that so many different orders and signs would buy in noise."""
+        patterns = self.transform.sign * (self.transform.permutation + 1)
+        shares = np.unique(patterns, axis=0, return_counts=True)[1] / len(patterns)
+        return float(-2 * shares @ np.log(shares) / self.n_entries)
 
 
 def find_switching(
@@ -112,7 +120,7 @@ def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching
     outside_largest = codes.shape[1] - np.bincount(found.mean.argmax(axis=1)).max()
     if outside_largest > codes.shape[1] / 20 and after < SEPARATE_LABELS * by_chance:
         remaining = after / float(disagreements(codes, size).sum())
-        return Switching(PERMUTATION, found.transform, remaining, is_alike=True)
+        return Switching(PERMUTATION, found.transform, remaining, True, codes.shape[1])
     return None
 
 
@@ -148,7 +156,7 @@ def _test(
             mismatch = comparison.between_copies(None if places is None else places[rows])
             remaining = _share_left(values, transform)
             if mismatch is not None:
-                return Switching(symmetry, transform, remaining, mismatch < ALIKE)
+                return Switching(symmetry, transform, remaining, mismatch < ALIKE, values[0].size)
     return None
 
 
@@ -159,7 +167,9 @@ def _explaining(
     discrete = [symmetry for symmetry in DISCRETE if symmetry in fits]
     best = min(left[symmetry] for symmetry in discrete)
     least = next(symmetry for symmetry in discrete if left[symmetry] <= AS_GOOD * best + 1e-12)
-    if ROTATION in fits and best > AS_GOOD * left[ROTATION]:
+    # A free rotation also soaks up noise, one degree of freedom per pair of columns.
+    noise_kept = 1 - (tables.shape[2] - 1) / (2 * tables.shape[1])
+    if ROTATION in fits and noise_kept * best > AS_GOOD * left[ROTATION]:
         aligned = fits[least].transform.move(tables, [2])
         turns = ROTATION.match(aligned.mean(axis=0).T @ aligned).matrix()
         strength = (aligned.mean(axis=0) ** 2).sum(axis=0)

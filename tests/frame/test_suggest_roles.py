@@ -105,6 +105,24 @@ def test_a_stuck_chain_hides_neither_the_role_nor_a_linked_variable(stuck_in):
     assert {role.var_name, *role.linked} == {"a", "b"}
 
 
+def test_separate_runs_need_no_role_however_few_they_are():
+    rng = np.random.default_rng(0)
+    runs = [rng.dirichlet([0.2] * k, 20) for k in (2, 2, 3)]
+    assert list(azm.suggest_roles(azm.concat_runs(runs, "k"))) == [azm.Components("k")]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noisy_loadings_whose_signs_flip_are_neither_sorted_nor_turned_nor_shifted(seed):
+    rng, shape = np.random.default_rng(seed), [(12, 1), (6, 4), (10, 2), (20, 3)][seed % 4]
+    signs = np.where((np.arange(4)[:, None] + np.arange(shape[1]) // 2) % 2, 1, -1)
+    signs[2:, 0] *= -1
+    loadings = rng.normal(rng.normal(size=shape), 0.3, (4, 100, *shape)) * signs[:, None, None]
+    found = azm.suggest_roles({"W": loadings})
+    assert [getattr(role, "symmetry", role) for role in found] == ["sign"] or (
+        not found and "symmetry='sign'" in repr(found)
+    )
+
+
 def test_no_role_for_other_peoples_converged_fits(reference):
     for path in sorted((reference / "posteriordb").glob("*.npz")):
         found = azm.suggest_roles(dict(np.load(path)))
