@@ -89,11 +89,11 @@ def outcome(kind, seed, memory):
 
 
 if __name__ == "__main__":
-    first = int(sys.argv[1]) if sys.argv[1:] else 10_000
+    first = int(sys.argv[1]) if sys.argv[1:] else 20_000
     for title, kinds, n_seeds, memory in [
-        ("Development kinds", ordinary.DEVELOPMENT, 64, None),
+        ("Development kinds", ordinary.DEVELOPMENT, 32, None),
         ("Held-out kinds", ordinary.HELD_OUT, 64, None),
-        ("Chains that hardly move", ordinary.DEVELOPMENT + ordinary.HELD_OUT, 10, 0.995),
+        ("Chains that hardly move", ordinary.DEVELOPMENT + ordinary.HELD_OUT, 6, 0.995),
         ("With a symmetry", SYMMETRIC, 50, None),
     ]:
         total = Counter()

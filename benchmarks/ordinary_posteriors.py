@@ -138,13 +138,6 @@ def mirrored_modes(z):
     return {"x": np.where(second, -1, 1) * z.rng.normal(0, 3, n) + width * z(n)}
 
 
-DEVELOPMENT = [
-    *(regression, vague_intercept, collinear, hierarchical, varying_slopes, heavy_tails),
-    *(shrinkage, simplex, correlation, time_series, cutpoints, bounded, scales, discrete),
-    *(unrelated_modes, mirrored_modes),
-]
-
-
 def gaussian_process(z):
     x, length = np.linspace(0, 1, z.size(10, 60)), z.scale(0.05, 1)
     root = np.linalg.cholesky(np.exp(-((x[:, None] - x) ** 2) / length**2) + 1e-6 * np.eye(len(x)))
@@ -251,8 +244,132 @@ def aliases(z):
     }
 
 
-HELD_OUT = [
+DEVELOPMENT = [
+    *(regression, vague_intercept, collinear, hierarchical, varying_slopes, heavy_tails),
+    *(shrinkage, simplex, correlation, time_series, cutpoints, bounded, scales, discrete),
+    *(unrelated_modes, mirrored_modes),
     *(gaussian_process, zero_sum, banana, product_ridge, spike_and_slab, transitions),
     *(ordered_mixture, triangular_loadings, item_response, change_point, probabilities, seasonal),
     *(ranks, predictions, stuck_chain, aliases),
+]
+
+
+def spline(z):
+    n = z.size(6, 30)
+    knots = z.scale(0.1, 1) * (z.rng.normal(size=n) + z.scale(0.2, 2) * z(n)).cumsum(-1).cumsum(-1)
+    return {"coefficient": knots - knots.mean(-1, keepdims=True), "smoothness": np.exp(z())}
+
+
+def multinomial_logit(z):
+    """No reference class, so each row is known only up to a shift."""
+    n, k = z.size(2, 8), z.size(2, 5)
+    return {"B": z.rng.normal(size=(n, k)) + z.scale(0.5, 10) * z(n, 1) + 0.2 * z(n, k)}
+
+
+def vector_autoregression(z):
+    k = z.size(2, 5)
+    root = np.eye(k) + z.scale(0.03, 0.3) * z(k, k)
+    lags = 0.5 * np.eye(k) + z.scale(0.02, 0.4) * z(z.size(1, 3), k, k)
+    return {"A": lags, "Sigma": root @ root.mT}
+
+
+def variance_shares(z):
+    """An R2D2 prior: a simplex sets each coefficient's scale."""
+    n = z.size(3, 20)
+    gammas = stats.gamma.ppf(z.uniform(n), z.scale(0.3, 5, n))
+    shares = gammas / gammas.sum(-1, keepdims=True)
+    return {"phi": shares, "beta": np.sqrt(shares) * (z.rng.normal(0, 2, n) + z(n))}
+
+
+def survival(z):
+    n = z.size(3, 15)
+    hazard = np.exp(z.rng.normal(-2, 1, n) + z.scale(0.1, 1.5, n) * z(n))
+    return {
+        "hazard": hazard,
+        "survival": np.exp(-hazard.cumsum(-1)),
+        "median": 24 * z.uniform() ** 2,
+    }
+
+
+def occupancy(z):
+    shape = z.size(10, 50), z.size(2, 6)
+    seen = z.rng.random(shape) < 0.4
+    occupied = seen | (z(*shape) < z.rng.normal(size=shape) + z.scale(0.2, 2) * z(1, 1))
+    return {"occupied": occupied, "n_sites": occupied.sum(-2)}
+
+
+def imputed_categories(z):
+    n, k = z.size(10, 80), z.size(2, 5)
+    latent = z.rng.uniform(0, k, n) + z.scale(0.1, 1) * z(1) + z.scale(0.1, 1) * z(n)
+    return {"category": latent.clip(0, k - 1).astype(int) + 1, "effect": np.arange(k) + z(k) / 3}
+
+
+def directions(z):
+    """A unit vector that the data point one way."""
+    n = z.size(2, 5)
+    vector = np.eye(n)[0] + z.scale(0.1, 1) * z(n)
+    return {"u": vector / np.linalg.norm(vector, axis=-1, keepdims=True)}
+
+
+def anchored_positions(z):
+    n = z.size(5, 20)
+    points = z.rng.normal(0, 2, (n, 2)) + z.scale(0.05, 1) * z(1, 2) + z.scale(0.05, 0.5) * z(n, 2)
+    return {"site": points}
+
+
+def compartments(z):
+    """Subjects' skewed, correlated rates."""
+    n, k = z.size(4, 15), z.size(2, 4)
+    shared = z.scale(0.1, 1) * z(n, 1) * z.rng.choice([-1, 1], k)
+    return {
+        "rate": np.exp(z.rng.normal(size=k) + z.rng.normal(0, 0.3, (n, k)) + shared + z(n, k) / 9)
+    }
+
+
+def at_a_bound(z):
+    n = z.size(2, 10)
+    free = z.rng.normal(0, 0.7, n) + z.scale(0.2, 1.5) * z(1) + 0.3 * z(n)
+    return {"correlation": np.tanh(free), "clipped": free.clip(0)}
+
+
+def ratios(z):
+    """Derived quantities whose denominator may cross zero."""
+    n = z.size(2, 8)
+    effect, cost = z.rng.normal(size=n) + 0.3 * z(n), z.rng.uniform(0, 3) + z(1)
+    return {"effect": effect, "per_cost": effect / cost}
+
+
+def warm_up(z):
+    n, n_draws = z.size(2, 10), z.shape[1]
+    fading = np.exp(-np.arange(n_draws) / z.scale(5, 100))[:, None]
+    start = z.rng.uniform(-2, 2, (z.shape[0], 1, n))
+    return {"beta": z.rng.normal(size=n) * (1 - fading) + start * fading + 0.1 * z(n)}
+
+
+def rejections(z):
+    """Metropolis, which repeats a draw until it accepts another."""
+    n, n_draws = z.size(2, 10), z.shape[1]
+    accepted = np.arange(n_draws) * (z.rng.random(z.shape) < z.scale(0.03, 0.4))
+    held = np.maximum.accumulate(accepted, axis=1)[..., None]
+    return {"beta": np.take_along_axis(z.rng.normal(0, 0.5, n) + z(n), held, 1)}
+
+
+def outlier_mode(z):
+    """A robust fit that sometimes follows the outliers, with a wider scale."""
+    n, follows = z.size(2, 6), z.uniform(1) < z.rng.uniform(0.05, 0.5)
+    tight = z.rng.normal(size=n) + 0.05 * z(n)
+    loose = z.rng.normal(size=n) + z.scale(0.15, 1) * z(n)
+    return {"beta": np.where(follows, loose, tight), "sigma": 1 + 3 * follows[..., 0] + z() / 10}
+
+
+def prior_only(z):
+    n, k = z.size(3, 12), z.size(2, 4)
+    scale = np.abs(z(1, k))
+    return {"W": scale * z(n, k), "F": z(k, z.size(5, 20)), "scale": scale[..., 0, :]}
+
+
+HELD_OUT = [
+    *(spline, multinomial_logit, vector_autoregression, variance_shares, survival, occupancy),
+    *(imputed_categories, directions, anchored_positions, compartments, at_a_bound, ratios),
+    *(warm_up, rejections, outlier_mode, prior_only),
 ]

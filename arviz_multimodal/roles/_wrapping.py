@@ -11,6 +11,7 @@ RADIANS = 2 * math.pi
 USUAL_PERIODS = (RADIANS, 24.0, 360.0)
 MOST_ENTRIES = 64  # of the widest
 N_ARCS = 12
+DEPTH = 3  # of a valley below both ends, which autocorrelation does not give a flat density
 LEVEL = 0.01  # of each binomial test
 MOST_AT_SEAM = 100  # draws
 LEAST_SIDE = 0.15  # of those, on each side: a normal's tail still has that many across the seam
@@ -53,7 +54,7 @@ def _crosses_seam(phase: Array) -> bool:
     """
     arcs = np.histogram(phase.clip(0, 1), N_ARCS, (0, 1))[0]
     end, valley = min(arcs[0], arcs[-1]), arcs.min()
-    if not (2 * valley < end and bdtr(valley, valley + end, 0.5) < LEVEL):
+    if not (DEPTH * valley < end and bdtr(valley, valley + end, 0.5) < LEVEL):
         return False
     offset = (phase + 0.5) % 1 - 0.5
     near = offset[np.argsort(np.abs(offset))[: min(2 * end, MOST_AT_SEAM)]]

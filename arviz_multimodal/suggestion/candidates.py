@@ -270,8 +270,7 @@ def sparse_mixtures(draws: xr.Dataset, run: Run) -> Iterator[Switched]:
         if values.ndim != 2 or values.min() < 0:
             continue
         if not (values == values.round()).all():
-            is_simplex = np.allclose(values.sum(axis=1), 1, 0, WEIGHT_TOLERANCE)
-            if is_simplex and 2 < values.shape[1] <= MOST_LABELS:
+            if _is_simplex(values) and 2 < values.shape[1] <= MOST_LABELS:
                 yield from _weighted_by(draws, name, event_dims(draws[name]), values, run)
         elif values.max() <= MOST_LABELS:  # labels, whose counts serve as weights
             codes = (values - min(values.min(), 1)).astype(int)
@@ -300,8 +299,10 @@ def _weighted_by(
         heavy = np.random.default_rng(0).permuted(np.argsort(-weights)[:, :n_heavy], axis=1)
         parts = {key: np.take_along_axis(t, heavy[:, None], 2) for key, t in tables.items()}
         for (lead, axis), part in parts.items():
+            if _is_simplex(tables[lead, axis]):
+                continue  # weights are alike because the heaviest were picked
             found = find_switching(part, (PERMUTATION,), run, places=heavy)
-            if found and found.is_alike:
+            if found and found.is_alike and _remaining(found, part, tables[lead, axis]) < EXPLAINED:
                 explained = {key: _remaining(found, parts[key], tables[key]) for key in tables}
                 shown = {key: x for key, x in explained.items() if x < UNDECIDED[0]}
                 dims = [*own, *(dim for _, dim in shown), axis]
@@ -312,6 +313,10 @@ def _weighted_by(
                 shares = {lead: explained[lead, axis]} | {n: x for (n, _), x in shown.items()}
                 yield _switched(role_for(action), lead, found, shares, [note])
                 return
+
+
+def _is_simplex(values: Array) -> bool:
+    return np.allclose(values.sum(axis=-1), 1, 0, WEIGHT_TOLERANCE)
 
 
 def _likely_numbers(weights: Array) -> range:

@@ -36,6 +36,7 @@ from arviz_multimodal.symmetry import (
 SEPARATE = 1 / 3
 # The same for labels, whose noise no renaming removes: a fifth of the items astray gives 0.64.
 SEPARATE_LABELS = 0.65
+LEAST_CLUSTER = 5  # items to a label. With fewer, as in a ranking, renaming makes any draws agree.
 # The mean Bhattacharyya distance of copies' entries. One entry reaches it with a shift of 0.7
 # standard deviations, or with widths 2 to 1.
 ALIKE = 0.05
@@ -114,6 +115,8 @@ def find_label_switching(codes: Array, size: int, workers: Workers) -> Switching
         found = _fit(Mismatch(Spelling(np.arange(size))), codes, workers, size)
         return found, float(disagreements(found.transform.recode(codes), size).sum())
 
+    if np.mean([len(np.unique(draw)) for draw in codes]) > codes.shape[1] / LEAST_CLUSTER:
+        return None
     found, after = renamed(codes)
     by_chance = renamed(np.random.default_rng(0).permuted(codes, axis=0))[1]
     # If nearly all items agree on one label, it is no clustering: a common count has moved.

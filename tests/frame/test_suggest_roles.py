@@ -123,6 +123,11 @@ def test_noisy_loadings_whose_signs_flip_are_neither_sorted_nor_turned_nor_shift
     )
 
 
+def test_a_ranking_is_no_allocation():
+    skill = np.random.default_rng(0).normal(np.arange(12), 2, (4, 100, 12))
+    assert not azm.suggest_roles({"rank": skill.argsort().argsort()})
+
+
 def test_no_role_for_other_peoples_converged_fits(reference):
     for path in sorted((reference / "posteriordb").glob("*.npz")):
         found = azm.suggest_roles(dict(np.load(path)))
