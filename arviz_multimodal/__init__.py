@@ -9,8 +9,7 @@ from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
 from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  (registers it)
 from arviz_multimodal.factors.aligning import align_loadings
-from arviz_multimodal.geometry import angles as _angles  # noqa: F401  (registers it)
-from arviz_multimodal.geometry import points as _points  # noqa: F401  (registers it)
+from arviz_multimodal.geometry import aligning as _geometry  # noqa: F401  (registers them)
 from arviz_multimodal.mixtures import cluster_components as _clusters  # noqa: F401  (registers it)
 from arviz_multimodal.mixtures.classification import membership, mixture_density
 from arviz_multimodal.mixtures.cluster_parameters import clusters

@@ -18,12 +18,12 @@ from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, flatten
 from arviz_multimodal.errors import check_choice, listing, warn
-from arviz_multimodal.factors._absent_factors import RotationOfPresent
 from arviz_multimodal.factors._arrangement import anchor_positions, arrangement, target_arrangement
 from arviz_multimodal.factors._methods import METHODS, Factors
 from arviz_multimodal.factors._rotations import (
     ROTATIONS,
     Rotation,
+    RotationOfPresent,
     correlations,
     is_determining,
     towards,

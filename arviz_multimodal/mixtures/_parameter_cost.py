@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.alignment._loop import Alignment, Problem
+from arviz_multimodal.symmetry import Transform
 from arviz_multimodal.symmetry._assignment import is_clear
-from arviz_multimodal.symmetry._transform import Transform
 
 Axes = Sequence[Sequence[int]]  # for each variable, where its component axes lie
 
@@ -20,6 +20,8 @@ SORTED_STARTS = 3
 CLIPPED_SHARE = 0.1  # of one component's draws, at each end
 OWN_VARIANCE_FLOOR = 1e-4  # as a share of the variance pooled over components
 VARIANCE_FLOOR = 1e-10  # on a scale where the coordinate's range is 1
+MOST_RUNS = 256  # every pair is matched
+CLOSER = 4.0  # times, in squared distance: less is not clearly the same solution
 
 
 def coordinates(values: Array, axes: Sequence[int]) -> Array:
@@ -167,3 +169,26 @@ def _confused_pairs(problem: Problem, found: Alignment) -> Array:
     scores = cost.scores(cost.features(aligned), cost.weights(found.mean))
     one_way = np.diagonal(scores, axis1=1, axis2=2)[:, :, None] - scores
     return ~is_clear(one_way + one_way.mT)
+
+
+def match_alike(found: Alignment, values: Array, present: Array) -> Alignment:
+    """Each run follows the nearest that fits the mean better, if that brings the two far closer.
+
+    A minor solution may fit the mean of all runs about equally well in two ways, and noise would
+    then choose for each of its runs. ``values`` are (run, coordinate, component), and zero where
+    not ``present``.
+    """
+    permutation, counts = found.transform.permutation.copy(), present.sum(axis=1)
+    order, places = np.argsort(found.costs, kind="stable"), np.arange(present.shape[1])
+    norms = (values**2).sum(axis=1)
+    for rank, run in enumerate(order):
+        matches = []
+        for other in order[:rank][counts[order[:rank]] == counts[run]]:
+            costs = norms[other, :, None] + norms[run] - 2 * values[other].T @ values[run]
+            costs, held = costs[permutation[other]], present[other, permutation[other]]
+            best = linear_sum_assignment(np.where(held[:, None] == present[run], costs, np.inf))[1]
+            matches.append((costs[places, best].sum(), costs[places, permutation[run]].sum(), best))
+        if matches:
+            least, now, best = min(matches, key=lambda match: match[0])
+            permutation[run] = best if CLOSER * abs(least) < now else permutation[run]
+    return replace(found, transform=Transform.permuting(permutation))

@@ -19,7 +19,6 @@ from arviz_multimodal.data.draws import event_dims, flatten, sample_position
 from arviz_multimodal.data.observed import Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures._absent_cost import Coordinates, relabel_with_absences
-from arviz_multimodal.mixtures._alike_runs import MOST_RUNS, match_alike
 from arviz_multimodal.mixtures._membership_costs import (
     DataDistance,
     Mismatch,
@@ -27,8 +26,10 @@ from arviz_multimodal.mixtures._membership_costs import (
     Stephens,
 )
 from arviz_multimodal.mixtures._parameter_cost import (
+    MOST_RUNS,
     ParameterDistance,
     coordinates,
+    match_alike,
     relabel_by_parameters,
 )
 from arviz_multimodal.mixtures.inputs import (

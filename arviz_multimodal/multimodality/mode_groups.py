@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
-from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, per_draw
+from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, draw_at, per_draw
 from arviz_multimodal.errors import check_count, listing, noting_warnings, warn
 from arviz_multimodal.multimodality._mixing import indicator_ess, renumber
 from arviz_multimodal.multimodality.differences import differences
@@ -22,7 +22,6 @@ from arviz_multimodal.multimodality.orientations.merging import merge_shifted, s
 from arviz_multimodal.multimodality.orientations.orienting import orient
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
 from arviz_multimodal.multimodality.separating import separate
-from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.ladder import Ladder, Weights
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike

@@ -9,7 +9,7 @@ import xarray as xr
 
 import arviz_multimodal as azm
 from arviz_multimodal.alignment._loop import Alignment
-from arviz_multimodal.mixtures._alike_runs import match_alike
+from arviz_multimodal.mixtures._parameter_cost import match_alike
 from arviz_multimodal.symmetry import Transform
 from tests import synthetic as syn
 from tests.mixtures.ragged import colours_carry_on, planted_runs, thinned_out

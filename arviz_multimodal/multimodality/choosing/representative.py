@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
-from arviz_multimodal.data.draws import flatten, n_samples
+from arviz_multimodal.data.draws import draw_at, flatten, n_samples
 from arviz_multimodal.errors import check_choice, warn
 from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
@@ -16,7 +16,6 @@ from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partit
 from arviz_multimodal.multimodality.known_roles import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.mode_groups import record_modes, weigh_modes
 from arviz_multimodal.multimodality.orientations.describing import heaviest_visited
-from arviz_multimodal.multimodality.stored import draw_at
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
