@@ -18,8 +18,8 @@ def rhat(values: Array, chain: Array) -> Array:
     """Rank-normalised split R-hat (Vehtari et al. 2021) of each column of (sample, entry) values.
 
     ``chain`` gives each row's chain, in sampling order. Chains may differ in length, as the draws
-    of one mode do, and then count by their lengths. A single chain is compared with itself, half
-    against half. Constant entries give NaN, and so do chains that are all too short.
+    of one mode do, and then count by their lengths. A single chain's halves are compared.
+    Constant entries give NaN, and so do chains that are all too short.
     """
     rows, sizes = _split_chains(chain)
     found = np.full(values.shape[1], np.nan)
@@ -38,9 +38,6 @@ def _split_chains(chain: Array) -> tuple[Array, Array]:
     """The rows of each half of each chain, end to end, and the halves' lengths."""
     chains = np.split(np.arange(len(chain)), np.flatnonzero(np.diff(chain)) + 1)
     chains = [rows for rows in chains if len(rows) >= MIN_DRAWS]
-    if len(chains) == 1:
-        half = len(chains[0]) // 2
-        chains = [chains[0][:half], chains[0][half : 2 * half]] if half >= MIN_DRAWS else []
     halves = [half for x in chains for half in (x[: len(x) // 2], x[-(len(x) // 2) :])]
     return np.concatenate([np.zeros(0, int), *halves]), np.array([len(half) for half in halves])
 

@@ -224,5 +224,6 @@ def _warn_if_seldom_intact(intact: xr.DataArray) -> None:
             f"The clusters {listing(seldom[seldom.dims[0]].values)} have a component to themselves "
             f"in only {shares} of draws. In the others they are split, and take the mean of their "
             "pieces, whose spread is less than the cluster's; or they are merged, and take the "
-            "parameters of the merger. Use the draws with one number of clusters, by n_clusters=."
+            "parameters of the merger. Use the draws with one number of clusters, by n_clusters=.",
+            "seldom_intact",
         )

@@ -88,7 +88,8 @@ def partition(
             f"The partitions in {role.var_name!r} are multimodal: they fall into {len(shares)} "
             f"separate modes, with about {', '.join(f'{share:.0%}' for share in shares)} of the "
             "draws. No single estimate represents them. Get one for each mode with "
-            f"modes(data, {role!r})."
+            f"modes(data, {role!r}).",
+            "multimodal_partition",
         )
     if bands is None:
         found, counts = describe(objective, labels, workers), objective.draws.n_clusters

@@ -186,12 +186,12 @@ class Diagnosis:
         """Of each variable, in the draws that its default table shows."""
         return {name: self._fault(name, self._default(name)) for name in self.names}
 
-    def _default(self, name: str) -> Subset:
+    def _default(self, name: str, mode: int | None = None) -> Subset:
         result = self.result
         # Reweighted draws are shuffled, so their R-hat says nothing: mode=0 passes over them.
         source = default_source(result, name, mode=0)
         try:
-            return subset(result, source)
+            return subset(result, source, mode)
         except ValueError:  # such as a selection that holds none of them
             return Subset("aligned", None, self.aligned, np.ones(len(result.chain)))
 
@@ -388,7 +388,7 @@ class Diagnosis:
         result, label, everything = self.result, self._label, np.arange(len(values))
         n_modes = result.n_modes or label.max() + 1
         if n_modes > 1 and after > R_HAT_LIMIT:
-            if poor := self._unconverged_modes(values, label):
+            if poor := self._other_unconverged_modes(name, values):
                 return "multimodal", f"{n_modes} modes; chains disagree within mode {poor[0]}"
             odd = self._odd_chain(values, everything)
             return "multimodal", _joined(f"chains agree within each of {n_modes} modes", odd)
@@ -406,6 +406,13 @@ class Diagnosis:
         if self.density.values is None:
             return "symmetry", f"no log density to check it: {self.density.source}"
         return "symmetry", f"{self.density.source} agrees between the copies"
+
+    def _other_unconverged_modes(self, name: str, values: Array) -> list[int]:
+        """Each judged on the draws of its own table, where modes are stored."""
+        result = self.result
+        if result.modes is None or result.is_stale:
+            return self._unconverged_modes(values, self._label)
+        return [m for m in range(1, result.n_modes) if self._fault(name, self._default(name, m))]
 
     def _unconverged_modes(self, values: Array, label: Array) -> list[int]:
         found = {m: np.flatnonzero(label == m) for m in np.unique(label[label >= 0]).tolist()}

@@ -32,9 +32,9 @@ def mode_table(result: Result, name: str | None = None) -> Table:
         head: modes[head.replace(" ", "_")].values for head in ("share", "mass", "mass error")
     }
     notes = ["The modes that the chains found.", SHARE_AND_MASS, _why_missing(modes)]
-    if found.negligible.any():
+    if found.bounded.any():
         notes.append(
-            f"The mass of mode {joined(np.flatnonzero(found.negligible))} is negligible, and its "
+            f"The mass of mode {joined(np.flatnonzero(found.bounded))} is negligible, and its "
             "error is an upper bound."
         )
     if "orientation_mass" in modes:

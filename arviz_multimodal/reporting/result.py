@@ -32,6 +32,7 @@ NO_RESULTS = (
     "The data holds no results of arviz_multimodal. Pass all of what summarize, or another of its "
     "functions, returns."
 )
+NEGLIGIBLE = 0.0005  # a mass that rounds to nothing at the three decimals of a table
 VISITED = 0.01  # of a chain's draws, for it to be named under a mode
 MOST_CHAINS = 8  # that are named
 
@@ -58,10 +59,15 @@ class Modes:
         return self.group["mass"].attrs.get("reason", "")
 
     @property
-    def negligible(self) -> Array:
+    def bounded(self) -> Array:
         """Which modes have a mass of 0, with an upper bound as its error."""
         stored = self.group.get("negligible")
         return np.zeros(len(self), bool) if stored is None else stored.values.astype(bool)
+
+    @property
+    def negligible(self) -> Array:
+        """Those, and any that were weighed and found as light."""
+        return self.bounded | (self.mass + 2 * self.group["mass_error"].values < NEGLIGIBLE)
 
     @property
     def substantial(self) -> list[int]:

@@ -78,13 +78,14 @@ def test_all_modes_are_pooled_by_mass_and_not_by_share(stuck):
     assert verdicts == [True, False, False]
 
 
-def test_a_negligible_mode_is_named_and_not_reported(stuck, recwarn):
-    facts = {"mass": [1.0, 0.0], "mass_error": [0, 1e-20], "negligible": [False, True]}
+@pytest.mark.parametrize("mass", [0, 1e-20])  # bounded, and weighed
+def test_a_negligible_mode_is_named_and_not_reported(stuck, recwarn, mass):
+    facts = {"mass": [1.0, mass], "mass_error": [0, 1e-20], "negligible": [False, not mass]}
     out = with_facts(stuck, {"heaviest_known": 1}, **{n: ("mode", x) for n, x in facts.items()})
     recwarn.clear()
     assert azm.table(out).attrs["reportable"]
     assert not recwarn.list
-    assert azm.table(out, mode="all").equals(azm.table(out))
+    assert_allclose(azm.table(out, mode="all"), azm.table(out), atol=0.04 * bool(mass))  # resampled
     assert "negligible" in azm.table(out, mode=1).attrs["reason"]
     page = azm.report(out)
     assert "mode 1 (chains: 3) has a negligible mass. Report mode 0." in page.verdict

@@ -173,4 +173,8 @@ def _orientations(found: Findings) -> str:
 def _warned(found: Findings) -> Iterator[str]:
     """All but those that repeat what has been said of the modes and their masses."""
     noted = {text: code for step in found.result.steps for text, code in step.warnings.items()}
-    return (text for text, code in noted.items() if code not in ("unsettled", "unweighed"))
+    said = ["unsettled", "unweighed"]
+    if any(name in found.result.written("mode_estimates") for name in found.result.allocations):
+        # These are of the partition of all the draws, which the stored modes supersede.
+        said += ["multimodal_partition", "seldom_intact"] if found.result.n_modes > 1 else []
+    return (text for text, code in noted.items() if code not in said)
