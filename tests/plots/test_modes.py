@@ -77,7 +77,7 @@ def test_an_orientation_that_no_chain_visited_has_its_mass(ticks):
         out = azm.modes({"x": x}, azm.Loadings("x", None, symmetry="sign"), model=model)
     ax = azm.plot_modes(out)[0].figure.axes[-1]
     assert texts(ax) == ["no chain went here", "mass 0.75", "share 1.00", "mass 0.25"]
-    assert ticks(ax.yaxis) == ["0: \N{MINUS SIGN}", "1: +"]
+    assert ticks(ax.yaxis) == ["0: +", "1: \N{MINUS SIGN}"]  # as against the aligned draws
     assert "75% of the mass" in ax.get_title("left")
 
 
