@@ -258,10 +258,10 @@ def test_an_lp_that_rises_with_energy_has_its_sign_mended(rng, means):
     density = density + np.log(9) * (MODE == 0)
     energy = rng.chisquare(5, density.shape) / 2 - density
     right, negated = (fit_of({"mu": mu}, lp=sign * density, energy=energy) for sign in (1, -1))
-    expected = first_mass(right)[0]
+    expected = first_mass(right, transforms={})[0]
     assert expected > 0.8
-    assert first_mass(negated)[0] == expected
-    assert first_mass(negated, log_density="lp")[0] == expected
+    assert first_mass(negated, transforms={})[0] == expected
+    assert first_mass(negated, log_density="lp", transforms={})[0] == expected
     with pytest.raises(ValueError, match="is negated"):
         first_mass(right, log_density=-right["sample_stats"]["lp"])
 
