@@ -33,7 +33,7 @@ from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import partition_of_all
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
-from arviz_multimodal.roles.periodic import wrapping_notes
+from arviz_multimodal.suggestion.angles import wrapping_notes
 
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 

@@ -29,7 +29,7 @@ from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.reporting.result import Result, once
 from arviz_multimodal.reporting.subsets import Subset, default_source, subset
 from arviz_multimodal.reporting.wording import named
-from arviz_multimodal.roles.periodic import wrapping_notes
+from arviz_multimodal.suggestion.angles import wrapping_notes
 from arviz_multimodal.suggestion.candidates import components_of_labels
 
 R_HAT_LIMIT = 1.05

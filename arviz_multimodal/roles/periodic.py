@@ -1,19 +1,14 @@
 """`Periodic`: an angle or a phase."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 
-import numpy as np
 import xarray as xr
 
-from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
-from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
-from arviz_multimodal.data.draws import event_dims, flatten, get_variable
+from arviz_multimodal.data.draws import event_dims, get_variable
 from arviz_multimodal.role import Role, as_code, check_name
-from arviz_multimodal.roles._wrapping import RADIANS, wrapping_period
 from arviz_multimodal.symmetry._shifting import Turns
 
 
@@ -58,21 +53,3 @@ class Periodic(Role):
     def action(self, draws: xr.Dataset) -> Action:
         dims = event_dims(get_variable(draws, self.var_name))
         return Action(Turns(self.period), (), {self.var_name: "along"}).separately(draws, dims)
-
-
-def possible_angles(draws: xr.Dataset) -> Iterator[tuple[str, Array]]:
-    """Each continuous variable, with a (sample, entry) part of its draws."""
-    for name, variable in draws.items():
-        if is_numeric(variable) and variable.dtype.kind == "f":
-            values = np.asarray(flatten(variable)[sample_rows(variable)])
-            yield str(name), values.reshape(len(values), -1)
-
-
-def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
-    """What to say of each variable that is evidently an angle, though no role says that it is."""
-    advice = "it looks like an angle that wraps, which splits one mode: if so, give azm.{!r}"
-    return {
-        name: advice.format(Periodic(name))
-        for name, values in possible_angles(draws)
-        if wrapping_period(values) == RADIANS
-    }

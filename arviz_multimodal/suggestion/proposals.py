@@ -1,4 +1,4 @@
-"""Candidates that shift or scale: positions, factorizations and angles.
+"""Candidates that shift or scale: positions and factorizations.
 
 A proper prior always breaks those symmetries, and an ordinary correlation imitates them. So they
 are assumed only where the model confirms them, or where the draws switch as well.
@@ -23,9 +23,7 @@ from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.errors import MultimodalWarning
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.role import variables_along
-from arviz_multimodal.roles import Factorization, Periodic, Positions, Role
-from arviz_multimodal.roles._wrapping import N_ARCS, RADIANS, lie_turns_apart, wrapping_period
-from arviz_multimodal.roles.periodic import possible_angles
+from arviz_multimodal.roles import Factorization, Positions, Role
 from arviz_multimodal.suggestion.candidates import EXPLAINED, UNLIKE, Candidate
 from arviz_multimodal.suggestion.switching import DISCRETE, Run, Switching, find_switching
 from arviz_multimodal.symmetry import ROTATION
@@ -34,29 +32,6 @@ MOST_PROPOSALS = 24  # of each kind
 MOST_PROPOSED_AXES = 10
 WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
 DRIFTS = 4  # the variance of a free centre's distance, over what independent noise gives it
-
-
-class Angle(Candidate):
-    """It wraps whatever else moves it, so it is no other role's rival."""
-
-
-def angles(draws: xr.Dataset) -> Iterator[Angle]:
-    """Only a full turn in radians is sure: a duration or a count may well end at 24 or 360."""
-    for name, values in possible_angles(draws):
-        if period := wrapping_period(values):
-            finding = f"The draws run across the ends of a range of {period:.4g}."
-            objection = "" if period == RADIANS else "a bounded quantity may do so too"
-            yield Angle(Periodic(name, period), finding, {}, objection=objection)
-        elif lie_turns_apart(values):
-            finding = "The draws lie in groups that are whole turns apart."
-            yield Angle(Periodic(name), finding, {}, objection="real modes may do so too")
-
-
-def off_the_seam(radians: xr.DataArray) -> xr.DataArray:
-    """Cut where the circle is emptiest, so that a component on the seam stays in one piece."""
-    counts, edges = np.histogram(radians.values % RADIANS, N_ARCS, (0, RADIANS))
-    cut = edges[counts.argmin()] + RADIANS / N_ARCS / 2
-    return (radians - cut) % RADIANS + cut
 
 
 def shown_proposals(sample: xr.Dataset, run: Run) -> Iterator[Candidate]:

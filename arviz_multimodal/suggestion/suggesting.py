@@ -16,6 +16,7 @@ from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
 from arviz_multimodal.model.stored_density import sampler_densities
 from arviz_multimodal.roles import Components, Role
+from arviz_multimodal.suggestion.angles import Angle, angles, off_the_seam
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     Switched,
@@ -29,10 +30,7 @@ from arviz_multimodal.suggestion.candidates import (
 )
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
 from arviz_multimodal.suggestion.proposals import (
-    Angle,
-    angles,
     improves_on,
-    off_the_seam,
     shown_proposals,
     tested_proposals,
 )

@@ -6,8 +6,8 @@ import xarray as xr
 import arviz_multimodal as azm
 from arviz_multimodal.__main__ import main
 from arviz_multimodal.data.files import load_tree, save_tree
+from arviz_multimodal.suggestion.angles import angles
 from arviz_multimodal.suggestion.proposals import (
-    angles,
     possible_factorizations,
     possible_positions,
 )

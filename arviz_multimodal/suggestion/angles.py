@@ -1,11 +1,17 @@
-"""Whether (sample, entry) draws look like those of an angle that wraps."""
+"""Whether draws look like those of an angle that wraps."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 from scipy.special import bdtr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
+from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.roles import Periodic
+from arviz_multimodal.suggestion.candidates import Candidate
 
 RADIANS = 2 * math.pi
 USUAL_PERIODS = (RADIANS, 24.0, 360.0)
@@ -21,7 +27,48 @@ AGREEING = 0.3
 LEAST_COPY = 20  # draws
 
 
-def wrapping_period(values: Array) -> float | None:
+class Angle(Candidate):
+    """It wraps whatever else moves it, so it is no other role's rival."""
+
+
+def angles(draws: xr.Dataset) -> Iterator[Angle]:
+    """Only a full turn in radians is sure: a duration or a count may well end at 24 or 360."""
+    for name, values in _possible_angles(draws):
+        if period := _wrapping_period(values):
+            finding = f"The draws run across the ends of a range of {period:.4g}."
+            objection = "" if period == RADIANS else "a bounded quantity may do so too"
+            yield Angle(Periodic(name, period), finding, {}, objection=objection)
+        elif any(map(_lies_turns_apart, _widest(values).T)):
+            finding = "The draws lie in groups that are whole turns apart."
+            yield Angle(Periodic(name), finding, {}, objection="real modes may do so too")
+
+
+def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
+    """What to say of each variable that is evidently an angle, though no role says that it is."""
+    advice = "it looks like an angle that wraps, which splits one mode: if so, give azm.{!r}"
+    return {
+        name: advice.format(Periodic(name))
+        for name, values in _possible_angles(draws)
+        if _wrapping_period(values) == RADIANS
+    }
+
+
+def off_the_seam(radians: xr.DataArray) -> xr.DataArray:
+    """Cut where the circle is emptiest, so that a component on the seam stays in one piece."""
+    counts, edges = np.histogram(radians.values % RADIANS, N_ARCS, (0, RADIANS))
+    cut = edges[counts.argmin()] + RADIANS / N_ARCS / 2
+    return (radians - cut) % RADIANS + cut
+
+
+def _possible_angles(draws: xr.Dataset) -> Iterator[tuple[str, Array]]:
+    """Each continuous variable, with a (sample, entry) part of its draws."""
+    for name, variable in draws.items():
+        if is_numeric(variable) and variable.dtype.kind == "f":
+            values = np.asarray(flatten(variable)[sample_rows(variable)])
+            yield str(name), values.reshape(len(values), -1)
+
+
+def _wrapping_period(values: Array) -> float | None:
     """The usual period that holds all the draws, and across whose seam some entry runs."""
     widest = _widest(values)
     for period in USUAL_PERIODS if widest.size else ():
@@ -31,11 +78,6 @@ def wrapping_period(values: Array) -> float | None:
             if low > -1e-6 and high < 1 + 1e-6 and any(map(_crosses_seam, phases)):
                 return period
     return None
-
-
-def lie_turns_apart(values: Array) -> bool:
-    """As the chains of a phase with an unbounded prior do. Two modes may be so by chance."""
-    return any(map(_lies_turns_apart, _widest(values).T))
 
 
 def _widest(values: Array) -> Array:
@@ -64,6 +106,7 @@ def _crosses_seam(phase: Array) -> bool:
 
 
 def _lies_turns_apart(radians: Array) -> bool:
+    """As the chains of a phase with an unbounded prior do. Two modes may be so by chance."""
     offset = radians - np.angle(np.exp(1j * radians).sum())
     turns = np.round(offset / RADIANS)
     offset -= turns * RADIANS
