@@ -28,7 +28,7 @@ from arviz_multimodal.errors import check_choice, listing, noting_warnings, warn
 from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.overlay import add_alignment, rivals_error
 from arviz_multimodal.registry import CLOSING, Summarizer, summarizers_for
-from arviz_multimodal.role import Role, actions_of, complete
+from arviz_multimodal.roles.base import Role, actions_of, complete
 
 DEFAULT_SEED = 0
 

@@ -7,7 +7,7 @@ import xarray as xr
 from arviz_multimodal.data.ledger import Ledger, column_labels
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
-from arviz_multimodal.role import Role, is_opaque
+from arviz_multimodal.roles.base import Role, is_opaque
 
 
 def add_alignment(

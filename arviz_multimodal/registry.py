@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import xarray as xr
 
-from arviz_multimodal.role import Role
+from arviz_multimodal.roles.base import Role
 
 Summarizer = Callable[..., Mapping[str, xr.Dataset]]
 Registered = TypeVar("Registered", bound=Summarizer)

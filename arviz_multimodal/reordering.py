@@ -21,8 +21,8 @@ from arviz_multimodal.data.steps import Step, stamped
 from arviz_multimodal.errors import listing
 from arviz_multimodal.multimodality.differences import differences
 from arviz_multimodal.multimodality.subjects import Subjects
-from arviz_multimodal.role import Results, Role
 from arviz_multimodal.roles import Allocation, Joint
+from arviz_multimodal.roles.base import Results, Role
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 RAW_GROUPS = ("representative", "_reweighted")  # results that hold draws as they were sampled

@@ -12,8 +12,8 @@ from arviz_multimodal.data.sources import opened
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.stacking import stack_components
 from arviz_multimodal.registry import summarizers_for
-from arviz_multimodal.role import aligns_last, complete, is_opaque, only_partitions
 from arviz_multimodal.roles import Allocation, Joint, Role, defaults_for, takes_bare_labels
+from arviz_multimodal.roles.base import aligns_last, complete, is_opaque, only_partitions
 from arviz_multimodal.suggestion.assuming import assumed_roles
 from arviz_multimodal.suggestion.suggesting import Suggestions
 

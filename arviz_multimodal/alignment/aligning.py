@@ -32,7 +32,7 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.registry import register
-from arviz_multimodal.role import Role, advice, complete, unlisted_fix, variables_along
+from arviz_multimodal.roles.base import Role, advice, complete, unlisted_fix, variables_along
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 

@@ -21,7 +21,7 @@ from arviz_multimodal.errors import listing, noting_warnings, warn
 from arviz_multimodal.invariants import invariants
 from arviz_multimodal.overlay import are_rivals
 from arviz_multimodal.registry import closing
-from arviz_multimodal.role import Role, actions_of, complete, in_order, only_partitions
+from arviz_multimodal.roles.base import Role, actions_of, complete, in_order, only_partitions
 
 Aligner = Callable[..., Outputs]
 

@@ -13,7 +13,7 @@ from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.symmetry import Transform
 from arviz_multimodal.symmetry._ways import SUM_TOLERANCE
 
-Advice = Callable[[str, str, tuple[str, ...]], str]  # as `role.advice`, for one role
+Advice = Callable[[str, str, tuple[str, ...]], str]  # as `roles.base.advice`, for one role
 
 ALIKE = 0.9
 MOVED = 0.2

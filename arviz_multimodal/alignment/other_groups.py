@@ -23,7 +23,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.label_spelling import read_spelling
 from arviz_multimodal.data.steps import is_result
 from arviz_multimodal.errors import listing, warn
-from arviz_multimodal.role import Role, variables_along
+from arviz_multimodal.roles.base import Role, variables_along
 from arviz_multimodal.symmetry._ways import IMPLYING
 
 ARGUMENTS = {"labels": "allocation", "along": "linked", "unsigned": "unsigned"}  # by way

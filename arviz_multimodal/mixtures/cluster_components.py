@@ -8,8 +8,8 @@ from arviz_multimodal._runtime.passes import TASK_ENTRIES, spaced_rows
 from arviz_multimodal.context import Context, Outputs
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.registry import closing, register
-from arviz_multimodal.role import complete
 from arviz_multimodal.roles import Allocation
+from arviz_multimodal.roles.base import complete
 
 MOST_ENTRIES = 32 * TASK_ENTRIES
 

@@ -12,7 +12,7 @@ from arviz_multimodal.model.binding import Density, check_stored_density
 from arviz_multimodal.model.definition import source_of
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.model.stored_density import Fit
-from arviz_multimodal.role import Role, actions_of, advice
+from arviz_multimodal.roles.base import Role, actions_of, advice
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from arviz_multimodal.multimodality.finding._runs import are_runs
 from arviz_multimodal.multimodality.finding._search import Modes
 from arviz_multimodal.multimodality.subjects import Subjects, chain_of_draws
 from arviz_multimodal.registry import closing
-from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.roles.base import actions_of
 
 MOST_ROUNDS = 3  # after two, what still changes is a draw or so on the floor of a valley
 SCREENED_DRAWS, SCREENED_ENTRIES = 32, 2000  # of each chain, and of each variable

@@ -42,8 +42,8 @@ from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, des
 from arviz_multimodal.multimodality.orientations._density_gaps import orientations
 from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import read_some_labels
-from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.roles.base import actions_of, only_partitions
 from arviz_multimodal.symmetry import Transform
 
 # Of another variable's variance. A Deterministic is all but linear in the role's raw variables

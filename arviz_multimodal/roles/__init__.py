@@ -5,8 +5,8 @@ from typing import cast
 
 import xarray as xr
 
-from arviz_multimodal.role import Role, complete
 from arviz_multimodal.roles.allocation import Allocation
+from arviz_multimodal.roles.base import Role, complete
 from arviz_multimodal.roles.components import Components, is_often_empty
 from arviz_multimodal.roles.factorization import Factorization
 from arviz_multimodal.roles.joint import Joint

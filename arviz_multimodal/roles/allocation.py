@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from arviz_multimodal.data.draws import get_variable
-from arviz_multimodal.role import (
+from arviz_multimodal.roles.base import (
     Results,
     Role,
     as_code,

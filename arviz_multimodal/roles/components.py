@@ -19,7 +19,7 @@ from arviz_multimodal.data.draws import (
     per_draw,
 )
 from arviz_multimodal.errors import listing
-from arviz_multimodal.role import (
+from arviz_multimodal.roles.base import (
     Role,
     as_code,
     check_axis,

@@ -7,7 +7,7 @@ import xarray as xr
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.errors import check_choice, listing
-from arviz_multimodal.role import Role, as_code
+from arviz_multimodal.roles.base import Role, as_code
 from arviz_multimodal.symmetry._scaling import LINEAR, SCALE
 
 SYMMETRIES = {"scale": SCALE, "linear": LINEAR}

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from arviz_multimodal.data.draws import get_variable
-from arviz_multimodal.role import (
+from arviz_multimodal.roles.base import (
     Results,
     Role,
     actions_of,

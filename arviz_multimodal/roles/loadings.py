@@ -12,7 +12,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import Names, as_names, event_dims, get_variable
 from arviz_multimodal.errors import check_choice, listing
-from arviz_multimodal.role import (
+from arviz_multimodal.roles.base import (
     Role,
     as_code,
     check_axis,

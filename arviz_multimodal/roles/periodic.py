@@ -8,7 +8,7 @@ import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import event_dims, get_variable
-from arviz_multimodal.role import Role, as_code, check_name
+from arviz_multimodal.roles.base import Role, as_code, check_name
 from arviz_multimodal.symmetry._shifting import Turns
 
 

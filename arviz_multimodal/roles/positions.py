@@ -14,7 +14,7 @@ from arviz_multimodal.data.draws import (
     get_variable,
 )
 from arviz_multimodal.errors import listing
-from arviz_multimodal.role import Role, as_code, check_axis, check_name
+from arviz_multimodal.roles.base import Role, as_code, check_axis, check_name
 from arviz_multimodal.symmetry._shifting import Motion
 
 

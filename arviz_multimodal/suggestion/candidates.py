@@ -20,8 +20,8 @@ from arviz_multimodal.alignment.evidence import Evidence, best_evidence, deviati
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, per_draw
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
-from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
+from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.roles.loadings import SYMMETRIES
 from arviz_multimodal.suggestion.switching import (
     DISCRETE,

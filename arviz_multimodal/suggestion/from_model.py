@@ -11,8 +11,8 @@ from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
-from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Role
+from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import looks_like_scores, role_for
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry
 

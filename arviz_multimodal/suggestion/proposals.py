@@ -22,8 +22,8 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.errors import MultimodalWarning
 from arviz_multimodal.model.invariance import Probe
-from arviz_multimodal.role import variables_along
 from arviz_multimodal.roles import Factorization, Positions, Role
+from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import EXPLAINED, UNLIKE, Candidate
 from arviz_multimodal.suggestion.switching import DISCRETE, Run, Switching, find_switching
 from arviz_multimodal.symmetry import ROTATION

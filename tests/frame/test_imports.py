@@ -12,8 +12,8 @@ from arviz_multimodal.roles import BUILT_IN
 ROOT = Path(azm.__file__).parent
 # From the bottom. A part may import those before it.
 PARTS = [
-    *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "role"),
-    *("registry", "overlay", "model", "context", "alignment", "roles", "partitions", "mixtures"),
+    *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "roles"),
+    *("registry", "overlay", "model", "context", "alignment", "partitions", "mixtures"),
     *("factors", "geometry"),
     *("suggestion", "multimodality", "resampling", "reordering", "summary"),
     "reporting",

@@ -18,8 +18,8 @@ from arviz_multimodal.multimodality.choosing._laplace import (
 )
 from arviz_multimodal.multimodality.finding._search import distinct_rows
 from arviz_multimodal.multimodality.orientations._prior import spread
-from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.roles.base import actions_of
 
 N_FIRST = 20  # draws on the shortlist, to begin with
 N_NEIGHBOURS = 8  # of the best so far, added in each round

@@ -20,8 +20,8 @@ from arviz_multimodal.multimodality.choosing._least_loss import (
 )
 from arviz_multimodal.multimodality.subjects import Subjects, read_entries
 from arviz_multimodal.partitions._arrays import best_draw
-from arviz_multimodal.role import actions_of, only_partitions
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.roles.base import actions_of, only_partitions
 
 LossLike = str | Callable[[Any, Any], float] | None
 

@@ -20,8 +20,8 @@ from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 from arviz_multimodal.registry import register
-from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
+from arviz_multimodal.roles.base import actions_of
 
 UNTESTED = "The symmetry's copies may differ in mass. To weigh them, pass model=."
 NOT_WEIGHED = (

@@ -17,7 +17,7 @@ from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality.orientations._cosets import Group
 from arviz_multimodal.multimodality.orientations._importance_sampling import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
-from arviz_multimodal.role import Role, actions_of
+from arviz_multimodal.roles.base import Role, actions_of
 
 
 def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":

@@ -13,7 +13,7 @@ from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing._proposal import Proposal
 from arviz_multimodal.multimodality.weighing._qr_coordinates import QRCoordinates
-from arviz_multimodal.role import Role
+from arviz_multimodal.roles.base import Role
 from arviz_multimodal.symmetry import Transform
 
 # The variance left to an entry by the others, of its own, below which it is computed from them.

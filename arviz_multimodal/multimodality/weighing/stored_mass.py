@@ -35,7 +35,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
     choose_log_density,
     has_usable_lp,
 )
-from arviz_multimodal.role import is_opaque
+from arviz_multimodal.roles.base import is_opaque
 
 # By variable: a name, or the (lower, upper) bounds of an interval, either of which may be None.
 Transforms = Mapping[str, str | tuple[float | None, float | None] | None]

@@ -1,4 +1,4 @@
-"""`Role`: how a model's symmetry is stated. The built-in ones are in `roles`."""
+"""`Role`: how a model's symmetry is stated. The built-in ones are beside this file."""
 
 from abc import ABC
 from collections.abc import Iterable, Mapping
