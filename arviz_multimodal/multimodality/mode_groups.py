@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Context, Outputs, Settings
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import SAMPLE_DIMS, Names, draw_at, per_draw
@@ -35,6 +36,7 @@ from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 from arviz_multimodal.suggestion.angles import wrapping_notes
 
+CERTAINTY_DRAWS = 500  # of a mode, which leave an item's certainty an error of at most 0.02
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 
 
@@ -325,7 +327,7 @@ def _best_partition(subjects: Subjects, name: str, rows: Array) -> Array:
 
 
 def _certainty(subjects: Subjects, name: str, rows: Array, partition: Array) -> Array:
-    workers = subjects.context.workers
+    workers, rows = subjects.context.workers, rows[spaced_rows(len(rows), CERTAINTY_DRAWS)]
     objective = Objective(encode(subjects.partitions[name][rows], workers), Loss())
     return describe(objective, np.unique(partition, return_inverse=True)[1], workers).certainty
 
