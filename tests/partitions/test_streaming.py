@@ -83,7 +83,7 @@ def test_very_many_small_clusters_are_not_judged_from_a_sample():
 def test_modes_and_diagnose_stream(never_loaded):
     rng = np.random.default_rng(0)
     centers = rng.integers(3, size=(2, N_ITEMS))
-    draws = np.repeat(centers[:, None], 60, axis=1)
+    draws = np.repeat(centers[:, None], 180, axis=1)  # enough for an R-hat within one mode
     draws = np.where(rng.random(draws.shape) < 0.1, rng.integers(3, size=draws.shape), draws)
     out = azm.modes({"z": dask.array.from_array(draws, (1, 60, 800))}, azm.Allocation("z"))
     label = out["modes"]["label"].values

@@ -133,7 +133,8 @@ def agrees_with_table(ax, ticks, result, **options):
 
 @pytest.mark.parametrize("subject", ["W", azm.Loadings("W", "f", symmetry="signed_permutation")])
 def test_the_unrotated_draw_agrees_with_its_table(stuck, ticks, subject):
-    out = azm.representative(stuck.isel(chain=[0, 1, 2]), subject)
+    chains = [0, 1, 2] if subject == "W" else [0, 1, 2, 3]  # so that some draws have to move
+    out = azm.representative(stuck.isel(chain=chains), subject)
     ax = azm.plot_loadings(out, source="representative", sort=True)
     agrees_with_table(ax, ticks, out, source="representative")
     raw = out["representative"]["W"].values
