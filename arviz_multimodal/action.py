@@ -24,6 +24,7 @@ from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.symmetry import Reach, Symmetry, Transform
 from arviz_multimodal.symmetry._group import Recorded
 from arviz_multimodal.symmetry._separately import Separately, apart
+from arviz_multimodal.symmetry._views import View, follow_views
 from arviz_multimodal.symmetry._ways import IMPLYING, WAYS, Way
 
 Point = dict[str, Array]
@@ -54,6 +55,8 @@ class Action:
     ----------
     within : tuple of str
         The dims whose entries each have a transform of their own. `separately` sets them.
+    views : tuple
+        How further variables are solved for. A model's test finds them, and no result keeps them.
 
     Examples
     --------
@@ -70,6 +73,7 @@ class Action:
     excluded: tuple[str, ...] = field(default=(), kw_only=True)
     takes_all: bool = field(default=False, kw_only=True)
     within: tuple[str, ...] = field(default=(), kw_only=True)
+    views: tuple[View, ...] = field(default=(), kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.symmetry, Symmetry):
@@ -131,6 +135,20 @@ class Action:
         """The prefix of its variables in the ``alignment`` group."""
         return self.dims[0] if self.dims else self.lead
 
+    @property
+    def solved(self) -> list[str]:
+        """The variables that its views give, however else they are said to follow."""
+        return [name for view in self.views for name in view.stored]
+
+    @property
+    def absorbed(self) -> list[str]:
+        """The variables that may move in any way, because its views make up for it."""
+        return [name for view in self.views for name in view.parents]
+
+    @property
+    def moved(self) -> list[str]:
+        return list(dict.fromkeys([*self.follows, *self.solved]))
+
     def following(self, *ways: str) -> list[str]:
         return [name for name, way in self.follows.items() if way in ways]
 
@@ -186,15 +204,22 @@ class Action:
         def move(point: Point, transform: Transform) -> Point:
             each = transform.rows(np.arange(len(next(iter(point.values())))) % transform.n_rows)
             each = self.by_entry(each, draws)
-            return point | {n: followers[n](each, point[n]) for n in followers.keys() & point}
+            moved = point | {n: followers[n](each, point[n]) for n in followers.keys() & point}
+            return follow_views(self.views, each, point, moved)
 
         return move
+
+    def log_jacobian(self, point: Point) -> Array | float:
+        """What to subtract from a log density of the point before its copies are compared."""
+        with np.errstate(all="ignore"):
+            return sum((view.log_jacobian(point) for view in self.views), 0.0)
 
     def record(self, draws: xr.Dataset) -> dict[str, Any]:
         """As JSON, so that a saved result can be used without the role's class."""
         symmetry = {"name": self.symmetry.name, "finite": self.is_finite(draws)}
         symmetry |= {"n_entries": self.n_entries} if self.within else {}
-        return vars(self) | {"symmetry": symmetry | self.reach(draws)._asdict()}
+        facts = {name: value for name, value in vars(self).items() if name != "views"}
+        return facts | {"symmetry": symmetry | self.reach(draws)._asdict()}
 
     @classmethod
     def restore(cls, record: Mapping[str, Any]) -> "Action":

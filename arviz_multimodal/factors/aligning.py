@@ -31,6 +31,7 @@ from arviz_multimodal.factors._rotations import (
 from arviz_multimodal.factors.covariance import covariance_roots
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Loadings
+from arviz_multimodal.symmetry import SIGN
 from arviz_multimodal.symmetry._transform import Transform
 
 SEPARATE_ROTATIONS = 5.0  # spread of aligned rows, over what the spread of their lengths implies
@@ -224,8 +225,10 @@ def _check(
             "Some factors are NaN, and so absent, in some draws. Align those with method='rsp' and "
             "a named orthogonal rotation, or keep only the draws with one number of factors."
         )
+    tested = context.model.test(role, action).action if context.model else None
     for name in (*role.linked, *role.unsigned):
-        _check_can_follow(context.draws[name], action, signed=name in role.linked)
+        if not (tested and name in tested.solved):
+            _check_can_follow(context.draws[name], action, signed=name in role.linked)
     return present
 
 
@@ -234,10 +237,12 @@ def _check_can_follow(variable: xr.DataArray, action: Action, *, signed: bool) -
     values = np.asarray(flatten(variable)[sample_rows(variable)[::4]])
     if len(axes) == 2:
         matrices = np.nan_to_num(np.moveaxis(values, axes, (-2, -1)))
-        if np.triu(matrices, 1).any() != np.tril(matrices, -1).any():
+        is_triangular = np.triu(matrices, 1).any() != np.tril(matrices, -1).any()
+        if is_triangular and action.entry_symmetry != SIGN:  # which keeps the triangle
             raise ValueError(
                 f"{variable.name!r} is triangular, like a Cholesky factor, which cannot follow a "
-                "transform of the factors. Link the matrix that it stands for, L @ L.T."
+                "transform of the factors. Link the matrix that it stands for, L @ L.T, or "
+                "pass model=."
             )
     elif signed and len(values) >= 10 and not (values <= 0).any():
         warn(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
@@ -15,7 +16,10 @@ from arviz_multimodal.action import Action, Point
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.model._source import Term
 from arviz_multimodal.model.binding import Density
+from arviz_multimodal.model.deterministics import Deterministics, agree
+from arviz_multimodal.model.views import Views
 from arviz_multimodal.symmetry import Symmetry, Transform
+from arviz_multimodal.symmetry._views import View, follow_views
 from arviz_multimodal.symmetry._ways import are_shares
 
 # A change in a log density that counts as none. Sums in double precision move by about 1e-13 of
@@ -27,6 +31,7 @@ PROBE_DRAWS = 2  # of each
 MOST_GENERATORS = 12
 N_RANDOM_ELEMENTS = 4
 MOST_TRIALS = 512  # combinations of followers, for one axis and symmetry
+MOST_TRIALS_WITH_VIEWS = 64  # for each set of views
 TRIALS_AT_ONCE = 32
 
 
@@ -52,6 +57,15 @@ class Probe:
         self.likelihood: Term = "likelihood" if density.has_likelihood else "other"
         self.compared: tuple[Term, ...] = (self.likelihood,)
         self._before: dict[tuple[Term, ...], Array] = {}
+        self._matters: dict[tuple[str, tuple[Term, ...]], bool] = {}
+
+    @cached_property
+    def derived(self) -> Deterministics:
+        return Deterministics(self.density, self.point)
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.derived, self.draws, self.point)
 
     @property
     def prior(self) -> tuple[Term, ...]:
@@ -63,14 +77,14 @@ class Probe:
         whole.compared = (self.likelihood, *self.prior)
         return whole
 
-    def changes(self, point: Point, rows: Array, *terms: Term) -> Array:
-        """How far the terms' sum lies from that at these rows, with 0 for round-off."""
+    def changes(self, point: Point, rows: Array, *terms: Term, gain: Array | float = 0) -> Array:
+        """How far the terms' sum, plus a gain, lies from that at these rows; 0 for round-off."""
         terms = terms or self.compared
         if terms not in self._before:
             self._before[terms] = self._evaluate(self.point, terms)
         before = self._before[terms][rows]
         with np.errstate(invalid="ignore"):
-            change = np.abs(self._evaluate(point, terms) - before)
+            change = np.abs(self._evaluate(point, terms) + gain - before)
         change[np.isnan(change)] = np.inf
         is_real = change > ABSOLUTE_ROUND_OFF + RELATIVE_ROUND_OFF * np.abs(before)
         return np.where(is_real & np.isfinite(before), change, 0)
@@ -99,23 +113,33 @@ class Probe:
     def at(self, rows: Array) -> Point:
         return {name: values[rows] for name, values in self.point.items()}
 
+    def changes_under(self, action: Action, *terms: Term) -> Array:
+        """At each row of `moved`. The prior is a density, and so takes the views' Jacobian."""
+        (point, rows), gain = self.moved(action), np.zeros(1)
+        if "prior" in (terms or self.compared):
+            with np.errstate(invalid="ignore"):
+                gain = gain + action.log_jacobian(self.at(rows)) - action.log_jacobian(point)
+        return self.changes(point, rows, *terms, gain=gain)
+
     def largest_change(self, action: Action, *terms: Term) -> float:
-        return float(self.changes(*self.moved(action), *terms).max())
+        return float(self.changes_under(action, *terms).max())
 
     def strays(self, action: Action) -> list[str]:
         """The Deterministics that the model does not recompute as the action moves them."""
-        if all(name in self.density.free for name in action.follows):
+        if not (shared := [name for name in action.follows if name in self.derived.names]):
             return []
         point = self.moved(action)[0]
-        found = self.density.deterministics(point)
-        shared = [name for name in action.follows if name in found and name in point]
+        found = self.derived.at(point, shared)
         return [name for name in shared if not agree(found[name], point[name])]
 
     def matters(self, name: str) -> bool:
         """Whether the likelihood depends on a free variable, or may, as the draws all agree."""
-        rows, values = np.arange(self.n_rows), self.point[name]
-        swapped = self.point | {name: np.roll(values, 1, axis=0)}
-        return bool((values == values[0]).all() or self.changes(swapped, rows).any())
+        if (key := (name, self.compared)) not in self._matters:
+            rows, values = np.arange(self.n_rows), self.point[name]
+            swapped = self.point | {name: np.roll(values, 1, axis=0)}
+            is_fixed = (values == values[0]).all()
+            self._matters[key] = bool(is_fixed or self.changes(swapped, rows).any())
+        return self._matters[key]
 
     def is_exchangeable(self, name: str) -> bool:
         """Whether the prior treats all of a free variable's entries alike."""
@@ -152,25 +176,40 @@ class Probe:
             found += _implying(variable, free, tuple(d for d in own if d in named), size, has_sign)
         return found
 
-    def completions(self, action: Action, names: Sequence[str]) -> Iterator[Action]:
-        """The action with some of these variables added, wherever that keeps the likelihood."""
-        size = action.size(self.draws)
-        element, row = _stirring_element(action.symmetry, size), np.zeros(1, int)
-        start = extended(action, {}, self.point).mover(self.draws)(self.at(row), element)
+    def completions(
+        self, action: Action, names: Sequence[str], view_sets: Iterable[tuple[View, ...]] = ((),)
+    ) -> Iterator[Action]:
+        """The action with some of these variables added, wherever that keeps the likelihood.
+
+        Each of the sets of views is tried in turn.
+        """
+        if not (view_sets := list(view_sets)):
+            return
+        element = _stirring_element(action.symmetry, action.size(self.draws))
+        plain = replace(extended(action, {}, self.point), views=())
+        start = plain.mover(self.draws)(self.at(np.zeros(1, int)), element)
         choices = {name: self.choices(name, action) for name in names}
         moved = {
             (name, choice): self.following(action, name, choice, element)[:1]
             for name in names
             for choice in choices[name]
         }
-        trials = islice(_by_likelihood(choices), MOST_TRIALS)
-        while batch := list(islice(trials, TRIALS_AT_ONCE)):
-            points = [start | {name: moved[name, c] for name, c in t.items()} for t in batch]
-            free = _joined([{name: point[name] for name in self.density.free} for point in points])
-            for position in np.flatnonzero(self.changes(free, row.repeat(len(batch))) == 0):
-                completed = extended(action, batch[position])
-                if not self.largest_change(completed):
-                    yield completed
+        for views in view_sets:
+            viewed = replace(action, views=(*views, *action.views))
+            fixed = {*viewed.solved, *viewed.absorbed}
+            trials = islice(
+                _by_likelihood({name: own for name, own in choices.items() if name not in fixed}),
+                MOST_TRIALS_WITH_VIEWS if viewed.views else MOST_TRIALS,
+            )
+            while batch := list(islice(trials, TRIALS_AT_ONCE)):
+                points = [start | {name: moved[name, c] for name, c in t.items()} for t in batch]
+                free = _joined([{n: point[n] for n in self.density.free} for point in points])
+                rows = np.zeros(len(batch), int)
+                free = follow_views(viewed.views, element.rows(rows), self.at(rows), free)
+                for position in np.flatnonzero(self.changes(free, rows) == 0):
+                    completed = extended(viewed, batch[position])
+                    if not self.largest_change(completed):
+                        yield completed
 
     def following(
         self, action: Action, name: str, choice: Choice | None, element: Transform
@@ -179,7 +218,7 @@ class Probe:
         if choice is None:
             return self.point[name]
         dims = (*action.dims[:1], *choice.dims)
-        alone = replace(action, dims=dims, follows={name: choice.way})
+        alone = replace(action, dims=dims, follows={name: choice.way}, views=())
         return alone.mover(self.draws)({name: self.point[name]}, element)[name]
 
 
@@ -192,14 +231,6 @@ def extended(
     kept = {name: way for name, way in follows.items() if among is None or name in {*among}}
     dims = (*action.dims, *(dim for choice in added.values() for dim in choice.dims))
     return replace(action, dims=dims, follows=kept)
-
-
-def agree(first: Array, second: Array) -> bool:
-    """Equal but for the round-off of draws stored in single precision."""
-    if first.shape != second.shape:
-        return False
-    with np.errstate(invalid="ignore"):
-        return bool(np.allclose(first, second, 1e-4, 1e-5 * np.abs(second).max(), equal_nan=True))
 
 
 def _stirring_element(symmetry: Symmetry, size: int) -> Transform:

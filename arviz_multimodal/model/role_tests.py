@@ -1,8 +1,9 @@
 """Whether a model has the symmetry that a role states."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from arviz_multimodal._runtime import Workers
@@ -14,12 +15,14 @@ from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.model.stored_density import Fit
 from arviz_multimodal.roles.base import Role, actions_of, advice
 
+MOST_COMPLETIONS = 32  # of each kind that are checked against the Deterministics
+
 
 @dataclass(frozen=True)
 class RoleTest:
     """What the model says of one role."""
 
-    # On the free variables, with any that the role reaches only through a Deterministic.
+    # On the free variables, with any that the role reaches only through a Deterministic or a view.
     # None if no such action is known, and then ``reason`` says why.
     action: Action | None
     is_tested: bool = False  # the likelihood was shown to keep it
@@ -66,20 +69,39 @@ class BoundModel:
 def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
     free = probe.density.free
     derived = [name for name in action.follows if name not in free]
-    if len(derived) == len(action.follows) and not probe.density.deterministics(probe.point):
+    if not {*action.follows} & {*free, *probe.derived.names}:
         return _declined(derived)
     strays, change = probe.strays(action), probe.largest_change(action)
     if not (strays or change):
         return _passed(probe, action)
-    others = [n for n in free if n not in (*action.follows, *action.excluded) and probe.matters(n)]
-    mended = next((a for a in probe.completions(action, others) if not probe.strays(a)), None)
-    if strays:  # the role is about Deterministics, so it need not name what they are made of
-        return _passed(probe, mended) if mended else _declined(strays)
+    unmended = None
+    for mended in _completions(probe, action):
+        # A role on Deterministics need not name what they are made of. Any other names all that
+        # simply follows it, but cannot say how to solve for the rest.
+        if not probe.strays(mended) and (strays or {*mended.follows} == {*action.follows}):
+            return _passed(probe, mended)
+        if not strays and not probe.strays(mended):
+            unmended = mended
+            break
+    if strays and not change and any(probe.matters(n) for n in action.follows if n in free):
+        return _passed(probe, action)  # what does not follow is computed again
+    if strays:
+        return _declined(strays)
     if not probe.density.has_likelihood:  # the term that changed may be a prior
         return RoleTest(_on_free(probe, action))
-    if mended is None and (excluded := {*action.excluded} & {*free}) and derived:
+    if unmended is None and (excluded := {*action.excluded} & {*free}) and derived:
         return _declined(derived, f", and {listing(sorted(excluded))} is excluded")
-    raise BrokenSymmetry(_refusal(probe, role, action, mended, change))
+    raise BrokenSymmetry(_refusal(probe, role, action, unmended, change))
+
+
+def _completions(probe: Probe, action: Action) -> Iterator[Action]:
+    """Wider actions that keep the likelihood, the simplest first."""
+    named = (*action.follows, *action.excluded)
+    others = [name for name in probe.density.free if name not in named and probe.matters(name)]
+    yield from islice(probe.completions(action, others), MOST_COMPLETIONS)
+    for absorbing in (False, True):
+        view_sets = probe.views.combinations(action, absorbing=absorbing)
+        yield from islice(probe.completions(action, others, view_sets), MOST_COMPLETIONS)
 
 
 def _passed(probe: Probe, action: Action) -> RoleTest:
@@ -89,16 +111,17 @@ def _passed(probe: Probe, action: Action) -> RoleTest:
 
 
 def _on_free(probe: Probe, action: Action) -> Action | None:
+    """If views give all that moves, the variables that the role names still stand for them."""
     follows = {name: way for name, way in action.follows.items() if name in probe.density.free}
-    return replace(action, follows=follows) if follows else None
+    return replace(action, follows=follows) if follows else action if action.views else None
 
 
 def _declined(names: list[str], more: str = "") -> RoleTest:
     return RoleTest(
         None,
         reason=f"its symmetry lies in {listing(names)}, which the model computes from other "
-        f"variables{more}. No permutation or flip of the free variables gives it, as with "
-        "stick-breaking. The draws are aligned all the same, but their copies cannot be weighed",
+        f"variables{more}, and no way was found to solve for those. The draws are aligned all the "
+        "same, but their copies cannot be weighed",
     )
 
 

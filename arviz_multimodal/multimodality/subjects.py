@@ -153,7 +153,7 @@ class Subjects:
         taken = {name for role in self.roles for name in role.variables(draws)}
         taken |= {name for s in steps for name in (*s.omits, *s.overlooked, *s.subjects)}
         taken |= {name for step in context.ledger.visible() for name in step.partitions}
-        taken |= {name for action in actions for name in action.follows}
+        taken |= {name for action in actions for name in action.moved}
         dims = {dim for action in actions for dim in action.dims}
         is_known = context.density and context.density.is_complete
         found = {}
@@ -204,9 +204,17 @@ class Subjects:
         return rows, np.hstack([np.zeros((len(rows), 1)), *columns])
 
     @cached_property
+    def solved(self) -> list[str]:
+        """The free variables that views give. What they undo to is compared in their place."""
+        model = self.context.model
+        tested = (model.test(*pair).action for pair in self.actions if model)
+        return [name for action in tested if action for name in action.solved]
+
+    @cached_property
     def compared(self) -> dict[str, Array]:
         """What may set modes apart. If a model's free variables are all here, they suffice."""
         found, density = self.entries | self.others, self.context.density
+        found = {name: values for name, values in found.items() if name not in self.solved}
         if density is None or not {*density.free} <= {*found, *self.partitions}:
             return found
         return {name: values for name, values in found.items() if name in density.free}

@@ -1,7 +1,9 @@
 """The likelihood's symmetries, found by trying them. No chain need have switched."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, product
 
 import numpy as np
 import xarray as xr
@@ -10,7 +12,8 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
-from arviz_multimodal.model.invariance import Choice, Probe, agree, extended
+from arviz_multimodal.model.deterministics import agree
+from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.roles import Role
 from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import looks_like_scores, role_for
@@ -19,6 +22,12 @@ from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUT
 MOST_COLUMNS = 100
 APART = 0.9  # of draws in their chain's own order. Two replicates are in it half of the time.
 SYMMETRIES = (ROTATION, SIGNED_PERMUTATION, PERMUTATION, SIGN)  # from the largest
+BROKEN = (
+    "The likelihood also keeps any {}, but the prior does not. Removing that would undo what the "
+    "prior says of each entry."
+)
+
+Axis = tuple[str, tuple[str, ...]]  # a variable, with one of its dims or with none
 
 
 @dataclass(eq=False)
@@ -33,6 +42,7 @@ class Tested:
     def evidence(self) -> str:
         prior = "So is the prior." if self.is_exact else "The prior is not, so the copies differ."
         moves = f"{self.action.symmetry.name} of {listing(self.action.follows)}"
+        moves += f", solving for {listing(self.action.solved)}" if self.action.views else ""
         return f"Tested: the likelihood is unchanged by any {moves}. {prior}"
 
 
@@ -42,27 +52,27 @@ def find_symmetries(probe: Probe, sample: xr.Dataset) -> list[Tested]:
         return []
     active = [name for name in probe.density.free if probe.matters(name)]
     found: list[Tested] = []
-    for lead, dims in _axes(probe, active):
-        if _is_open(probe, found, lead, dims):
-            symmetries = SYMMETRIES if dims else (SIGN,)
-            found += _largest_symmetry(probe, found, lead, dims, active, symmetries)
+    targets = [s.target for s in probe.views.solved if {*s.view.stored} & {*active}]
+    for size, axes in _axes(probe, [*active, *targets]).items():
+        found += _largest_symmetries(probe, found, axes, active, SYMMETRIES if size else (SIGN,))
     # The likelihood keeps any change to a mixture of latent effects, so the prior must tell.
     idle, whole = [n for n in probe.density.free if n not in active], probe.of_posterior()
-    for lead, dims in _axes(probe, idle):
-        if dims and _is_open(probe, found, lead, dims) and _stay_apart(sample, lead, dims):
-            found += _largest_symmetry(whole, found, lead, dims, idle, (PERMUTATION,))
+    for axes in _axes(probe, idle).values():
+        axes = [axis for axis in axes if axis[1] and _stay_apart(sample, *axis)]
+        found += _largest_symmetries(whole, found, axes, idle, (PERMUTATION,))
     # Clusters are put in order before what lies within them.
     return sorted(found, key=lambda each: (len(each.action.within), not _permutes(probe, each)))
 
 
-def _axes(probe: Probe, names: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each variable with each short dim of its own, and then with none."""
-    names = [name for name in names if probe.density.support[name] != "discrete"]
+def _axes(probe: Probe, names: list[str]) -> dict[int, list[Axis]]:
+    """By rising size, each variable with each short dim of its own; then, under 0, with none."""
+    names = [name for name in names if probe.density.support.get(name) != "discrete"]
     pairs = [(name, dim) for name in names for dim in dict.fromkeys(event_dims(probe.draws[name]))]
+    found = defaultdict(list)
     for name, dim in sorted(pairs, key=lambda pair: probe.draws.sizes[pair[1]]):
-        if 1 < probe.draws.sizes[dim] <= MOST_COLUMNS:
-            yield name, (dim,)
-    yield from ((name, ()) for name in names if event_dims(probe.draws[name]))
+        if 1 < (size := probe.draws.sizes[dim]) <= MOST_COLUMNS:
+            found[size].append((name, (dim,)))
+    return {**found, 0: [(name, ()) for name in names if event_dims(probe.draws[name])]}
 
 
 def _permutes(probe: Probe, found: Tested) -> bool:
@@ -73,7 +83,7 @@ def _is_open(probe: Probe, found: list[Tested], lead: str, dims: tuple[str, ...]
     """Whether no symmetry has this axis yet, nor flips this variable."""
     if dims:
         return not any({*dims} & {*each.action.dims} for each in found)
-    return all(_permutes(probe, each) for each in found if lead in each.action.follows)
+    return all(_permutes(probe, each) for each in found if lead in each.action.moved)
 
 
 def _stay_apart(sample: xr.Dataset, name: str, dims: tuple[str, ...]) -> bool:
@@ -87,37 +97,82 @@ def _stay_apart(sample: xr.Dataset, name: str, dims: tuple[str, ...]) -> bool:
     return bool((order == np.arange(order.shape[1])).all(axis=1).mean() > APART)
 
 
-def _largest_symmetry(
+def _largest_symmetries(
     probe: Probe,
-    found: list[Tested],
-    lead: str,
-    dims: tuple[str, ...],
+    earlier: list[Tested],
+    axes: list[Axis],
     names: list[str],
     symmetries: tuple[Symmetry, ...],
 ) -> list[Tested]:
-    doubts: list[str] = []
-    others = [name for name in names if name != lead]
-    taken = {dim for each in found for dim in each.action.dims}
+    """For axes of one size, several of which may turn out to be the same."""
+    found = list(earlier)
+    noted: list[tuple[str, str]] = []
     for symmetry in symmetries:
-        start = Action(symmetry, dims, {lead: "along"})
-        if Choice("along", dims) not in probe.choices(lead, start):
-            continue
-        completions = (a for a in probe.completions(start, others) if not taken & {*a.dims})
-        if (action := next(completions, None)) is None:
-            continue
-        action = _with_hyperparameters(probe, action, taken)
-        is_exact = not probe.largest_change(action, *probe.prior)
-        if not (is_exact or _has_copies(probe, action)):
-            continue
-        if is_exact or action.is_finite(probe.draws):
-            action = _with_lead(probe.draws, _with_derived(probe, action))
-            action = _by_group(probe, action, is_exact)
-            return [Tested(role_for(action), action, is_exact, doubts)]
-        doubts.append(
-            f"The likelihood also keeps any {symmetry.name}, but the prior does not. Removing "
-            "that would undo what the prior says of each entry."
-        )
-    return []
+        broken: list[Action] = []
+        for search, (lead, dims) in product((_directly, _with_views, _by_solving), axes):
+            if not _is_open(probe, found, lead, dims) or any({*dims} & {*a.dims} for a in broken):
+                continue
+            taken = {dim for each in found for dim in each.action.dims}
+            start = Action(symmetry, dims, {lead: "along"})
+            completions = search(probe, start, [name for name in names if name != lead])
+            if (action := next((a for a in completions if not taken & {*a.dims}), None)) is None:
+                continue
+            if _flips_within(probe, action):
+                continue
+            action = _with_hyperparameters(probe, action, taken)
+            is_exact = not probe.largest_change(action, *probe.prior)
+            if not (is_exact or _has_copies(probe, action)):
+                continue
+            if is_exact or action.is_finite(probe.draws):
+                action = _with_lead(probe.draws, _with_derived(probe, action))
+                action = _by_group(probe, action, is_exact)
+                doubts = [doubt for dim, doubt in noted if dim in action.dims][:1]
+                found.append(Tested(role_for(action), action, is_exact, doubts))
+            else:
+                broken.append(action)
+                noted += [(dim, BROKEN.format(symmetry.name)) for dim in action.dims]
+    return found[len(earlier) :]
+
+
+def _can_lead(probe: Probe, start: Action) -> bool:
+    is_free = start.lead in probe.density.free
+    return is_free and Choice("along", start.dims) in probe.choices(start.lead, start)
+
+
+def _directly(probe: Probe, start: Action, others: list[str]) -> Iterable[Action]:
+    return probe.completions(start, others) if _can_lead(probe, start) else ()
+
+
+def _with_views(probe: Probe, start: Action, others: list[str]) -> Iterable[Action]:
+    """A free variable still follows directly, but others are solved for."""
+    if not _can_lead(probe, start):
+        return ()
+    view_sets = probe.views.combinations(start, absorbing=False)
+    kept = (views for views in view_sets if all(start.lead not in view.stored for view in views))
+    return probe.completions(start, others, kept)
+
+
+def _by_solving(probe: Probe, start: Action, others: list[str]) -> Iterator[Action]:
+    """A Deterministic leads."""
+    for solved in (each for each in probe.views.solved if each.target == start.lead):
+        for view in probe.views.along(solved, start):
+            viewed = replace(start, views=(view,))
+            more = (probe.views.combinations(viewed, absorbing=a) for a in (False, True))
+            yield from probe.completions(viewed, others, chain([()], *more))
+
+
+def _flips_within(probe: Probe, action: Action) -> bool:
+    """Whether its flips belong to another axis, such as each cluster's own factors."""
+    draws, signed = probe.draws, action.following("along")
+    if not (action.dims and action.reach(draws).flips) or action.views:
+        return False
+    for dim in {*event_dims(draws[action.lead])} - {*action.dims}:
+        if all(draws[name].dims.count(d) == 1 for name in signed for d in (dim, action.name)):
+            finer = Action(SIGN, (dim,), dict.fromkeys(signed, "along"))
+            is_short = 1 < draws.sizes[dim] <= MOST_COLUMNS
+            if is_short and not probe.largest_change(finer.separately(draws, action.name)):
+                return True
+    return False
 
 
 def _has_copies(probe: Probe, action: Action) -> bool:
@@ -129,6 +184,8 @@ def _has_copies(probe: Probe, action: Action) -> bool:
 
 def _by_group(probe: Probe, action: Action, is_exact: bool) -> Action:
     """With a transform for each group or cluster, unless the model ties them together."""
+    if action.views:
+        return action
     draws = probe.draws
     within: list[str] = []
     own = [dim for dim in event_dims(draws[action.lead]) if dim not in action.dims]
@@ -144,7 +201,8 @@ def _by_group(probe: Probe, action: Action, is_exact: bool) -> Action:
 
 def _with_hyperparameters(probe: Probe, action: Action, taken: set[str]) -> Action:
     """Let each variable that the likelihood ignores follow in the way that best keeps the prior."""
-    idle = [n for n in probe.density.free if n not in action.follows and not probe.matters(n)]
+    others = [name for name in probe.density.free if name not in action.moved]
+    idle = [name for name in others if name in action.absorbed or not probe.matters(name)]
     ways = {
         name: [way for way in probe.choices(name, action) if not (way and taken & {*way.dims})]
         or [None]
@@ -152,23 +210,31 @@ def _with_hyperparameters(probe: Probe, action: Action, taken: set[str]) -> Acti
     }
     chosen = {name: ways[name][0] for name in idle}
 
-    def change(choices: dict[str, Choice | None]) -> float:
-        point, rows = probe.moved(extended(action, choices))
-        return float(probe.changes(point, rows, *probe.prior).mean())
+    def change(trial: Action) -> float:
+        return float(probe.changes_under(trial, *probe.prior).mean())
 
     for name in idle:
         if len(ways[name]) > 1:
-            chosen[name] = min(ways[name], key=lambda choice: change(chosen | {name: choice}))
-    return extended(action, chosen)
+            chosen[name] = min(
+                ways[name], key=lambda c: change(extended(action, chosen | {name: c}))
+            )
+    best = extended(action, chosen)
+    for view in probe.views.candidates(action) if idle and change(best) else ():
+        if {*view.stored} <= {*idle} - {*best.solved} and not view.parents:
+            rest = {name: way for name, way in chosen.items() if name not in view.stored}
+            trial = replace(extended(action, rest), views=(view, *best.views))
+            if change(trial) < change(best):
+                best, chosen = trial, rest
+    return best
 
 
 def _with_derived(probe: Probe, action: Action) -> Action:
     """Let each Deterministic follow as the model shows it to. Exclude what is left on the axis."""
     size = action.size(probe.draws)
     elements = action.symmetry.sample(size, probe.n_rows, np.random.default_rng(0))
-    derived = probe.density.deterministics(action.mover(probe.draws)(probe.point, elements))
+    derived = probe.derived.at(action.mover(probe.draws)(probe.point, elements))
     chosen: dict[str, Choice | None] = {}
-    for name in derived.keys() & probe.point.keys() - {*probe.density.free}:
+    for name in derived.keys() - {*action.follows}:
         fitting = (
             choice
             for choice in [None, *probe.choices(name, action)]

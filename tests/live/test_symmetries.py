@@ -36,7 +36,7 @@ def test_free_factors_rotate(pm, fit):  # noqa: F811
     assert list(azm.suggest_roles(data, model=model)) == [wanted]
 
 
-def test_stick_breaking_is_declined_with_the_reason(pm, fit):  # noqa: F811
+def test_stick_breaking_is_tested_through_its_weights(pm, fit):  # noqa: F811
     data = one_chain(fit("f"))
     with pm.Model() as model:
         beta = pm.Beta("beta", 1, pm.Gamma("alpha", 2, 2), shape=15)
@@ -44,11 +44,10 @@ def test_stick_breaking_is_declined_with_the_reason(pm, fit):  # noqa: F811
         w = pm.Deterministic("w", sticks / sticks.sum())
         mu, sigma = pm.Normal("mu", 0, 2, shape=15), pm.LogNormal("sigma", -1, 0.4, shape=15)
         pm.NormalMixture("y", w=w, mu=mu, sigma=sigma, observed=data["observed_data"]["y"].values)
-    with pytest.warns(azm.MultimodalWarning) as caught:
+    with pytest.warns(azm.MultimodalWarning, match="doubtful"):
         role = azm.Components("component", exclude="beta")
         out = azm.summarize(data, role, model=model, using=["relabel"])
-    assert "its symmetry lies in 'w'" in str(caught[0].message)
-    assert azm.diagnose(out).loc["mu", "basis"] == "inferred"
+    assert azm.diagnose(out).loc["mu", "basis"] == "tested"
 
 
 def test_a_role_on_a_non_centred_deterministic_is_tested_through_it(pm):  # noqa: F811

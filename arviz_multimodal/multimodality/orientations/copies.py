@@ -55,6 +55,7 @@ class Copies:
         self.chain = np.arange(n_samples(draws)) // draws.sizes["draw"]
         self.actions = [action for _, action in roles]
         self.obstacle, self._movers, self.is_exact = "", [], True
+        self._tested: list[Action] = []
         for role, action in roles:
             test = model.test(role, action)
             self.is_exact &= test.copies == "equal"
@@ -63,6 +64,7 @@ class Copies:
             else:
                 follows = {**action.follows, **test.action.follows}
                 self._movers.append(replace(test.action, follows=follows).mover(draws))
+                self._tested.append(test.action)
         transforms = [
             read_transform(action, context.results(role, role.aligner)["alignment"])
             for role, action in roles
@@ -93,13 +95,19 @@ class Copies:
             for name, values in self.aligned.items()
         }
 
+    def log_jacobian(self, point: Point) -> Array | float:
+        """From the free variables to coordinates whose volumes `align` and `place` keep."""
+        return sum((action.log_jacobian(point) for action in self._tested), 0.0)
+
     def log_prior(self, point: Point) -> Array:
-        """All but the observed terms, which the symmetry keeps."""
+        """All but the observed terms, which the symmetry keeps, in those coordinates."""
         values = self.density.log_prior(point)
         possible = np.flatnonzero(values > -np.inf)
         if len(possible) < len(values):
             point = {name: x[possible] for name, x in point.items()}
-        values[possible] += self.density.log_other(point)
+        values[possible] += (
+            self.density.log_other(point) - self.log_jacobian(point) if len(possible) else 0
+        )
         return np.where(np.isnan(values), -np.inf, values)
 
     @cached_property

@@ -54,8 +54,9 @@ class Chart:
         self.names = np.array(names)[is_real[: len(names)]]  # of each continuous coordinate
 
     def rows(self, point: Point) -> tuple[Array, Array]:
-        """With the log volume, in the variables' own measure, of a unit cube about each row."""
+        """With the log volume, as `Copies.log_prior` measures it, of a unit cube at each row."""
         point, turned, log_volume = self._at_home(point), [], np.zeros(1)
+        log_volume = log_volume + (self._copies.log_jacobian(point) if self._copies else 0)
         for each in self._turning:
             point, columns, term = each.fix(point)
             turned.append(columns)
@@ -139,7 +140,7 @@ def qr_coordinates_of(
         if action.follows[name] in ("along", "inverse") and density.support[name] == "real"
         if len(action.axes(draws[name])) == 1 and draws[name][0, 0].size >= size**2
     ]
-    if reach.mixes and leads and not action.within:
+    if reach.mixes and leads and not (action.within or action.views):
         point, move = density.point(draws, spread_rows(draws)), action.mover(draws)
         noise = np.random.default_rng(0).normal(size=(len(point[leads[0]]), size, size))
         turns = Transform.rotating(np.linalg.qr(noise)[0] * np.sign(noise[:, :1]))

@@ -149,7 +149,7 @@ def _check_model(subjects: Subjects, density: Density) -> None:
 
 def _check_one_mode(subjects: Subjects, real: Array, names: Array, chain: Array) -> None:
     """What was not searched may hide modes, or copies that chains visited unequally."""
-    unsearched = ~np.isin(names, [*subjects.entries, *subjects.others])
+    unsearched = ~np.isin(names, [*subjects.entries, *subjects.others, *subjects.solved])
     finite = np.isfinite(real).all(axis=1)
     if unsearched.any() and finite.any():
         points = real[finite][:, unsearched]
