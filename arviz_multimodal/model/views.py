@@ -126,7 +126,7 @@ class Views:
             for target in targets:
                 if not np.array_equal(other[target], usual[target]):
                     parents[target].append(name)
-        found = []
+        found: list[Solved] = []
         for target, names in parents.items():
             if names and {*names} <= {*self._density.columns}:
                 with np.errstate(all="ignore"):

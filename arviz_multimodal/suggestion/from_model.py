@@ -68,7 +68,7 @@ def _axes(probe: Probe, names: list[str]) -> dict[int, list[Axis]]:
     """By rising size, each variable with each short dim of its own; then, under 0, with none."""
     names = [name for name in names if probe.density.support.get(name) != "discrete"]
     pairs = [(name, dim) for name in names for dim in dict.fromkeys(event_dims(probe.draws[name]))]
-    found = defaultdict(list)
+    found: dict[int, list[Axis]] = defaultdict(list)
     for name, dim in sorted(pairs, key=lambda pair: probe.draws.sizes[pair[1]]):
         if 1 < (size := probe.draws.sizes[dim]) <= MOST_COLUMNS:
             found[size].append((name, (dim,)))
@@ -164,11 +164,11 @@ def _by_solving(probe: Probe, start: Action, others: list[str]) -> Iterator[Acti
 def _flips_within(probe: Probe, action: Action) -> bool:
     """Whether its flips belong to another axis, such as each cluster's own factors."""
     draws, signed = probe.draws, action.following("along")
-    if not (action.dims and action.reach(draws).flips) or action.views:
+    if action.symmetry != SIGNED_PERMUTATION or action.views:
         return False
     for dim in {*event_dims(draws[action.lead])} - {*action.dims}:
         if all(draws[name].dims.count(d) == 1 for name in signed for d in (dim, action.name)):
-            finer = Action(SIGN, (dim,), dict.fromkeys(signed, "along"))
+            finer = Action(action.symmetry, (dim,), dict.fromkeys(signed, "along"))
             is_short = 1 < draws.sizes[dim] <= MOST_COLUMNS
             if is_short and not probe.largest_change(finer.separately(draws, action.name)):
                 return True
