@@ -10,6 +10,7 @@ from numbers import Integral, Real
 
 SHOWN_NAMES = 25
 _NOTED: ContextVar[tuple[dict[str, str], bool] | None] = ContextVar("noted", default=None)
+_IS_SILENCED = ContextVar("is_silenced", default=False)
 
 
 class MultimodalWarning(UserWarning):
@@ -24,7 +25,7 @@ def warn(message: str, code: str = "") -> None:
     """Warn, pointing at the first line outside this package. A result keeps the code too."""
     noted, hold = _NOTED.get() or ({}, False)
     noted.setdefault(message, code)
-    if hold:
+    if hold or _IS_SILENCED.get():
         return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
@@ -40,6 +41,16 @@ def noting_warnings(noted: dict[str, str], *, hold: bool = False) -> Iterator[No
         yield
     finally:
         _NOTED.reset(token)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Keep `warn` quiet on this thread. Python's own filters are shared by all threads."""
+    token = _IS_SILENCED.set(True)
+    try:
+        yield
+    finally:
+        _IS_SILENCED.reset(token)
 
 
 def listing(names: Iterable[object]) -> str:

@@ -25,6 +25,10 @@ from arviz_multimodal.roles.base import Role, actions_of, complete, in_order, on
 
 Aligner = Callable[..., Outputs]
 
+# Matching one draw takes memory as the square of the axis and time as its cube, and cannot be
+# interrupted. At these sizes it takes up to about a second.
+MOST_MATCHED, MOST_ROTATED = 1000, 200
+
 
 def composing(aligner: Aligner) -> Aligner:
     """Let an aligner of one transform per draw follow other roles, and serve ``within``."""
@@ -33,12 +37,26 @@ def composing(aligner: Aligner) -> Aligner:
     def composed(context: Context, role: Role, **options: Any) -> Outputs:
         if (action := complete(role).action(context.draws)) is None:
             return aligner(context, role, **options)
+        _refuse_long_axis(action, context.draws)
         context = context.on(after_earlier_roles(context, role, action, **options))
         if action.within:
             return _each_entry(aligner, context, role, action, options)
         return aligner(context, role, **options)
 
     return composed
+
+
+def _refuse_long_axis(action: Action, draws: xr.Dataset) -> None:
+    if not action.dims:
+        return
+    size = draws.sizes[action.dims[0]]
+    reach = action.symmetry.reach(size)
+    verb, most = ("rotated", MOST_ROTATED) if reach.mixes else ("matched", MOST_MATCHED)
+    if size > most and (reach.permutes or reach.flips or reach.mixes):
+        raise ValueError(
+            f"{listing(action.dims)} has {size:,} entries, and at most {most:,} can be {verb}. "
+            "Check that it is the axis of the components or factors, and not that of the items."
+        )
 
 
 @closing

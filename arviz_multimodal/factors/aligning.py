@@ -140,6 +140,8 @@ def _align_loadings(
     rotation = _rotation(role, variable, dims)
     if rotation.name != "varimax" and not normalize and (units > 1).any():
         _warn_of_units(role, items, units[:, 0], rotation.name)
+    if reach.mixes and rotation.name == "varimax" and (units > 1).any():
+        context.step.options["n_shrunk_items"] = int((units > 1).sum())  # for the methods paragraph
     rotation = rotation if present is None else RotationOfPresent(**vars(rotation))
     factors = Factors(
         loadings,

@@ -64,7 +64,7 @@ class Items:
             copies[original] = self.unused(f"{original}_bis", "_bis", *copies.values())
         dims = (*self.dims, *(copies[dim] for dim in self.dims))
         return (dims, values.reshape(self.shape * 2)), {
-            copies[name]: (tuple(copies[str(dim)] for dim in coord.dims), coord.values)
+            copies[name]: (tuple(copies[str(dim)] for dim in coord.dims), _labels_of(coord))
             for name, coord in coords.items()
         }
 
@@ -200,3 +200,8 @@ def _whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool(
         (np.isfinite(values) & (values == values.round())).all()
     )
+
+
+def _labels_of(coord: xr.Variable) -> Any:
+    """NumPy's dates have no time zone."""
+    return coord.to_index().rename(None) if getattr(coord.dtype, "tz", None) else coord.values

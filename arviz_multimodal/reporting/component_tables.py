@@ -189,7 +189,7 @@ def _explained(facts: pd.DataFrame) -> str:
 
 
 def _estimated(result: Result, step: Step) -> pd.DataFrame:
-    result.warn_if_of_other_draws(step)
+    result.refuse_other_draws(step)
     group = result.written("partition")
     certainty = group[f"{step.name}_certainty"].transpose(*group[step.name].dims)
     facts = _described(group[step.name].values.ravel(), certainty.values.ravel())

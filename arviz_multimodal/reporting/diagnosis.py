@@ -316,7 +316,9 @@ class Diagnosis:
         sizes = ess(values.reshape(result.raw.sizes["chain"], -1, values.shape[1] or 1))
         least = float(np.fmin.reduce(sizes, initial=np.nan))
         if self._resampled_from is not None:
-            least = min(least, effective_size(np.bincount(self._resampled_from)))
+            least = np.fmin(least, worth := effective_size(np.bincount(self._resampled_from)))
+            if worth < TINY_SAMPLE:
+                return before, after, least, "unconverged", "the weights leave too few draws"
         if len(raw) > 1 and not varies(raw.T).any():
             return before, after, least, "converged", "constant"
         if found := self._runs_limit and self._of_runs(name, raw, whole):

@@ -1,8 +1,9 @@
 """`Table`, the DataFrame that says what it holds, and its rows and columns."""
 
 import html
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -21,6 +22,8 @@ GREEK = {
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 GREEK |= {letter: GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"}
+SIGNS = {"ϕ": "phi", "ϵ": "epsilon", "ϑ": "vartheta", "ς": "varsigma", "ℓ": "ell", "∞": "infty"}
+SIGNS |= {"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "∈": "in", "√": "surd", "′": "prime"}
 LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {
@@ -33,10 +36,13 @@ LATEX = str.maketrans(
         "‘": "`",
         "’": "'",
     }
-    | {letter: rf"\ensuremath{{\{name}}}" for letter, name in GREEK.items()}
+    | {letter: rf"\ensuremath{{\{name}}}" for letter, name in (GREEK | SIGNS).items()}
+    | {"−": r"\ensuremath{-}"}
+    | {low: rf"\textsubscript{{{digit}}}" for digit, low in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
 NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook typesets what lies between two $
 DIGITS = 3
+FORMULA = re.compile(r"\s*([=@]|[-+](?!\d*\.?\d*$))")  # a signed number is none
 
 
 class Table(pd.DataFrame):
@@ -53,6 +59,12 @@ class Table(pd.DataFrame):
         caption, cells = html.escape(self.attrs.get("caption", "")), super()._repr_html_()
         return cells and f'<div class="{NOT_MATHS}">{cells}<p>{caption}</p></div>'
 
+    def to_csv(self, path_or_buf: Any = None, **options: Any) -> Any:
+        """As in pandas, with an apostrophe before text that a spreadsheet would run."""
+        if options.get("columns") is not None:
+            options["columns"] = list(map(_inert, options["columns"]))
+        return _with_text(self, _inert).to_csv(path_or_buf, **options)
+
     def to_latex(self, buf: Any = None, *, escape: bool = True, **options: Any) -> Any:
         """As in pandas, but names are escaped, numbers rounded, and only booktabs is needed.
 
@@ -62,12 +74,23 @@ class Table(pd.DataFrame):
         if options.get("caption") is True:
             options["caption"] = _latex(self.attrs["caption"])
         if escape:  # pandas leaves out the names of the axes, and some signs
-            plain = plain.rename(index=_latex, columns=_latex)
-            plain = plain.rename_axis(index=_latex, columns=_latex).map(_latex)
+            plain = _with_text(plain, _latex)
             if options.get("columns") is not None:
                 options["columns"] = list(map(_latex, options["columns"]))
         usual = {"float_format": rounded, "na_rep": "", "multirow": False}
         return plain.to_latex(buf, escape=False, **usual | {"multicolumn_format": "c"} | options)
+
+
+def _with_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+    """With every label, name and cell changed."""
+    plain = pd.DataFrame(frame).rename(index=change, columns=change)
+    return plain.rename_axis(index=change, columns=change).map(change)
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_inert, value))
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
 
 def _latex(value: Any) -> Any:

@@ -27,7 +27,7 @@ def mode_table(result: Result, name: str | None = None) -> Table:
     if (found := result.modes) is None:
         raise ValueError("The result has no modes. Pass all of what modes or summarize returns.")
     step, modes = found.step, found.group
-    result.warn_if_of_other_draws(step)
+    result.refuse_other_draws(step)
     columns: dict[str, Any] = {
         head: modes[head.replace(" ", "_")].values for head in ("share", "mass", "mass error")
     }

@@ -192,6 +192,13 @@ class Result:
         sizes = self.ledger.raw_draws(step).sizes
         return [sizes[dim] for dim in SAMPLE_DIMS] != step.source["shape"]
 
+    def refuse_other_draws(self, step: Step) -> None:
+        if self.is_of_other_draws(step):
+            raise ValueError(
+                f"The result of {step.summarizer} is of all the draws, as they were before some "
+                f"were selected. Run {step.summarizer} again for the selection."
+            )
+
     def warn_if_of_other_draws(self, step: Step) -> None:
         if self.is_of_other_draws(step):
             warn(

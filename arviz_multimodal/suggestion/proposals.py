@@ -5,7 +5,6 @@ are assumed only where the model confirms them, or where the draws switch as wel
 """
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, islice, permutations
@@ -20,7 +19,7 @@ from arviz_multimodal.alignment.evidence import deviations
 from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
-from arviz_multimodal.errors import MultimodalWarning
+from arviz_multimodal.errors import silenced
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Factorization, Positions, Role
 from arviz_multimodal.roles.base import variables_along
@@ -158,7 +157,7 @@ def remaining_spread(role: Role, sample: xr.Dataset) -> dict[str, float]:
     names = [name for name, way in action.follows.items() if way != "labels"]
     context = Context(sample[list(action.follows)], {"n_jobs": 1, "progressbar": False})
     try:
-        with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
+        with silenced():
             groups = context.apply(role, role.aligner)
     except ValueError:
         return {}

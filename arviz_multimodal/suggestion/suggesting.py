@@ -128,7 +128,25 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
 def suggestions(context: Context) -> Suggestions:
     sample, run = thinned(context.draws, context.workers, _stored_density(context))
     shown = _from_draws(context.draws, sample, run)
+    if not context.model and (stated := _axis_of_runs(context.draws, shown)):
+        return Suggestions([*shown.chosen, stated])
     return _with_model(context.model.probe, shown, sample) if context.model else shown
+
+
+class _Runs(Candidate):
+    def evidence(self) -> str:
+        return self.finding
+
+
+def _axis_of_runs(draws: xr.Dataset, shown: Suggestions) -> Candidate | None:
+    """Whoever joins separate runs names the axis whose order is each run's own."""
+    dims = json.loads(draws.attrs.get(RUN_DIMS, "[]"))
+    if not dims or not {*dims} <= {*draws.dims}:
+        return None
+    role = Components(dims)
+    if any({*role.variables(draws)} & {*other.variables(draws)} for other in shown):
+        return None
+    return _Runs(role, "These are separate runs, each with its own order of components.", {})
 
 
 def _stored_density(context: Context) -> Array | None:

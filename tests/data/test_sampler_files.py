@@ -27,10 +27,18 @@ def test_cobayas_counted_chains_show_their_warm_up(reference):
     np.testing.assert_allclose(azm.table(out)["mean"], wanted, atol=0.05)
 
 
+@pytest.mark.filterwarnings("ignore::arviz_multimodal.MultimodalWarning")  # runs have no masses
 def test_admixtures_runs_fall_into_clumpplings_modes(reference):
-    out = azm.modes(reference / "sampler_files/capeverde_admixtureQ.zip", azm.Components("k"))
+    out = azm.summarize(reference / "sampler_files/capeverde_admixtureQ.zip")
     sizes = out["posterior"]["x"].notnull().sum("k").values[:, 0, 0]
     label = out["modes"]["label"].values[:, 0]
     counts = [np.unique(label[sizes == k], return_counts=True)[1].tolist() for k in range(2, 6)]
     assert [*map(len, counts)] == [1, 1, 2, 3]
     assert counts[2] == [39, 11]
+
+
+def test_multinests_one_heavy_draw_is_not_reported(reference):
+    with pytest.warns(azm.MultimodalWarning, match="effective size is only 1"):
+        found = azm.diagnose(azm.summarize(reference / "sampler_files/multinest_1-.txt"))
+    assert not found.attrs["reportable"]
+    assert {*found["verdict"]} == {"unconverged"}

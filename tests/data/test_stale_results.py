@@ -83,3 +83,11 @@ def test_a_roots_coordinates_give_way_to_a_selection_and_to_names():
     assert out["posterior_aligned"]["chain"].values.tolist() == [1]
     named = azm.reorder(azm.relabel(fit, "k"), "k", names=["low", "high"])
     assert named["posterior_aligned"]["mu"].sel(k="high").min() > 1.7e9 + 10
+
+
+def test_a_selection_of_chains_has_no_table_of_the_old_partition():
+    z = np.repeat([[[0, 0, 1]], [[0, 1, 2]]], 9, axis=1)
+    selected = azm.partition({"z": z}, "z").sel(chain=[1])
+    with pytest.raises(ValueError, match="Run partition again"):
+        azm.table(selected)
+    assert len(azm.table(azm.partition(selected, "z"))) == 3

@@ -190,3 +190,10 @@ def test_whole_fits_as_runs():
         azm.concat_runs([small, large.isel(draw=slice(6))], "k")
     with pytest.raises(ValueError, match="do not both have 'w'"):
         azm.concat_runs([small, small.drop_vars("w")], "k")
+
+
+@pytest.mark.filterwarnings("ignore::arviz_multimodal.MultimodalWarning")  # runs have no masses
+def test_runs_of_several_sizes_need_no_role():
+    runs, _ = planted_runs(np.random.default_rng(0), largest=4, n_runs=5, n_minor=0)
+    out = azm.summarize(azm.concat_runs([run for own in runs.values() for run in own], "k"))
+    assert out["modes"]["label"].values.ravel().tolist() == np.repeat([0, 1, 2], 5).tolist()

@@ -165,6 +165,11 @@ def _align_loadings(result: Result, step: Step) -> str:
         aim = rotation if rotation == TARGET else f"to the {rotation} criterion"
         turn += f"to {ROTATIONS[rotation]}" if rotation in ROTATIONS else f"{aim} by {search}"
         turn += ", with Kaiser normalisation," if step.options.get("normalize") else ""
+        if n_shrunk := step.options.get("n_shrunk_items"):
+            turn = (
+                f"{turn.rstrip(',')}, computed after scaling down the loadings of {n_shrunk} "
+                f"item{'s' * (n_shrunk > 1)} of unusually large posterior spread,"
+            )
         if "procrustes" in method:
             match = f"{match}, and that mean was given {turn.rstrip(',')}"
         else:

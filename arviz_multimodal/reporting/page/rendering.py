@@ -3,15 +3,15 @@
 import base64
 import io
 import os
-import warnings
+import threading
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.files import check_writable, whole_or_nothing
-from arviz_multimodal.data.probability import resolve_interval
-from arviz_multimodal.errors import MultimodalWarning, noting_warnings
+from arviz_multimodal.data.probability import Interval, resolve_interval
+from arviz_multimodal.errors import noting_warnings, silenced
 from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
 from arviz_multimodal.reporting.frame import NOT_MATHS
 from arviz_multimodal.reporting.page.exhibits import convergence_grid, exhibits_of
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 DPI, SHOWN_DPI = 130, 90
 MOST_FIGURES = 10
 FIGURE_BYTES = 3_500_000  # for all of them, so that the page stays under 5 MB
+ONE_AT_A_TIME = threading.Lock()  # pyplot's figures, and the warning filters, are the process's
 
 
 class Report(str):
@@ -82,8 +83,25 @@ def report(
     interval, found = resolve_interval(prob), Result.open(result)
     found.refuse_cut()
     if path is not None:
-        check_writable(Path(path))
-    with warnings.catch_warnings(action="ignore", category=MultimodalWarning):  # the page has them
+        _check_replaceable(Path(path).expanduser())
+    with ONE_AT_A_TIME:
+        page = _page(found, interval)
+    if path is not None:
+        with whole_or_nothing(Path(path)) as unfinished:
+            unfinished.write_text(page, encoding="utf-8", errors="replace")
+    return page
+
+
+def _check_replaceable(path: Path) -> None:
+    check_writable(path)
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        with path.open("rb") as file:
+            if not DOCUMENT.encode().startswith(file.read(len("<!DOCTYPE html>"))):
+                raise ValueError(f"The report would replace {path}. Name an HTML file.")
+
+
+def _page(found: Result, interval: Interval) -> Report:
+    with silenced():  # the page has the warnings
         exhibits = exhibits_of(found, interval.prob)
         findings = Findings(found, exhibits)
         said = [message for exhibit in exhibits for message in exhibit.warnings]
@@ -107,9 +125,6 @@ def report(
     page = Report(DOCUMENT.format(fragment))
     page.verdict = as_plain_text(findings.headline.text, sections)
     page.methods, page._fragment = "\n\n".join([methods, *references]), fragment
-    if path is not None:
-        with whole_or_nothing(Path(path)) as unfinished:
-            unfinished.write_text(page, encoding="utf-8", errors="replace")
     return page
 
 
