@@ -129,8 +129,8 @@ def _with_numbers(draws: xr.Dataset) -> xr.Dataset:
         name: v.copy(
             data=np.reshape(as_numbers(pd.Series(v.values.ravel(), name=name)).to_numpy(), v.shape)
         )
-        for name, v in draws.data_vars.items()
-        if v.dtype.kind == "O" and v.dims == SAMPLE_DIMS
+        for name, v in draws.variables.items()
+        if v.dtype.kind == "O" and v.dims == SAMPLE_DIMS and name in draws.data_vars
     }
     return draws.assign(numbers) if numbers else draws
 

@@ -140,8 +140,6 @@ def _align_loadings(
     rotation = _rotation(role, variable, dims)
     if rotation.name != "varimax" and not normalize and (units > 1).any():
         _warn_of_units(role, items, units[:, 0], rotation.name)
-    if reach.mixes and rotation.name == "varimax" and (units > 1).any():
-        context.step.options["n_shrunk_items"] = int((units > 1).sum())  # for the methods paragraph
     rotation = rotation if present is None else RotationOfPresent(**vars(rotation))
     factors = Factors(
         loadings,
@@ -175,9 +173,13 @@ def _align_loadings(
     parts = action.symmetry.store(found.transform) | parts
     if "procrustes" in method:  # which matches no columns
         del parts["permutation"], parts["sign"]
-    return aligned_groups(
+    groups = aligned_groups(
         context, role, action, found.among(present), method, parts=parts, present=present
     )
+    if reach.mixes and rotation.name == "varimax":
+        matrices = groups["alignment"].variables[f"{action.name}_rotation"]
+        matrices.attrs["n_shrunk_items"] = int((factors.units > 1).sum())
+    return groups
 
 
 def _rotation(role: Loadings, variable: xr.DataArray, dims: tuple[str, ...]) -> Rotation:

@@ -24,7 +24,7 @@ from arviz_multimodal.multimodality.orientations.orienting import orient
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
 from arviz_multimodal.multimodality.separating import separate
 from arviz_multimodal.multimodality.subjects import Subjects
-from arviz_multimodal.multimodality.weighing.ladder import Ladder, Weights
+from arviz_multimodal.multimodality.weighing.ladder import Ladder, Weights, unknown_weights
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity, Transforms
 from arviz_multimodal.partitions._description import describe
@@ -37,6 +37,7 @@ from arviz_multimodal.roles import Allocation, Joint, Role, takes_bare_labels
 from arviz_multimodal.suggestion.angles import wrapping_notes
 
 CERTAINTY_DRAWS = 500  # of a mode, which leave an item's certainty an error of at most 0.02
+TOO_MANY = f"There are over {MAX_MODES} modes, so some of those listed hold several."
 PLAIN_VI = {"loss": "vi", "a": 1.0, "method": "search", "n_clusters": None, "max_clusters": None}
 
 
@@ -151,7 +152,8 @@ def weigh_modes(
         if copies and copies.differ and copies.density.is_complete and not n_modes:
             label = split_islands(copies, merge_shifted(copies, label) if label.max() else label)
         ranking = Ranking(subjects, copies, stored, label)
-        weights = Ladder(subjects, copies, ranking, stored).weigh(label)
+        ladder = Ladder(subjects, copies, ranking, stored)
+        weights = unknown_weights(label, TOO_MANY) if found.is_cut_short else ladder.weigh(label)
         order = weights.order
         label, ranking.modes = renumber(label, order), [ranking.modes[mode] for mode in order]
         if turns := orient(context, ranking, label) if ranking.is_weighted else []:

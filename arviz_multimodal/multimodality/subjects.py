@@ -26,7 +26,7 @@ from arviz_multimodal.data.draws import (
     is_sampled,
     is_sampler_copy,
 )
-from arviz_multimodal.errors import warn
+from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.mixtures.sampling import was_drawn_afterwards
 from arviz_multimodal.multimodality._nuisance import (
     FITTED_DRAWS,
@@ -67,6 +67,16 @@ def numeric_variables(draws: xr.Dataset) -> list[str]:
     ]
 
 
+def _finite_variables(draws: xr.Dataset) -> tuple[str, ...]:
+    """A derived quantity may overflow. If none is finite, reading one will name the cause."""
+    names = numeric_variables(draws)
+    finite = [name for name in names if np.isfinite(draws.variables[name].data).all()]
+    if finite and finite != names:
+        others = listing(name for name in names if name not in finite)
+        warn(f"Modes are not sought in {others}, for NaN or infinite draws.")
+    return tuple(finite or names)
+
+
 def read_entries(variable: xr.DataArray) -> Array:
     """Finite values as (sample, entry)."""
     variable = variable.compute()
@@ -99,7 +109,7 @@ class Subjects:
     """
 
     def __init__(self, context: Context, joint: Joint, modes: Array | None = None) -> None:
-        joint = joint if joint.subjects else Joint(tuple(numeric_variables(context.draws)))
+        joint = joint if joint.subjects else Joint(_finite_variables(context.draws))
         if not joint.subjects:
             raise ValueError(f"Group {context.group!r} has no numeric variable with draws.")
         self.context, self._modes = context, modes
@@ -305,7 +315,7 @@ class Subjects:
             self.particles = [estimates[mode] for mode in label]
             return described(variables, label, rng)
         found = find_modes(variables, self.chain, rng, n_modes, kind=self.n_present)
-        if n_modes is None and found.label.max() + 1 >= MAX_MODES:
+        if found.is_cut_short:
             warn(f"The search stopped at {MAX_MODES} modes. Is a symmetry left undeclared?")
         if not scores and self.context.model is None and self._searches_entries_alone:
             self._standardized = found.points

@@ -200,8 +200,8 @@ def advice(role: Any, name: str, way: str, dims: tuple[str, ...]) -> str:
 
 
 def variables_along(draws: xr.Dataset, dims: Iterable[str]) -> list[str]:
-    wanted = {*dims}
-    return [str(name) for name, variable in draws.items() if {*variable.dims} & wanted]
+    wanted, plain = {*dims}, draws.variables  # making one DataArray looks at every variable
+    return [str(name) for name in draws.data_vars if {*plain[name].dims} & wanted]
 
 
 def check_name(name: object) -> None:

@@ -80,3 +80,35 @@ def test_the_methods_say_that_items_were_scaled_down(result):
         draws = {"W": loadings * np.r_[factor, np.ones(5)][:, None]}
         out = azm.align_loadings(draws, "W", "W_dim_1", symmetry="rotation")
         assert ("the loadings of 1 item of" in azm.report(out).methods) == (factor > 1)
+
+
+def test_more_modes_than_are_sought_have_no_mass():
+    x = RNG.normal(RNG.integers(0, 80, (2, 3000)) * 20.0, 1)
+    with pytest.warns(azm.MultimodalWarning, match="stopped at 64"):
+        out = azm.modes({"x": x})
+    assert out["modes"]["mass"].isnull().sum() == 64
+    assert not azm.diagnose(out).attrs["reportable"]
+
+
+def test_a_derived_nan_costs_no_other_variable_its_modes():
+    x, derived = RNG.normal([[0], [9]], 1, (2, 2, 100))
+    derived[0, 18] = np.nan
+    with pytest.warns(azm.MultimodalWarning, match="not sought in 'derived'"):
+        out = azm.modes({"x": x, "derived": derived})
+    assert out["modes"].sizes["mode"] == 2
+
+
+@pytest.mark.parametrize("names", [["mu", "w", "z"], ["mu", "z"]])
+def test_a_frozen_chain_is_no_mode_beside_an_allocation(names):
+    draws = syn.mixture(chains=4, draws=100)[0][names]
+    draws = draws.where(draws.chain != 3, draws.isel(draw=0, drop=True))
+    with pytest.warns(azm.MultimodalWarning, match="frozen"):
+        found = azm.modes(draws, azm.Components("k", allocation="z"))["modes"]
+    assert found.sizes["mode"] == 1
+    assert found["frozen_share"].values.tolist() == [0, 0, 0, 1]
+
+
+def test_one_heavy_draw_is_not_ready(result):
+    with pytest.warns(azm.MultimodalWarning, match="effective size is only 1.0"):
+        out = azm.modes({"x": RNG.normal(size=(1, 400)), "logwt": 20 * np.arange(400.0)[None]})
+    assert azm.report(out).verdict.startswith("Do not report this yet: the weighted draws")

@@ -16,6 +16,7 @@ from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding import _layout as layout
 from arviz_multimodal.multimodality.finding._cuts import best_cut
 from arviz_multimodal.multimodality.finding._entries import (
+    PROBES,
     Coarse,
     Entries,
     finest,
@@ -53,6 +54,7 @@ class Modes(NamedTuple):
     frozen: Array
     mixes_poorly: bool
     points: Array | None = None  # (entry, draw), without their units
+    is_cut_short: bool = False  # whether there are over MAX_MODES, so that some hold several
 
 
 class _Found(NamedTuple):
@@ -74,6 +76,16 @@ class _Draws:
 
     def entries(self, rng: np.random.Generator) -> Entries:
         return Entries.with_blur(self.values, self.points, self.n_levels, rng)
+
+    def unblurred(self) -> Array:
+        """A few continuous entries without blur, in which a frozen chain would seem to move."""
+        exact = [
+            own.values[:, :: own.values.shape[1] // (8 * PROBES) + 1]
+            for own in self.variables
+            if not own.resolution
+        ]
+        values = _stacked(exact) if exact else self.values[:0]
+        return _continuous(values, without_units(values)[1]) if len(values) else values
 
     def cloud(self, rng: np.random.Generator) -> Cloud:
         """Without the blur, which only the search needs."""
@@ -105,6 +117,8 @@ def find_modes(
     view = layout.coordinates(cloud, label + shift)
     if label.max() and kind is None and not are_runs(chain):
         label[rows] = by_falling_share(layout.rehome_strays(view[rows], label[rows]))
+    is_cut_short = not n_modes and label.max() >= MAX_MODES and kind is None and not are_runs(chain)
+    n_modes = MAX_MODES if is_cut_short else n_modes
     if n_modes not in (None, label.max() + 1):
         distinct, place = np.unique(found.copy_of[rows], return_inverse=True)
         tables = table_points(draws.variables, chain) if are_runs(chain) else None
@@ -113,7 +127,15 @@ def find_modes(
         label[rows] = by_falling_share(forced[place])
     mixes_poorly = found.all_frozen or _lie_apart(cloud.scores[:2, rows], label[rows], chain[rows])
     embedding = layout.embed(view, label + shift)
-    return Modes(label, embedding, found.drifting, found.frozen, mixes_poorly, draws.points)
+    return Modes(
+        label,
+        embedding,
+        found.drifting,
+        found.frozen,
+        mixes_poorly,
+        draws.points,
+        bool(is_cut_short),
+    )
 
 
 def described(
@@ -139,9 +161,9 @@ def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
         return _Found(nowhere.astype(np.intp), nowhere.astype(np.intp), nowhere, nowhere)
     if are_runs(chain):
         return _Found(*_modes_of_runs(draws, rng), nowhere, nowhere)
-    probes = values[finest(draws.n_levels)]
-    continuous = probes[[is_continuous(entry) for entry in probes]]
-    frozen = frozen_draws(continuous, chain)
+    continuous = _continuous(values, draws.n_levels)
+    is_blurred = any(variable.resolution for variable in draws.variables)
+    frozen = frozen_draws(draws.unblurred() if is_blurred else continuous, chain)
     if all_frozen := bool(frozen.all()):
         frozen = nowhere
     drifting, moving = nowhere.copy(), points[:, ~frozen] if frozen.any() else points
@@ -162,6 +184,11 @@ def _search(draws: _Draws, rng: np.random.Generator) -> _Found:
             before = np.maximum.accumulate(np.arange(len(rows)) * (label[rows] != mode))
             label[rows] = label[rows[before]]
     return _Found(np.where(drifting, UNSETTLED, label), copy_of, drifting, frozen, all_frozen)
+
+
+def _continuous(values: Array, n_levels: Array) -> Array:
+    probes = values[finest(n_levels)]
+    return probes[[is_continuous(entry) for entry in probes]]
 
 
 def _search_each_kind(draws: _Draws, kind: Array, rng: np.random.Generator) -> _Found:
@@ -236,7 +263,7 @@ def _modes_of_draws(draws: _Draws, rows: Array, rng: np.random.Generator) -> Arr
         values, points, chain = values[:, rows], points[:, rows], chain[rows]
     parts = _cut_repeatedly(values, [np.arange(len(chain))], chain, rng, whole)
     label = layout.label_of(parts)
-    if len(parts) < 3:
+    if not 3 <= len(parts) <= MAX_MODES:
         return label
     view = layout.coordinates(Cloud(points, rng), label)
     joined = np.arange(len(parts))
@@ -261,7 +288,7 @@ def _cut_repeatedly(
     parts: list[Array] = []
     while pending:
         rows, cut = pending.pop(0), None
-        if len(rows) >= 2 * MIN_SIDE and len(parts) + len(pending) + 1 < MAX_MODES:
+        if len(rows) >= 2 * MIN_SIDE and len(parts) + len(pending) < MAX_MODES:
             own = whole if len(rows) == len(chain) else None
             cut = best_cut(own or Entries.of(values.take(rows, axis=1), rng), chain[rows], rng)
         if cut:

@@ -60,6 +60,15 @@ class Weights:
         return np.lexsort((-rank, -np.nan_to_num(self.mass, nan=1)))
 
 
+def unknown_weights(label: Array, reason: str) -> Weights:
+    """No masses, and the modes by their shares."""
+    counts = np.bincount(label[label != UNSETTLED])
+    unknown = np.full(len(counts), np.nan)
+    return Weights(
+        unknown, unknown, "none", "none", reason=reason, rank=counts, heaviest_known=False
+    )
+
+
 @dataclass(frozen=True)
 class Ladder:
     subjects: Subjects
@@ -120,10 +129,9 @@ class Ladder:
         reason = f"Chains rarely cross between modes, and no mass was estimated: {declined}."
         if self.subjects.context.model is None:
             reason += " To weigh the modes with the model's own prior and likelihood, pass model=."
-        unknown = np.full(n_modes, np.nan)
-        found = Weights(unknown, unknown, "none", "none", reason=reason, heaviest_known=False)
+        found = unknown_weights(label, reason)
         if (bounds := self._log_mass_bounds(label)) is None:
-            return replace(found, rank=np.bincount(label[label != UNSETTLED]))
+            return found
         is_lighter = bounds.upper < 0
         if declined.outweighed is not None:
             is_lighter = max(is_lighter, declined.outweighed, key=np.sum)

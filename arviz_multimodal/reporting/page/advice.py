@@ -143,10 +143,10 @@ def _sampling(found: Findings) -> Iterator[str]:
         if (fault := found.diagnosis.faults[alike.index[0]]) and fault.mend == "role":
             yield f"Mend the role for {named(alike.index)} ({note})."
             continue
-        if found.n_unsettled:  # which is the first thing to mend
+        if found.n_unsettled or found.verdict.cause == "few":  # the first things to mend
             continue
         faults = filter(None, map(found.diagnosis.faults.get, alike.index))
-        worst = np.fmax.reduce([fault.r_hat for fault in faults])
+        worst = np.fmax.reduce([fault.r_hat for fault in faults], initial=np.nan)
         facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.3f}", note]))
         yield f"Sample for longer, or reparameterise, to mend {named(alike.index)} ({facts})."
     if found.verdict.cause == "few":

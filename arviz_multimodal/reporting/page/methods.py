@@ -1,8 +1,10 @@
 """A methods paragraph: a sentence or two for each step that ran, from what it recorded."""
 
+import json
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from arviz_multimodal.action import Action
@@ -165,7 +167,9 @@ def _align_loadings(result: Result, step: Step) -> str:
         aim = rotation if rotation == TARGET else f"to the {rotation} criterion"
         turn += f"to {ROTATIONS[rotation]}" if rotation in ROTATIONS else f"{aim} by {search}"
         turn += ", with Kaiser normalisation," if step.options.get("normalize") else ""
-        if n_shrunk := step.options.get("n_shrunk_items"):
+        matrices = result.written("alignment").get(f"{action.name}_rotation")
+        counts = 0 if matrices is None else matrices.attrs.get("n_shrunk_items", 0)
+        if n_shrunk := int(np.max(json.loads(str(counts)))):  # within= gives several
             turn = (
                 f"{turn.rstrip(',')}, computed after scaling down the loadings of {n_shrunk} "
                 f"item{'s' * (n_shrunk > 1)} of unusually large posterior spread,"
