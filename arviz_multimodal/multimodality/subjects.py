@@ -9,13 +9,12 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
-from arviz_multimodal.action import Action
 from arviz_multimodal.alignment._cost import ScaledDistance
 from arviz_multimodal.alignment._loop import Problem
 from arviz_multimodal.alignment._units import item_units
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.alignment.following import moved_variables
-from arviz_multimodal.alignment.stored import read_transform, stored_alignments
+from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data._convergence import MANY_ENTRIES, telling_entries
 from arviz_multimodal.data.draws import (
@@ -44,6 +43,7 @@ from arviz_multimodal.partitions._particles import partition_modes
 from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.roles import Joint
 from arviz_multimodal.roles.base import actions_of, only_partitions
+from arviz_multimodal.roles.components import is_often_empty
 from arviz_multimodal.symmetry import Transform
 
 # Of another variable's variance. A Deterministic is all but linear in the role's raw variables
@@ -224,14 +224,15 @@ class Subjects:
     def compared(self) -> dict[str, Array]:
         """What may set modes apart. If a model's free variables are all here, they suffice."""
         found, density = self.entries | self.others, self.context.density
-        found = {name: values for name, values in found.items() if name not in self.solved}
+        ignored = {*self.solved, *self._of_spare_components()}
+        found = {name: values for name, values in found.items() if name not in ignored}
         if density is None or not {*density.free} <= {*found, *self.partitions}:
             return found
         return {name: values for name, values in found.items() if name in density.free}
 
     @cached_property
     def _searched(self) -> list[Array]:
-        """`compared`, without spikes at zero, empty components and the choice of a rotation."""
+        """`compared`, without spikes at zero and the choice of a rotation."""
         found, source = self.compared | self._without_rotations(), self.context.resampled_from()
         distinct = (
             slice(None) if source is None else np.sort(np.unique(source, return_index=True)[1])
@@ -239,39 +240,23 @@ class Subjects:
         found |= {
             name: telling_entries(found[name], self.chain) for name in found.keys() & self.others
         }
-        found = {
-            n: without_absences(x, switched_off(x, self.chain, distinct)) for n, x in found.items()
-        }
-        for _, action in self.actions:
-            for name, empty in self._in_empty_components(action).items():
-                if name in found:
-                    found[name] = without_absences(found[name], empty)
-        return list(found.values())
+        return [without_absences(x, switched_off(x, self.chain, distinct)) for x in found.values()]
 
     @property
     def _searches_entries_alone(self) -> bool:
         return [*map(id, self._searched)] == [*map(id, self.entries.values())]
 
-    def _in_empty_components(self, action: Action) -> dict[str, Array]:
-        """By variable, the entries of components that hold no item, which are prior noise."""
-        names, draws = action.following("labels"), self.draws
-        if not names or action.within or draws[names[0]].chunks:
-            return {}
-        labels, size = flatten(draws[names[0]]), action.size(self.context.draws)
-        if all(len(np.unique(draw)) == size for draw in labels[spaced_rows(len(labels), 64)]):
-            return {}
-        stored = stored_alignments(self.context.ledger, self.context.group)
-        base = next((each.base for each in stored if names[0] in each.step.partitions), None)
-        named = self.context.groups[self.context.aligned_group]
-        spelling = action.spelling(names[0], named, self.context.workers, base)
-        assert spelling is not None
-        held = [np.bincount(spelling.encode(draw).ravel(), minlength=size) for draw in labels]
-        empty, found = np.array(held) == 0, {}
-        for name in action.following("along"):
-            if name in self.entries:
-                shape, axis = flatten(draws[name]).shape, action.axes(draws[name])[0]
-                spread = np.expand_dims(empty, tuple({*range(1, len(shape))} - {axis}))
-                found[name] = np.broadcast_to(spread, shape).reshape(len(labels), -1)
+    def _of_spare_components(self) -> set[str]:
+        """The parameters of mixtures whose allocation often leaves components empty.
+
+        An empty component is prior noise, and a cluster has no one component among spare ones. So
+        the partition stands for them, given which they seldom have modes of their own.
+        """
+        found = set()
+        for _, action in self.actions:
+            for name in self.partitions.keys() & action.following("labels"):
+                if is_often_empty(self.partitions[name], action.size(self.context.draws)):
+                    found |= {*action.follows}
         return found
 
     def _without_rotations(self) -> dict[str, Array]:

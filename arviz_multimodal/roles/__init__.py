@@ -7,7 +7,7 @@ import xarray as xr
 
 from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.roles.base import Role, complete
-from arviz_multimodal.roles.components import Components, is_often_empty
+from arviz_multimodal.roles.components import Components, has_spare_components
 from arviz_multimodal.roles.factorization import Factorization
 from arviz_multimodal.roles.joint import Joint
 from arviz_multimodal.roles.loadings import Loadings
@@ -47,6 +47,6 @@ def takes_bare_labels(subjects: Sequence[object]) -> bool:
 def defaults_for(role: Role, draws: xr.Dataset) -> tuple[str, ...] | None:
     """The role's ``defaults``, with ``clusters`` where its components come and go."""
     role = complete(role)
-    if role.kind == "components" and is_often_empty(cast(Components, role), draws):
+    if role.kind == "components" and has_spare_components(cast(Components, role), draws):
         return (*(role.defaults or ()), "clusters")
     return role.defaults

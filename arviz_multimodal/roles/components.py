@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import (
@@ -149,11 +150,15 @@ class Components(Role):
         return action.separately(draws, self.within)
 
 
-def is_often_empty(role: Components, draws: xr.Dataset) -> bool:
+def has_spare_components(role: Components, draws: xr.Dataset) -> bool:
     """Whether components with parameters often hold no item, so a cluster has no one component."""
     if role.allocation is None or role.within or not role.parameters(draws):
         return False
-    labels, size = flatten(draws[role.allocation]), draws.sizes[role.full_dims(draws)[0]]
+    return is_often_empty(flatten(draws[role.allocation]), draws.sizes[role.full_dims(draws)[0]])
+
+
+def is_often_empty(labels: Array, size: int) -> bool:
+    """Whether (sample, ...) labels often leave some of so many components empty."""
     sample = np.asarray(labels[spaced_rows(len(labels), INSPECTED_DRAWS)])
     return bool(np.mean([len(np.unique(draw)) < size for draw in sample]) > OFTEN_EMPTY)
 
