@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, TypedDict
 
 import numpy as np
@@ -16,6 +17,7 @@ BLOCK_ENTRIES = 1 << 21  # read at a time, so that no large variable is copied
 # Where not all values can be compared, the first and last draws of each chain are: so many values.
 SAMPLED_ENTRIES, SAMPLED_IN_FORMAT_2 = 1 << 14, 1 << 20
 MOST_LABELS = 64
+PROBED = {"chain": 8, "draw": 4}  # evenly spaced, so that most selections keep some
 
 
 class Fingerprint(TypedDict, total=False):
@@ -25,6 +27,8 @@ class Fingerprint(TypedDict, total=False):
     dtype: str
     whole: int  # of every value, unless Dask holds them or they are text
     sample: int  # of some values, in single precision
+    probed: list[list[str]]  # the labels of a few chains and draws
+    probes: list[int]  # of each of those draws, in single precision
     layout: int  # in format 2, in place of the labels
 
 
@@ -43,10 +47,39 @@ def fingerprint(variable: xr.Variable, labels: Mapping[str, int]) -> Fingerprint
     return mark
 
 
+def with_probes(mark: Fingerprint, variable: xr.Variable, draws: xr.Dataset) -> Fingerprint:
+    """With marks of single draws, which can still be compared after a selection of draws."""
+    if not ({*PROBED} <= {*variable.dims} and _is_summed_whole(variable)):
+        return mark
+    places = [spaced_rows(draws.sizes[dim], most) for dim, most in PROBED.items()]
+    labels = [[*map(str, draws.get_index(dim)[at])] for dim, at in zip(PROBED, places, strict=True)]
+    return mark | Fingerprint(probed=labels, probes=_draw_sums(variable, mark, places))
+
+
+def has_same_probes(variable: xr.Variable, mark: Fingerprint, draws: xr.Dataset) -> bool:
+    """Whether the probed draws that a selection has kept are as they were."""
+    indexes = [draws.get_index(dim).map(str) for dim in PROBED]
+    if "probes" not in mark or variable.chunks or not all(index.is_unique for index in indexes):
+        return True
+    places = [index.get_indexer(own) for index, own in zip(indexes, mark["probed"], strict=True)]
+    kept = np.extract(np.outer(places[0] >= 0, places[1] >= 0), mark["probes"]).tolist()
+    return bool(kept == _draw_sums(variable, mark, [at[at >= 0] for at in places]))
+
+
+def _draw_sums(variable: xr.Variable, mark: Fingerprint, places: list[Array]) -> list[int]:
+    variable = _in_marked_order(variable, mark)
+    values = np.moveaxis(variable.values, variable.get_axis_num(list(PROBED)), (0, 1))
+    return [zlib.crc32(_cast(values[at], np.float32).data) for at in product(*places)]
+
+
+def _in_marked_order(variable: xr.Variable, mark: Fingerprint) -> xr.Variable:
+    is_other = variable.dims != tuple(mark["labels"]) and len(mark["labels"]) == variable.ndim
+    return variable.transpose(*mark["labels"]) if is_other else variable
+
+
 def has_same_values(variable: xr.Variable, mark: Fingerprint) -> bool:
     """Of a variable with the mark's labels. Rounding to single precision is no change."""
-    if variable.dims != tuple(mark["labels"]) and len(mark["labels"]) == variable.ndim:
-        variable = variable.transpose(*mark["labels"])
+    variable = _in_marked_order(variable, mark)
     if _sample_sum(variable, SAMPLED_ENTRIES) != mark["sample"]:
         return False
     if "whole" not in mark or not _is_summed_whole(variable):

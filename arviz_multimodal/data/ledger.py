@@ -1,6 +1,7 @@
 """Which step wrote which result variable, so that calls chain and nothing stale survives."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from arviz_multimodal.data.fingerprints import (
     Fingerprint,
     fingerprint,
     format_2_fingerprint,
+    has_same_probes,
     has_same_values,
     label_mark,
+    with_probes,
 )
 from arviz_multimodal.data.sources import opened
 from arviz_multimodal.data.steps import Step, read_steps, stamped
@@ -52,15 +55,15 @@ class _Input:
         """Those whose labels are not the mark's. Format 2 does not say which, if any are not."""
         dims = {*map(str, self.dataset.variables[name].dims)}
         if "labels" in mark:
-            return {d for d in dims if self.labels[d] != mark["labels"].get(d)} | {
-                *mark["labels"]
-            } - dims
+            then = mark["labels"]
+            return {d for d in dims | {*then} if d not in dims or self.labels[d] != then.get(d)}
         is_same = format_2_fingerprint(self.dataset[name])["layout"] == mark["layout"]
         return set() if is_same else {*SAMPLE_DIMS}
 
     def has_same_values(self, name: str, mark: Fingerprint) -> bool:
         if "labels" not in mark:
             return format_2_fingerprint(self.dataset[name])["sample"] == mark["sample"]
+        mark = cast(Fingerprint, {k: v for k, v in mark.items() if not k.startswith("probe")})
         if (key := (name, repr(mark))) not in self._verdicts:
             is_known = self._marks.get(name) == mark
             self._verdicts[key] = is_known or has_same_values(self.dataset.variables[name], mark)
@@ -131,7 +134,12 @@ class Ledger:
         """Of these variables of a step's source, and of the other groups that it read."""
         others = (group for group in step.reads if group != step.source["group"])
         keys = [*names, *(f"{group}/{name}" for group in others for name in self.groups[group])]
-        return {key: held.fingerprint(name) for key, held, name in self._watched(step, keys)}
+        marks = {}
+        for key, held, name in self._watched(step, keys):
+            marks[key] = held.fingerprint(name)
+            if step.actions and step.axis:  # an alignment holds for any selection of its draws
+                marks[key] = with_probes(marks[key], held.dataset.variables[name], held.dataset)
+        return marks
 
     def _watched(self, step: Step, keys: Iterable[str]) -> Iterator[tuple[str, _Input, str]]:
         """Those that are still there. One that Dask holds is read only if it is a subject."""
@@ -156,6 +164,8 @@ class Ledger:
             if dims := held.changed_dims(name, mark):
                 known = mark.get("labels", dims)
                 is_kept = all(dim in known and self._was_selected(step, held, dim) for dim in dims)
+                if is_kept and dims <= {*SAMPLE_DIMS}:
+                    is_kept = has_same_probes(held.dataset.variables[name], mark, held.dataset)
             else:
                 is_kept = held.has_same_values(name, mark)
             replaced += [] if is_kept else [key]

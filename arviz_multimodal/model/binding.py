@@ -223,9 +223,12 @@ def check_stored_density(fit: Fit, density: Density) -> None:
             f"about {gap:.3g} from draw to draw. It holds other data, or is another model. "
             f"{SAME_MODEL} If it is the {stored.source} that is wrong, drop that."
         )
-        if "jacobian" in density.source.terms:
+        # Plain functions may rightly differ if they integrate out variables that the draws hold.
+        # Those would make the difference vary from draw to draw, and not just between modes.
+        unread = [name for name in fit.draws if name not in density.free]
+        steps = [np.median(np.abs(np.diff(sign * values - joint[known]))) for sign in (1, -1)]
+        if "jacobian" in density.source.terms or not unread or min(steps) <= allowed:
             raise ValueError(message)
-        # Plain functions may rightly differ, as when they integrate out some of the variables.
         warn(message)
 
 

@@ -91,3 +91,12 @@ def test_a_selection_of_chains_has_no_table_of_the_old_partition():
     with pytest.raises(ValueError, match="Run partition again"):
         azm.table(selected)
     assert len(azm.table(azm.partition(selected, "z"))) == 3
+
+
+@pytest.mark.parametrize("where", [{"chain": 1}, {"chain": [1, 0]}, {"draw": slice(15, None)}])
+def test_an_alignment_holds_for_a_selection_until_that_is_changed(result, where):
+    selected = result.sel(**where)
+    assert azm.table(selected, "mu").max(axis=None) > 1.7e9
+    doubled = syn.group(selected, "posterior") * 2
+    with pytest.raises(ValueError, match="were replaced"):
+        azm.table(with_groups(selected, posterior=doubled))

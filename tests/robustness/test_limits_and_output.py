@@ -112,3 +112,15 @@ def test_one_heavy_draw_is_not_ready(result):
     with pytest.warns(azm.MultimodalWarning, match="effective size is only 1.0"):
         out = azm.modes({"x": RNG.normal(size=(1, 400)), "logwt": 20 * np.arange(400.0)[None]})
     assert azm.report(out).verdict.startswith("Do not report this yet: the weighted draws")
+
+
+@pytest.mark.parametrize("derived", [False, True])
+def test_a_model_that_weighs_the_modes_otherwise_than_lp_is_refused(derived):
+    def density(x, share):
+        return np.logaddexp(np.log(share) - (x + 6) ** 2 / 2, np.log(1 - share) - (x - 6) ** 2 / 2)
+
+    x = xr.DataArray(RNG.normal([[-6], [6]], 1, (2, 100)), dims=syn.SAMPLE)
+    posterior = xr.Dataset({"x": x} | ({"square": x**2} if derived else {}))
+    fit = syn.container(posterior=posterior, sample_stats=xr.Dataset({"lp": density(x, 0.8)}))
+    with pytest.raises(ValueError, match="does not match the draws"):
+        azm.modes(fit, model=azm.Model(log_density=lambda point: density(point["x"], 0.1)))
