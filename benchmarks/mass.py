@@ -85,19 +85,23 @@ def against_a_wall(rng):
 
 def bound_table(n_runs):
     """Each shape is once the heavy mode and once the light, beside every other."""
-    print("| Mass of the lighter mode | Runs | Called negligible | Bound too low | Wrong order |")
-    print("|---|---|---|---|---|")
+    print(
+        "| Lighter mass | Runs | Set aside | Bound too low | Order known | Wrongly | Wrong otherwise |"
+    )
+    print("|---|---|---|---|---|---|---|")
     for log_mass in (np.log(0.25), np.log(0.01), -20, -50, -150):
         rows = []
         for seed in range(FIRST_SEED, FIRST_SEED + n_runs):
             rng = np.random.default_rng(seed)
             shapes, size = rng.choice(list(known.SHAPES), 2), rng.choice([4, 20, 60, 150])
             fit = with_lp(*known.two_shapes(rng, shapes, size, log_mass))
-            found = azm.modes(fit, "x", n_modes=2)["modes"]
+            found = azm.modes(fit, "x", n_modes=2, progressbar=False)["modes"]
             light = int(np.median(found["label"][-1]))
             is_set_aside = found["negligible"].values
             too_low = is_set_aside[light] and found["mass_error"][light] < np.exp(log_mass)
-            rows.append([is_set_aside.any(), too_low or is_set_aside[1 - light], light == 0])
+            is_known, is_wrong = found["mass"].attrs["heaviest_known"], light == 0
+            order = [is_known, is_known and is_wrong, is_wrong and not is_known]
+            rows.append([is_set_aside.any(), too_low or is_set_aside[1 - light], *order])
         print(f"| {np.exp(log_mass):.2g} | {n_runs} |", " | ".join(map(str, np.sum(rows, 0))), "|")
 
 

@@ -20,7 +20,7 @@ def main(first_seed, runs, names):
             k = 2 + seed % 7
             n_modes = int(np.random.default_rng(seed).integers(2, min(k, 4) + 1))
             draws, role, mode = kind(seed, k, n_modes)
-            if not rivals.has_right_modes(azm.summarize(draws, role), mode):
+            if not rivals.has_right_modes(azm.summarize(draws, role, progressbar=False), mode):
                 wrong.append((seed, k, n_modes))
         print(f"| {kind.__name__} | {runs - len(wrong)} of {runs} |", *wrong, flush=True)
 

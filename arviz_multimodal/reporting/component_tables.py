@@ -75,8 +75,19 @@ def _parameters(shown: Shown, topic: Topic, action: Action) -> tuple[list[str], 
     """The variables to show, and a sentence on any others of the mixture."""
     held = [n for n, way in action.follows.items() if way != "labels" and n in shown.dataset]
     large = [name for name in held if name not in topic.names and topic.is_whole]
-    note = f"Each of these has a table of its own, by name: {listing(large)}."
-    return [name for name in held if name in topic.names], [note] if large else []
+    notes = [f"Each of these has a table of its own, by name: {listing(large)}."] * bool(large)
+    raw, result = shown.result.raw, shown.result
+    alike = [
+        name
+        for name, variable in raw.items()
+        if name not in action.follows and not result.alignments_of(str(name))
+        if raw.sizes[action.name] in map(raw.sizes.get, event_dims(variable))
+    ]
+    if alike and topic.is_whole:
+        notes.append(
+            f"Left out, with an axis of the same size but outside the role: {listing(alike)}."
+        )
+    return [name for name in held if name in topic.names], notes
 
 
 def _free(head: str, names: Sequence[str]) -> str:

@@ -221,3 +221,9 @@ def test_a_mistake_is_named(results, options, message):
         azm.table(results("mixture"), **options)
     with pytest.raises(ValueError, match="holds no results"):
         azm.table(syn.mixture()[0])
+
+
+def test_a_variable_that_may_belong_to_the_components_is_named():
+    rng = np.random.default_rng(0)
+    fit = {"mu": rng.normal([0, 5], 0.1, (2, 100, 2)), "sigma": rng.normal(1, 0.1, (2, 100, 2))}
+    assert "outside the role: 'sigma'" in azm.table(azm.relabel(fit, "mu_dim_0")).attrs["caption"]
