@@ -7,6 +7,7 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.steps import PACKAGE_VERSION as __version__
 from arviz_multimodal.errors import MultimodalWarning, TooLargeError
 from arviz_multimodal.examples import load_example
+from arviz_multimodal.exploring.exploration import explore
 from arviz_multimodal.factors import factorizing as _factorizing  # noqa: F401  (registers it)
 from arviz_multimodal.factors.aligning import align_loadings
 from arviz_multimodal.geometry import aligning as _geometry  # noqa: F401  (registers them)
@@ -86,6 +87,7 @@ __all__ = [
     "diagnose",
     "draw_allocations",
     "expected_loss",
+    "explore",
     "factor_log_likelihood",
     "load_example",
     "log_evidence",

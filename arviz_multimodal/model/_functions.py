@@ -11,14 +11,21 @@ from arviz_multimodal.model._source import FreeVariable, Source, Term
 from arviz_multimodal.model._support import NAMED, Interval, Point, SupportLike
 
 Function = Callable[[Point], Any]
+PriorSampler = Callable[[int, np.random.Generator], Mapping[str, Any]]
 
 ARGUMENTS = {"prior": "log_prior", "likelihood": "log_likelihood", "other": "log_density"}
 
 
 class Functions(Source):
     def __init__(
-        self, functions: Mapping[Term, Function], support: Mapping[str, SupportLike] | None
+        self,
+        functions: Mapping[Term, Function],
+        support: Mapping[str, SupportLike] | None,
+        sample_prior: PriorSampler | None = None,
     ) -> None:
+        if sample_prior is not None and not callable(sample_prior):
+            raise TypeError("sample_prior must be a function, as in lambda n, rng: {...}.")
+        self.sample_prior = sample_prior
         for term, function in functions.items():
             if not callable(function):
                 raise TypeError(

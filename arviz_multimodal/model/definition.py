@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from arviz_multimodal.model._functions import Function, Functions
+from arviz_multimodal.model._functions import Function, Functions, PriorSampler
 from arviz_multimodal.model._source import Source, Term
 from arviz_multimodal.model._support import SupportLike
 
@@ -27,6 +27,9 @@ class Model:
         ``"ordered"``, ``"positive_ordered"``, ``"correlation"``, ``"covariance"``,
         ``"cholesky_correlation"`` or ``"discrete"``. A simplex or an order lies along the last
         dim, and a matrix along the last two. The prior is zero outside the support.
+    sample_prior : callable, optional
+        ``sample_prior(n, rng)`` returns a dict of ``n`` draws of each free variable, from which
+        `explore` starts. For an improper prior, any wide distribution will do.
 
     Examples
     --------
@@ -42,13 +45,14 @@ class Model:
         log_likelihood: Function | None = None,
         log_density: Function | None = None,
         support: Mapping[str, SupportLike] | None = None,
+        sample_prior: PriorSampler | None = None,
     ) -> None:
         given: dict[Term, Function | None]
         given = {"prior": log_prior, "likelihood": log_likelihood, "other": log_density}
         functions = {term: function for term, function in given.items() if function is not None}
         if {*functions} not in ({"other"}, {"prior"}, {"prior", "likelihood"}):
             raise ValueError("Give log_density alone, or log_prior with or without log_likelihood.")
-        self._source: Source = Functions(functions, support)
+        self._source: Source = Functions(functions, support, sample_prior)
         self._origin = "plain functions"
 
     @classmethod

@@ -93,9 +93,13 @@ class NumPyroSource(Source):
             cause = "a numpyro.param that starts at random: set it with handlers.substitute"
             raise ValueError(RANDOM.format(cause))
 
-    def _with_parameters(self, trace: dict[str, Site]) -> Callable[[], Any]:
+    def _with_parameters(self, trace: dict[str, Site], seed: Any = 0) -> Callable[[], Any]:
         model = _DefaultKey(handlers.substitute(self._model, _parameters(trace)))
-        return handlers.seed(model, 0)
+        return handlers.seed(model, seed)
+
+    def seeded(self, key: Any) -> Callable[[], Any]:
+        """The model, which draws from its prior with this key."""
+        return self._with_parameters(self._first, key)
 
     @property
     def run(self) -> Callable[[], Any]:

@@ -15,7 +15,7 @@ PARTS = [
     *("errors", "_runtime", "data", "examples", "symmetry", "action", "invariants", "roles"),
     *("registry", "overlay", "model", "context", "alignment", "partitions", "mixtures"),
     *("factors", "geometry"),
-    *("suggestion", "multimodality", "resampling", "reordering", "summary"),
+    *("suggestion", "multimodality", "exploring", "resampling", "reordering", "summary"),
     "reporting",
     *("accessor", "role_flags", "__init__", "__main__"),
 ]
