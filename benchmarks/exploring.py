@@ -43,7 +43,9 @@ def one_row(point):
 
 
 def surface_at(model, point):
-    density = azm.Context(as_fit(model, [one_row(point)]), {"progressbar": False}, model=model).density
+    density = azm.Context(
+        as_fit(model, [one_row(point)]), {"progressbar": False}, model=model
+    ).density
     return surface_of(density, one_row(point), has_sampler=False)
 
 
@@ -119,6 +121,10 @@ def by_dynesty(family, fit, seed):
     return family.region(point), sampler.results.importance_weights()
 
 
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def study_family(name, method, seeds):
     family, rows = FAMILIES[name](), []
     for seed in seeds:
@@ -141,13 +147,15 @@ def study_family(name, method, seeds):
         logging.warning(f"{name} {seed}: {truth.round(3)} {found.round(3)} {seconds:.1f} s")
     missed, complete, miss, seconds = np.transpose(rows)
     cells = [len(rows), int(missed.sum()), int(complete.sum()), np.sum(miss <= TOLERANCE)]
-    print(f"| {name} |", *(f"{x} |" for x in cells), f"{miss.max():.3f} | {np.median(seconds):.1f} |")
+    print(
+        f"| {name} |", *(f"{x} |" for x in cells), f"{miss.max():.3f} | {np.median(seconds):.1f} |"
+    )
 
 
 def study_unimodal(name, seeds):
     with pm.Model(coords={"k": range(2)}) as model:
         simulate = UNIMODAL[name]()
-    prior = dict(zip([rv.name for rv in model.free_RVs], pm.draw(model.free_RVs, 1, 0), strict=True))
+    prior = {rv.name: pm.draw(rv, random_seed=0, mode="FAST_COMPILE") for rv in model.free_RVs}
     surface, rows = surface_at(model, prior), []
     for seed in seeds:
         rng = np.random.default_rng(seed)
@@ -157,11 +165,15 @@ def study_unimodal(name, seeds):
         start = time.process_time()
         found = azm.explore(fit, model=model, progressbar=False)["exploration"]
         seconds = time.process_time() - start
-        rows.append([*(found[each].values.any() for each in ("is_new", "added", "n_untried")), seconds])
-        logging.warning(f"{name} {seed}: {found['hits'].values} of {int(found['n_starts'])} {rows[-1]}")
+        rows.append(
+            [*(found[each].values.any() for each in ("is_new", "added", "n_untried")), seconds]
+        )
+        logging.warning(
+            f"{name} {seed}: {found['hits'].values} of {int(found['n_starts'])} {rows[-1]}"
+        )
     *counts, seconds = np.transpose(rows)
     cells = [len(rows), *(int(each.sum()) for each in counts)]
-    print(f"| {name} |", *(f"{x} |" for x in cells), f"{np.median(seconds):.1f} |")
+    print_row(name, *cells, f"{np.median(seconds):.1f}")
 
 
 def main():

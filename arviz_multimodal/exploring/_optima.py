@@ -49,9 +49,13 @@ class Climber:
             pass
         return -np.inf, np.zeros(len(position))
 
-    def climb(self, start: Array) -> Optimum | None:
+    def is_inside(self, position: Array) -> bool:
+        return np.allclose(position, position.clip(*self.bounds.T))
+
+    def climb(self, start: Array, *, fenced: bool = True) -> Optimum | None:
         """None if there is no density at the start."""
-        start = start.clip(*self.bounds.T)
+        bounds = self.bounds.T if fenced else np.array([[-np.inf], [np.inf]])
+        start = start.clip(*bounds)
         if not np.isfinite(start).all() or (first := self.height(start)) == -np.inf:
             return None
 
@@ -59,7 +63,7 @@ class Climber:
             height, gradient = self._defined(start + offset * self.widths)
             return -height if height > -np.inf else CLIFF - first, -gradient * self.widths
 
-        limits = (self.bounds.T - start) / self.widths
+        limits = (bounds - start) / self.widths
         found = optimize.minimize(
             depth,
             np.zeros(len(start)),

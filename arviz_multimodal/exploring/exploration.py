@@ -19,8 +19,8 @@ from arviz_multimodal.multimodality.known_roles import with_symmetries
 from arviz_multimodal.multimodality.mode_groups import WeighedModes, record_modes
 from arviz_multimodal.multimodality.weighing._bound import NEGLIGIBLE
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
-from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint, Role
+from arviz_multimodal.roles.base import actions_of
 
 FEWEST_DRAWS = 20  # of a chain, which give the widths that a search measures in
 SETTLED = 0.9  # of a new chain's draws must be in a mode, or it drifted or froze
@@ -122,10 +122,11 @@ def explore(
             )
     if n_left := len(search.candidates()) + n_unsettled:
         warn(
-            f"The search is incomplete: {n_left} candidates that may have some mass got no chain, "
-            "or none that settled. Call explore again on the result, with a role for any symmetry."
+            f"The search is incomplete: {n_left} of its candidates may have some mass, but got no "
+            "chain that settled there. Call explore again on the result, with a role for any symmetry."
         )
     record = _record(search, found, label, draws.sizes["chain"], n_left)
+    record.attrs = {"group": context.group, "n_chains": record.sizes["chain"]}
     return context.container.rebuild(groups | {"exploration": stamped(record, [])})
 
 
@@ -223,5 +224,4 @@ def _record(search: Search, modes: xr.Dataset, label: Array, n_old: int, n_left:
         "is_new": ("mode", is_new),
         "added": ("chain", np.arange(modes.sizes["chain"]) >= n_old),
     }
-    attrs = {"n_chains": modes.sizes["chain"]}
-    return xr.Dataset(variables, {dim: modes[dim].values for dim in ("mode", "chain")}, attrs)
+    return xr.Dataset(variables, {dim: modes[dim].values for dim in ("mode", "chain")})

@@ -1,7 +1,5 @@
 """One search: climbs from many starts propose hills, and those that may matter get chains."""
 
-from collections import Counter
-
 import numpy as np
 import xarray as xr
 
@@ -15,8 +13,8 @@ from arviz_multimodal.exploring.sampler import side_by_side
 from arviz_multimodal.exploring.starts import Starts
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.multimodality.weighing._bound import NEGLIGIBLE
-from arviz_multimodal.role import actions_of
 from arviz_multimodal.roles import Joint
+from arviz_multimodal.roles.base import actions_of
 
 ROUND, MOST_STARTS = 100, 1000  # starts at a time, and in all unless n_starts says otherwise
 # Rounds go on while more than this share of starts found a hill, however light, that no other did.
@@ -24,8 +22,11 @@ SATURATED = 0.02
 FEWEST_STARTS = 200  # which miss a mode that draws 2% of starts once in 57 searches
 TRACED_DRAWS, MOST_TRACED = 6, 48  # from which to climb: of a chain, and of the whole fit
 FUNNEL_PROBES = 5
+UNFENCED = 7  # one start in so many ignores the fences, as a true mode may lie beyond one
 CHAINS_PER_HILL = 2  # so that a new mode has an R-hat between chains
 MOST_HILLS = 12  # on which chains are run in one call
+# Of the heaviest hill's mass. That chains left a lighter one settles it; a heavier stays in doubt.
+MINOR = 0.05
 
 
 class Search:
@@ -51,6 +52,7 @@ class Search:
         self._positions = inside
         self.n_starts = self.n_failed = 0
         self.chains: list[Chain] = []
+        self._tried: set[Hill] = set()
         self._trace(by_chain, 0)
 
     @property
@@ -64,7 +66,7 @@ class Search:
             while self.n_starts < most and (n_starts or not self._is_saturated()):
                 ends = []
                 for start in self._starts.sample(min(ROUND, most - self.n_starts), self._origins()):
-                    ends.append(self._climber.climb(start))
+                    ends.append(self._climber.climb(start, fenced=bool(len(ends) % UNFENCED)))
                     bar.update()
                 self.n_starts += len(ends)
                 self.n_failed += sum(end is None for end in ends)
@@ -72,7 +74,8 @@ class Search:
                     hill.hits += 1
 
     def _is_saturated(self) -> bool:
-        n_ended, n_lone = self.n_starts - self.n_failed, sum(h.hits == 1 for h in self.hills)
+        n_ended = self.n_starts - self.n_failed
+        n_lone = sum(h.hits == 1 and self._climber.is_inside(h.top.position) for h in self.hills)
         return n_ended >= FEWEST_STARTS and n_lone <= SATURATED * n_ended
 
     def _origins(self) -> Array:
@@ -89,50 +92,54 @@ class Search:
         """
         best = max((hill.log_mass for hill in self.hills if hill.draw is not None), default=-np.inf)
         least = best + np.log(NEGLIGIBLE) - np.sqrt(len(self._climber.widths) / 2)
-        found = [hill for hill in self.hills if hill.draw is None and hill.log_mass > least]
+        found = [
+            hill
+            for hill in self.hills
+            if hill.draw is None
+            if hill.log_mass > (best + np.log(MINOR) if hill in self._tried else least)
+        ]
         return sorted(found, key=lambda hill: -hill.log_mass)
 
     def sample(self) -> None:
         """Run chains on the candidates, and keep those that do not go back to a known hill."""
-        tried: list[Hill] = []
-        while len(tried) < MOST_HILLS and (
-            left := [h for h in self.candidates() if h not in tried]
-        ):
-            tried.append(hill := left[0])
+        for _ in range(MOST_HILLS):
+            hill = next((each for each in self.candidates() if each not in self._tried), None)
+            if hill is None:
+                return
+            self._tried.add(hill)
             starts = np.array([self._near(hill) for _ in range(CHAINS_PER_HILL)])
-            known, went_to = {other for other in self.hills if other.draw is not None}, None
+            known = {other for other in self.hills if other.draw is not None}
             for chain in self._runner.run(starts, hill.widths, self._rng):
                 positions = self._surface.positions(chain[self._context.group])
                 first = (self._context.draws.sizes["chain"] + len(self.chains)) * len(positions)
-                visited = self._trace(positions[None], first, hill)
-                if {*visited} - known:
+                if self._trace(positions[None], first, hill) - known:
                     self.chains.append(chain)
-                went_to = Counter(visited).most_common(1)[0][0] if visited else went_to
-            if hill.draw is None and went_to is not None:
-                hill.draw, hill.log_mass = went_to.draw, min(hill.log_mass, went_to.log_mass)
 
     def _near(self, hill: Hill) -> Array:
         start = hill.top.position + hill.widths * self._rng.normal(size=len(hill.widths))
         is_typical = self._climber.height(start) > hill.top.height - len(start)
         return start if is_typical else hill.top.position
 
-    def _trace(self, chains: Array, first_draw: int, own: Hill | None = None) -> list[Hill]:
+    def _trace(self, chains: Array, first_draw: int, own: Hill | None = None) -> set[Hill]:
         """Climb from some draws of each chain, and note the hills that the chains are on.
 
         A climb can leap a valley, so a hill other than a chain's ``own`` must lie among its draws.
         """
         n_chains, n_draws, _ = chains.shape
         rows = spaced_rows(n_chains * n_draws, min(TRACED_DRAWS * n_chains, MOST_TRACED))
-        ends = {row: self._climber.climb(chains[divmod(row, n_draws)]) for row in rows}
+        fenced = own is None or self._climber.is_inside(own.top.position)
+        ends = {
+            row: self._climber.climb(chains[divmod(row, n_draws)], fenced=fenced) for row in rows
+        }
         reached = {row: end for row, end in ends.items() if end}
-        visited = []
+        visited = set()
         for row, hill in zip(reached, self._hills.sort([*reached.values()]), strict=True):
             draws, end = chains[row // n_draws], reached[row].position
             margin = self._climber.widths
             is_among = (draws.min(axis=0) - margin < end) & (end < draws.max(axis=0) + margin)
             if hill is own or hill.draw is not None or is_among.all():
                 hill.draw = first_draw + int(row) if hill.draw is None else hill.draw
-                visited.append(hill)
+                visited.add(hill)
         return visited
 
     def _unfolded(self, positions: Array) -> Array:

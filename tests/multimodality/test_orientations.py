@@ -233,11 +233,11 @@ def test_an_order_constraint_leaves_all_mass_where_the_chains_are(rng):
 
 def test_copies_beyond_the_reach_of_the_draws_are_declined(rng):
     case = Informed.markers(rng, 8, 2, pull=0.7, width=0.1)
-    with pytest.warns(azm.MultimodalWarning, match="Pareto k .* Start chains"):
+    with pytest.warns(azm.MultimodalWarning, match="Pareto k .* Call explore"):
         result = azm.modes(case.fit(rng, signs([-1, -1])), SIGNS, model=case.model)
     found = syn.group(result, "orientations")
     assert found["mass"].isnull().all() and found["pareto_k"][0] > 0.7
-    assert "Start chains" in found["mass"].attrs["reason"]
+    assert "Call explore" in found["mass"].attrs["reason"]
     assert case.exact_masses(result, permutes=False)[0] > 0.99
     with pytest.raises(ValueError, match="beyond the reach"), pytest.warns(match="Pareto k"):
         azm.reweight(result, SIGNS, model=case.model)

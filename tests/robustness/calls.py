@@ -71,6 +71,14 @@ def evidence(data):
         return azm.log_evidence(data, model=azm.Model(log_density=log_density))
 
 
+def explore(data):
+    model = azm.Model(
+        log_density=lambda x: scipy.stats.norm.logpdf(x["psi"], 1, 0.03).sum(axis=1),
+        sample_prior=lambda n, rng: {"psi": rng.random((n, draws_of(data).sizes["item"]))},
+    )
+    return azm.explore(data, model=model, n_starts=5, sample=lambda starts: data)
+
+
 def carry(data):
     whole = syn.group(syn.relabel(data), "posterior")
     fit = syn.container(posterior=whole, predictions=whole[["mu", "z"]])
@@ -130,6 +138,7 @@ NEEDING = {
         ),
         "resample": resample,
         "log_evidence": evidence,
+        "explore": explore,
         "concat_runs": lambda d: azm.concat_runs([d, d], ["k", "k_to"]),
         "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
     },

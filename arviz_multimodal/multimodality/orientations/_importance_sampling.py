@@ -235,15 +235,15 @@ class Masses:
         if self.pareto_k > limit and self.by_draw.max() * len(self.rows) > HEAVY_DRAW:
             return (
                 "the prior moves the heaviest beyond the reach of the draws (Pareto k "
-                f"{self.pareto_k:.2g}, above {limit:.2g}). Start chains in the orientations that "
-                "the group 'orientations' lists first"
+                f"{self.pareto_k:.2g}, above {limit:.2g}). Call explore, which runs chains "
+                "there"
             )
         if self.listing.error.max() > MAX_ERROR:
             return "those that chains visited overlap too little to be compared. Run longer chains"
         if self._misses_mass():
             return (
                 "a tight prior or a bound holds the draws away from where another copy may be "
-                "heavy. Start chains with other signs and orders"
+                "heavy. Call explore, which tries other signs and orders"
             )
         return ""
 

@@ -41,7 +41,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     """Estimate the log marginal likelihood, counting every symmetric copy of every mode found.
 
     The difference between two models' values is the log of their Bayes factor. Chains may have
-    switched labels or not. A mode that no chain found, and that is no copy of one, is missed.
+    switched labels or not. A mode that no chain found is missed, so call `explore` first.
 
     Parameters
     ----------

@@ -129,12 +129,20 @@ def to_do(found: Findings) -> list[Point]:
     if found.verdict.cause == "stale":
         return [Point("Summarise the draws again, as they now are.")]
     points = [*map(Point, _sampling(found)), *_weighing(found)]
-    if (found.result.n_modes > 1 and not found.result.is_resampled) or found.is_one_chain:
-        more = f"Start more {found.result.chain_word}s from scattered points"
-        points.append(Point(f"{more}, to look for further modes."))
+    points += _exploring(found)
     if not (points or found.verdict.reportable):
         points.append(Point(f"Sample again, as {found.verdict.reason}."))
     return points or [Point("Nothing: the tables and the methods paragraph are ready to use.")]
+
+
+def _exploring(found: Findings) -> Iterator[Point]:
+    result, code = found.result, "fit = azm.explore(fit, model=model)"
+    if result.exploration:
+        if result.exploration.n_untried:
+            yield Point("Go on with the search for modes, which left some candidates.", code)
+    elif (result.n_modes > 1 and not result.is_resampled) or found.is_one_chain:
+        more = f"Start more {result.chain_word}s from scattered points, to look for further modes."
+        yield Point(more) if result.is_runs else Point(f"{more} With the model, that is:", code)
 
 
 def _sampling(found: Findings) -> Iterator[str]:

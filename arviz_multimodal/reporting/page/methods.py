@@ -94,6 +94,13 @@ def methods_paragraph(
     sentences = [f"We summarised {sample} with arviz_multimodal {version}."]
     if result.is_resampled:
         sentences.append("The draws had been resampled from weighted ones to equal weights.")
+    if search := result.exploration:
+        sentences.append(
+            "To look for modes that the first chains had missed, we maximised the posterior "
+            f"density from {counted(search.n_starts, 'start')} and ran chains from new optima, "
+            f"which added {counted(search.n_new_chains, 'chain')} in "
+            f"{counted(search.n_new_modes, 'new mode')}."
+        )
     for step in result.steps:
         if step is not result.representative or {"representative", "draw"} & {*sources}:
             sentences += [SENTENCES.get(step.summarizer, _other)(result, step)]

@@ -134,7 +134,7 @@ def _remaining(found: Findings) -> Iterator[str]:
     count, modes, word = len(found.modes), found.modes.group, found.result.chain_word
     among = f" in {named(found.modes.step.subjects)}" if found.modes.step.subjects else ""
     chosen = ", a number that was set by n_modes and not found" if found.is_forced else ""
-    yield f"{counted(count, 'mode')}{among}{chosen}. A mode that no {word} found cannot be seen."
+    yield f"{counted(count, 'mode')}{among}{chosen}. {_search(found)}"
     for mode in found.modes.substantial[:MOST_MODES] if count > 1 else ():
         mass, error = modes["mass"].values[mode], modes["mass_error"].values[mode]
         weight = "" if np.isnan(mass) else f", and has a mass of {probability(mass, error)}"
@@ -155,6 +155,22 @@ def _remaining(found: Findings) -> Iterator[str]:
         yield note
     if found.orientations:
         yield _orientations(found)
+
+
+def _search(found: Findings) -> str:
+    if (search := found.result.exploration) is None:
+        return (
+            f"No search was made for modes that no {found.result.chain_word} found, so every mass "
+            f"is among the modes found. With the model, {named(['explore'])} looks for others."
+        )
+    failed = f", of which {search.n_failed:,} failed," * bool(search.n_failed)
+    new = counted(search.n_new_modes, "mode") if search.n_new_modes else "no mode"
+    untried = f" It left {counted(search.n_untried, 'candidate')} without a settled chain."
+    return (
+        f"A search from {counted(search.n_starts, 'start')}{failed} found {new} that the first "
+        f"chains had missed.{untried * bool(search.n_untried)} The estimated chance that one more "
+        f"start would find another is {100 * search.unseen:.2g}%."
+    )
 
 
 def _orientations(found: Findings) -> str:
