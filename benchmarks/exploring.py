@@ -168,9 +168,6 @@ def study_unimodal(name, seeds):
         rows.append(
             [*(found[each].values.any() for each in ("is_new", "added", "n_untried")), seconds]
         )
-        logging.warning(
-            f"{name} {seed}: {found['hits'].values} of {int(found['n_starts'])} {rows[-1]}"
-        )
     *counts, seconds = np.transpose(rows)
     cells = [len(rows), *(int(each.sum()) for each in counts)]
     print_row(name, *cells, f"{np.median(seconds):.1f}")

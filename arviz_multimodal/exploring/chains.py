@@ -64,7 +64,7 @@ class Runner(NamedTuple):
     def _log_densities(self, point: Point) -> Point:
         """With the sign, Jacobian and constant that the fit's sampler gave its own."""
         density, draws = self.surface.density, self.context.draws
-        stats = self.context.sampled(statistics_group(self.context.group)) or {}
+        stats = self.context.sampled(statistics_group(self.context.group)) or xr.Dataset()
 
         def forms(point: Point) -> Array:
             joint, jacobian = density.log_joint(point), density.term("jacobian", point)

@@ -123,7 +123,8 @@ def explore(
     if n_left := len(search.candidates()) + n_unsettled:
         warn(
             f"The search is incomplete: {n_left} of its candidates may have some mass, but got no "
-            "chain that settled there. Call explore again on the result, with a role for any symmetry."
+            "chain that settled there. Call explore again on the result, with a role for any "
+            "symmetry."
         )
     record = _record(search, found, label, draws.sizes["chain"], n_left)
     record.attrs = {"group": context.group, "n_chains": record.sizes["chain"]}

@@ -23,7 +23,7 @@ from arviz_multimodal.exploring.sampler import (
 )
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
-from arviz_multimodal.model.numpyro_source import NumPyroSource, _running_the_model, in_float64
+from arviz_multimodal.model.numpyro_source import NumPyroSource, in_float64, running_the_model
 
 FIRST_STEP = 0.25  # of the mode's widths: NumPyro's own first step could leap out of it
 
@@ -33,7 +33,7 @@ class NumPyroSampler(Sampler):
         super().__init__(density)
         self._source = source
         first = {name: x[0].astype(float) for name, x in density.as_modelled(example).items()}
-        with _running_the_model():
+        with running_the_model():
             found = initialize_model(
                 jax.random.key(0),
                 source.run,
@@ -100,7 +100,7 @@ class NumPyroSampler(Sampler):
         initialise, advance = hmc(self._potential, algo="NUTS")
 
         def begin(start: Any, widths: Any, seed: Any) -> Any:
-            state = initialise(
+            return initialise(
                 start,
                 WARM_UP,
                 step_size=FIRST_STEP,
@@ -109,19 +109,18 @@ class NumPyroSampler(Sampler):
                 trajectory_length=None,
                 rng_key=jax.random.key(seed),
             )
-            return state
 
         arguments = np.zeros(self._ends[-1]), np.ones(self._ends[-1]), np.int64(0)
         first = _compiled(begin, *arguments)
         return first, _compiled(advance, first(*arguments))
 
-    def _values(self, position: Any) -> Point:
+    def _values(self, position: Any) -> dict[str, Any]:
         parts = zip(self._shapes.items(), jnp.split(position, self._ends[:-1]), strict=True)
         return {name: part.reshape(shape) for (name, shape), part in parts}
 
 
 def _compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
-    with _running_the_model():
+    with running_the_model():
         compiled = jax.jit(function).lower(*example).compile()
 
     def run(*arguments: Any) -> Any:

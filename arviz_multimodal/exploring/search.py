@@ -7,7 +7,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten
-from arviz_multimodal.exploring._optima import Climber, Hill, Hills
+from arviz_multimodal.exploring._optima import Climber, Hill, Hills, Optimum
 from arviz_multimodal.exploring.chains import Chain, Runner, derived
 from arviz_multimodal.exploring.sampler import side_by_side
 from arviz_multimodal.exploring.starts import Starts
@@ -64,7 +64,7 @@ class Search:
         most = n_starts or MOST_STARTS
         with self._context.workers.progress(None, "Climbing from starts", most) as bar:
             while self.n_starts < most and (n_starts or not self._is_saturated()):
-                ends = []
+                ends: list[Optimum | None] = []
                 for start in self._starts.sample(min(ROUND, most - self.n_starts), self._origins()):
                     ends.append(self._climber.climb(start, fenced=bool(len(ends) % UNFENCED)))
                     bar.update()

@@ -1,7 +1,5 @@
 """Where climbs start: at prior draws, and at the fit's draws with something changed."""
 
-from collections.abc import Callable
-
 import numpy as np
 import xarray as xr
 
@@ -11,7 +9,7 @@ from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.exploring.sampler import Surface
 from arviz_multimodal.model._support import Ordered, Point, Simplex, as_support
 
-SCATTER = (1.0, 100.0)  # the range of a scattered start's distance, in widths of the draws
+FURTHEST = 100.0  # widths of the draws, to which a scattered start may lie from a known point
 COPIES_TRIED = 16  # for each start in another copy, of which the prior's favourites are taken
 
 Axis = dict[str, int]  # by variable, where one dim of the model lies in a draw's values
@@ -40,8 +38,8 @@ class Starts:
 
     def sample(self, size: int, known: Array) -> Array:
         """Half are from the prior. The rest begin at the ``known`` positions."""
-        kinds: list[Callable[[Array], Array]] = [self._edited] * 3 + [self._scattered]
-        kinds += [self._copied if self._unequal else self._edited]
+        copied = self._copied if self._unequal else self._edited
+        kinds = (self._edited, self._edited, self._edited, self._scattered, copied)
         origins = known[self._rng.integers(len(known), size=size)]
         starts = self._surface.positions(self._repaired(self._prior(origins)))
         for number, kind in enumerate(kinds):
@@ -58,7 +56,7 @@ class Starts:
         return {name: np.array(values[:size], float) for name, values in drawn.items()}
 
     def _scattered(self, origins: Array) -> Array:
-        distance = np.exp(self._rng.uniform(*np.log(SCATTER), (len(origins), 1)))
+        distance = FURTHEST ** self._rng.random((len(origins), 1))
         return origins + distance * self._widths * self._rng.normal(size=origins.shape)
 
     def _edited(self, origins: Array) -> Array:

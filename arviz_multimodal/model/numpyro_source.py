@@ -44,7 +44,7 @@ def in_float64() -> Any:
 
 
 @contextmanager
-def _running_the_model() -> Iterator[None]:
+def running_the_model() -> Iterator[None]:
     """In float64, without meeting or leaving behind arrays that JAX converted in another precision.
 
     JAX reuses its conversion of a NumPy array, such as a model's global data, for as long as any
@@ -76,7 +76,7 @@ class NumPyroSource(Source):
 
     @cached_property
     def _first(self) -> dict[str, Site]:
-        with _running_the_model():
+        with running_the_model():
             first = self._start(0)
             if _parameters(first):
                 self._check_parameters(first, self._start(1))
@@ -137,7 +137,7 @@ class NumPyroSource(Source):
             return {name: _bounds(trace[name]["fn"].support) for name in values}
 
         found = {}
-        with _running_the_model():
+        with running_the_model():
             depends = eval_provenance(bounds, values=values)
             for name, site in self._latent.items():
                 constraint, shape = site["fn"].support, np.shape(site["value"])
@@ -225,7 +225,7 @@ class NumPyroSource(Source):
                 n: x[rows].astype(float if x.dtype.kind == "f" else int) for n, x in point.items()
             }
             if key not in self._compiled:
-                with _running_the_model():
+                with running_the_model():
                     self._compiled[key] = jax.jit(jax.vmap(function)).lower(batch).compile()
             with in_float64():
                 parts.append(self._compiled[key](batch))
