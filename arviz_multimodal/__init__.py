@@ -2,6 +2,8 @@
 
 from arviz_multimodal import accessor
 from arviz_multimodal.action import Action
+from arviz_multimodal.alignment import flipping as _flipping  # noqa: F401  (registers it)
+from arviz_multimodal.alignment import recomputing as _recomputing  # noqa: F401  (registers it)
 from arviz_multimodal.alignment.other_groups import apply_alignment
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.steps import PACKAGE_VERSION as __version__
@@ -54,6 +56,7 @@ from arviz_multimodal.roles import (
     Allocation,
     Components,
     Factorization,
+    Flip,
     Loadings,
     Periodic,
     Positions,
@@ -69,6 +72,7 @@ __all__ = [
     "Components",
     "Context",
     "Factorization",
+    "Flip",
     "Loadings",
     "Model",
     "MultimodalWarning",

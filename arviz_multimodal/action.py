@@ -57,6 +57,8 @@ class Action:
         The dims whose entries each have a transform of their own. `separately` sets them.
     views : tuple
         How further variables are solved for. A model's test finds them, and no result keeps them.
+    label : str
+        Its name in a result, where neither a dim nor the first variable would tell it apart.
 
     Examples
     --------
@@ -74,6 +76,7 @@ class Action:
     takes_all: bool = field(default=False, kw_only=True)
     within: tuple[str, ...] = field(default=(), kw_only=True)
     views: tuple[View, ...] = field(default=(), kw_only=True, repr=False)
+    label: str = field(default="", kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.symmetry, Symmetry):
@@ -133,12 +136,13 @@ class Action:
     @property
     def name(self) -> str:
         """The prefix of its variables in the ``alignment`` group."""
-        return self.dims[0] if self.dims else self.lead
+        return self.label or (self.dims[0] if self.dims else self.lead)
 
     @property
     def solved(self) -> list[str]:
         """The variables that its views give, however else they are said to follow."""
-        return [name for view in self.views for name in view.stored]
+        flipped = self.following("flipped")
+        return [name for view in self.views for name in view.stored if name not in flipped]
 
     @property
     def absorbed(self) -> list[str]:
@@ -218,7 +222,10 @@ class Action:
         """As JSON, so that a saved result can be used without the role's class."""
         symmetry = {"name": self.symmetry.name, "finite": self.is_finite(draws)}
         symmetry |= {"n_entries": self.n_entries} if self.within else {}
-        facts = {name: value for name, value in vars(self).items() if name != "views"}
+        facts = {
+            name: value for name, value in vars(self).items() if name not in ("views", "label")
+        }
+        facts |= {"label": self.label} if self.label else {}
         return facts | {"symmetry": symmetry | self.reach(draws)._asdict()}
 
     @classmethod

@@ -47,6 +47,7 @@ def add_alignment(
     opaque = [role for role in roles if is_opaque(role, draws)]
     omitted = {name for role in opaque for name in role.variables(draws)} - written
     omitted |= {name for other in steps for name in other.omits}
+    omitted |= {name for other in steps for name in other.recomputed if name not in written}
     # What a replaced alignment shared with an earlier one went with it.
     followers = {name for other in steps if other.actions for name in other.subjects}
     omitted |= followers - (written & {*aligned})

@@ -11,6 +11,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.other_groups import DENSITY_GROUPS
+from arviz_multimodal.alignment.recomputing import leave_out
 from arviz_multimodal.alignment.renaming import Renaming
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context, Settings, draws_to_edit
@@ -100,6 +101,8 @@ def _reorder_alignment(context: Context, stored: StoredAlignment, by: Any, names
     was_named = not labels.equals(context.draws.get_index(action.name))
     dims = [*action.dims, f"{action.name}_bis"]
     renaming = Renaming(dims, order, labels, _names(names, labels, order, was_named), stored.base)
+    if (order != np.arange(len(order))).any():
+        leave_out(ledger, own, own.recomputed)
     done: set[tuple[str, str]] = set()  # roles that compose write the same variables
     for step in _dependents(ledger, own):
         of_aligned = step.source["group"] == own.aligned_group

@@ -10,7 +10,8 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.data.sources import opened
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
-from arviz_multimodal.mixtures.stacking import stack_components
+from arviz_multimodal.mixtures.occupied import with_allocation
+from arviz_multimodal.mixtures.stacking import new_dim, stack_components
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.roles import Allocation, Joint, Role, defaults_for, takes_bare_labels
 from arviz_multimodal.roles.base import aligns_last, complete, is_opaque, only_partitions
@@ -36,14 +37,16 @@ def summarize(
         What is symmetric in the model. With none, those of `suggest_roles` are used and printed.
         If it finds none, the modes and a representative are those of the draws as they are.
         Variables such as ``mu0``, ``mu1`` that swap values are first joined, as `stack_components`
-        does, unless there is a model.
+        does.
     using : list of str, optional
         The summarizers to run, in place of the defaults. `summarizers` lists them.
     options : dict of dict, optional
         Arguments by summarizer name, such as ``{"partition": {"loss": "binder"}}``.
     model : Model or pymc.Model, optional
         The model that was fitted. Each role is then tested against its likelihood, and modes and
-        their copies are weighed by its density.
+        their copies are weighed by its density. Deterministics are computed again from the
+        aligned draws. A mixture whose components are often empty gets labels, as from
+        `draw_allocations`, and is summarised by its clusters.
     **settings
         ``group``, ``sample_dims``, ``coords``, ``random_seed``, ``n_jobs`` and ``progressbar``.
 
@@ -70,11 +73,16 @@ def summarize(
     suggested = None if roles else assumed_roles(context)
     if suggested is not None and suggested.to_stack and not context.coords:
         print(f"Variables that swap values were stacked as components: {suggested.to_stack!r}")
-        data = stack_components(data, suggested.to_stack, **settings)
-        return summarize(data, using=using, options=options, **settings)
+        dim = new_dim(context.draws, suggested.to_stack)
+        data = stack_components(data, suggested.to_stack, dim, **settings)
+        return summarize(data, using=using, options=options, model=model, **settings)
     if suggested is not None:
         _announce(suggested)
-    context.roles = roles = roles or tuple(suggested or ())
+    roles = given = roles or tuple(suggested or ())
+    if using is None and (allocated := with_allocation(context, roles, settings)):
+        data, roles = allocated
+        context = Context(data, settings, model=model)
+    context.roles = roles
     plan = _plan(roles, context.draws, None if using is None else as_names(using))
     options = options or {}
     for name in options:
@@ -93,7 +101,7 @@ def summarize(
             _align_opaque_role(context, role)
     for found in suggested.chosen if suggested else ():
         for step in context.ledger.visible():
-            if step.role == complete(found.role).record():
+            if step.role == complete(roles[given.index(found.role)]).record():
                 context.ledger.amend(step, assumed=" ".join([found.evidence(), *found.doubts]))
     return context.result()
 

@@ -197,7 +197,7 @@ def test_results_of_a_later_format_are_refused(raw):
         ),
         (lambda d: azm.summarize(d, azm.Allocation("alpha")), "'alpha' is a scalar"),
         (
-            lambda d: azm.summarize(d, azm.Loadings("alpha", None, symmetry="sign")),
+            lambda d: azm.summarize(d, azm.Loadings("alpha", None, symmetry="rotation")),
             "'alpha' is a scalar",
         ),
         (lambda d: syn.relabel(d, seed=1), "Unknown argument 'seed'"),

@@ -109,12 +109,18 @@ def aligned_groups(
     spellings = spellings or read_spellings(action, draws, context.workers)
     aligned = moved_variables(action, draws, transform, spellings, context.workers)
     aligned |= rescaled(action, aligned, rescaling or {}, context.workers)
-    stuck = _leave_out_unlisted(context, action, unlisted_fix(role))
+    test = context.model.test(role, action) if context.model else None
+    computed = (
+        [*test.recomputed, *context.model.probe.derived.names]
+        if context.model and test and test.action
+        else []
+    )
+    stuck = _leave_out_unlisted(context, action, unlisted_fix(role), computed)
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
-    if context.model and context.model.test(role, action).is_tested:  # which outranks the draws
-        tested = context.model.test(role, action).action or action
-        done += [n for n in context.model.density.free if n not in (*tested.follows, *done)]
+    done += [name for name in computed if name not in done]
+    if context.density and test and test.is_tested:  # which outranks the draws
+        done += [n for n in context.density.free if n not in (*action.follows, *done)]
     others = unclaimed(context, draws.assign(aligned).drop_vars(done))
     taken = {dim for later in sharing_roles(context, role)[1] for dim in later.axis(context.whole)}
     context.step.overlooked.update(
@@ -139,14 +145,19 @@ def aligned_groups(
     return groups
 
 
-def _leave_out_unlisted(context: Context, action: Action, fix: str) -> list[str]:
-    """Keep out of the aligned draws what has one of the dims but stays put."""
+def _leave_out_unlisted(
+    context: Context, action: Action, fix: str, computed: list[str]
+) -> list[str]:
+    """Keep out of the aligned draws what has one of the dims but stays put.
+
+    What the model will give is ``computed``, and needs no warning.
+    """
     unlisted = [
         name
         for name in variables_along(context.draws, action.dims)
         if name not in (*action.follows, *action.excluded)
     ]
-    for name in unlisted:
+    for name in (name for name in unlisted if name not in computed):
         reason = fix if is_sampled(context.draws[name]) else "It has no draws to transform."
         warn(
             f"{name!r} has a dim among {listing(action.dims)} but was not transformed, so it is "

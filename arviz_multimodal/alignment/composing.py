@@ -67,7 +67,8 @@ def _record_tests(context: Context) -> None:
         test = context.model.test(role, action)
         for step in context.ledger.alignments(context.group):
             if test.action and step.role == role.record():
-                context.ledger.amend(step, tested=test.is_tested, copies=test.copies)
+                said = step.warnings | ({test.doubt: "potential"} if test.doubt else {})
+                context.ledger.amend(step, tested=test.is_tested, copies=test.copies, warnings=said)
 
 
 def actions_of_call(context: Context) -> list[tuple[Role, Action]]:
@@ -167,13 +168,16 @@ def after_earlier_roles(
                     f"{name} has the raw labels along {listing(shared)}, which an earlier role has "
                     f"changed. Add it to {context.group!r}, and pass its name."
                 )
-        draws = stored.applied(draws, context.workers)
+        given = (a for other, a in actions_of_call(context) if other.record() == stored.step.role)
+        draws = stored.applied(draws, context.workers, next(given, stored.action).views)
     return draws
 
 
 def _check_order(first: Action, second: Action | None, draws: xr.Dataset) -> None:
     if second is None or {*first.dims} & {*second.dims}:
         return  # rivals, of which `Context` speaks
+    if first.following("flipped") and (second.following("flipped") or second.reach(draws).shifts):
+        return  # its aligner allows for later flips, and for angles
     shared = listing(name for name in first.follows if name in second.follows)
     before, after = first.reach(draws), second.reach(draws)
     needs_second = first.lead in second.follows and not first.takes_all

@@ -12,6 +12,7 @@ from arviz_multimodal._runtime.passes import convert
 from arviz_multimodal.action import Action, Follower
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.data.draws import flatten, unflatten
+from arviz_multimodal.errors import listing
 from arviz_multimodal.symmetry import Transform
 from arviz_multimodal.symmetry._transform import times_matrices
 
@@ -28,6 +29,8 @@ def moved_variables(
     action: Action, draws: xr.Dataset, transform: Transform, spellings: Spellings, workers: Workers
 ) -> dict[str, xr.DataArray]:
     """Each of the action's variables after the transform. Those that are lazy stay so."""
+    if action.following("flipped"):
+        return _flipped(action, draws, transform)
     moved, transform = {}, action.by_entry(transform, draws)
     for name, way in action.follows.items():
         variable = draws[name]
@@ -40,6 +43,19 @@ def moved_variables(
             follower = action.follower(variable, spellings.get(name))
             moved[name] = _moved(variable, follower, own, workers)
     return moved
+
+
+def _flipped(action: Action, draws: xr.Dataset, transform: Transform) -> dict[str, xr.DataArray]:
+    """The function takes all its variables at once, and so has them in memory."""
+    if not action.views:
+        raise ValueError(
+            f"{listing(action.follows)} follow a Flip, whose function a result does not keep. "
+            "Give all the roles in one call, from the raw draws."
+        )
+    names = [*action.views[0].stored, *action.views[0].parents]
+    point = action.mover(draws)({n: np.asarray(flatten(draws[n])) for n in names}, transform)
+    dtypes = {n: draws[n].dtype if draws[n].dtype.kind == "f" else None for n in action.follows}
+    return {n: unflatten(np.asarray(point[n], dtype), draws[n]) for n, dtype in dtypes.items()}
 
 
 def _is_product(action: Action, variable: xr.DataArray, transform: Transform) -> bool:

@@ -187,6 +187,7 @@ def _follow(
         name: way
         for name, way in named.items()
         if name in draws and name not in action.excluded and action.can_follow(draws[name], way)
+        if way != "flipped"
     }
     spellings = {
         name: read_spelling(draws[name], context.draws[action.name], stored.base, workers)

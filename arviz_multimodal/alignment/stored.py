@@ -1,7 +1,7 @@
 """An alignment's transforms in the ``alignment`` group, and back from it without the role."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.symmetry import Transform
 from arviz_multimodal.symmetry._separately import side_by_side
+from arviz_multimodal.symmetry._views import View
 
 
 def labelled_parts(
@@ -61,10 +62,14 @@ class StoredAlignment:
     def by_entry(self) -> Transform:
         return read_by_entry(self.action, self.group)
 
-    def applied(self, draws: xr.Dataset, workers: Workers) -> xr.Dataset:
-        """The draws that it started from, as it left them."""
+    def applied(
+        self, draws: xr.Dataset, workers: Workers, views: tuple[View, ...] = ()
+    ) -> xr.Dataset:
+        """The draws that it started from, as it left them. Only its role has the ``views``."""
         spellings = read_spellings(self.action, draws, workers, self.base)
-        found = moved_variables(self.action, draws, self.by_entry, spellings, workers)
+        found = moved_variables(
+            replace(self.action, views=views), draws, self.by_entry, spellings, workers
+        )
         moved = draws.assign(found | rescaled(self.action, found, self.rescaling, workers))
         return self.with_names(moved, draws, self.action.following("labels"))
 

@@ -11,6 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import is_lazy
 from arviz_multimodal.errors import listing
 
+STACKED_FROM = "stacked_from"  # the attr that names a stacked variable's parts, as JSON
 SAMPLE_DIMS = ("chain", "draw")
 
 Names = str | Iterable[str]

@@ -38,6 +38,7 @@ class Step:
     axis: list[str]
     needs: list[str] = field(default_factory=list)
     omits: list[str] = field(default_factory=list)
+    recomputed: list[str] = field(default_factory=list)  # aligned variables that a model gave
     overlooked: dict[str, str] = field(default_factory=dict)  # variables that follow, with the fix
     writes: dict[str, list[str]] = field(default_factory=dict)
     actions: list[dict[str, Any]] = field(default_factory=list)  # of the role, or of its members

@@ -10,6 +10,7 @@ import xarray as xr
 from arviz_multimodal.context import Context, Settings, draws_to_edit, with_draws
 from arviz_multimodal.data.containers import Data, keeping_columns
 from arviz_multimodal.data.draws import (
+    STACKED_FROM,
     as_names,
     event_dims,
     flatten,
@@ -17,8 +18,6 @@ from arviz_multimodal.data.draws import (
     per_draw,
 )
 from arviz_multimodal.errors import listing
-
-STACKED_FROM = "stacked_from"  # the attr that names a stacked variable's parts, as JSON
 
 
 def stack_components(
@@ -62,7 +61,19 @@ def stack_components(
         raise ValueError(
             f"Give one distinct variable per component in each list. The numbers are {sizes}."
         )
-    stacked = {
+    return with_draws(context, stacked(draws, parts, dim), changed=[*used, *parts])
+
+
+def new_dim(draws: xr.Dataset, parts: Mapping[str, Sequence[str]]) -> str:
+    """The usual name of the component dim, unless the draws use it for something else."""
+    size = len(next(iter(parts.values())))
+    is_taken = "component" in draws.data_vars or draws.sizes.get("component", size) != size
+    return "stacked_component" if is_taken else "component"
+
+
+def stacked(draws: xr.Dataset, parts: Mapping[str, Sequence[str]], dim: str) -> xr.Dataset:
+    used = [name for names in parts.values() for name in names]
+    joined = {
         name: _stack(name, [get_variable(draws, n) for n in parts[name]], dim) for name in parts
     }
     rest = draws.drop_vars({*used})
@@ -70,13 +81,13 @@ def stack_components(
         d for v in rest.values() for d in v.dims
     }
     rest = rest.drop_vars(unused - {dim}, errors="ignore")
-    new_dims = {d for v in stacked.values() for d in v.dims} - {
+    new_dims = {d for v in joined.values() for d in v.dims} - {
         d for n in used for d in draws[n].dims
     }
-    taken = {*stacked} & {*rest.variables, *rest.dims, dim} | new_dims & {*rest.data_vars}
+    taken = {*joined} & {*rest.variables, *rest.dims, dim} | new_dims & {*rest.data_vars}
     if taken := taken | (new_dims - {dim}) & {*rest.dims}:
-        raise ValueError(f"{context.group!r} already has {listing(taken)}. Choose another name.")
-    return with_draws(context, rest.assign(stacked), changed=[*used, *stacked])
+        raise ValueError(f"The group already has {listing(taken)}. Choose another name.")
+    return rest.assign(joined)
 
 
 def _stack(name: str, parts: list[xr.DataArray], dim: str) -> xr.DataArray:
@@ -92,5 +103,5 @@ def _stack(name: str, parts: list[xr.DataArray], dim: str) -> xr.DataArray:
         own if all(own in part.dims for part in parts) else f"{name}_dim_{axis}"
         for axis, own in enumerate(dims)
     ]
-    stacked = per_draw(np.stack(values, axis=1), parts[0], dim, *names)
-    return stacked.assign_attrs({STACKED_FROM: json.dumps([part.name for part in parts])})
+    joined = per_draw(np.stack(values, axis=1), parts[0], dim, *names)
+    return joined.assign_attrs({STACKED_FROM: json.dumps([part.name for part in parts])})

@@ -1,6 +1,7 @@
 """A model bound to one call's draws."""
 
 import copy
+import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array, Workers, blocks
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
+    STACKED_FROM,
     check_finite,
     event_dims,
     flatten,
@@ -20,6 +22,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model._sampler_jacobian import unexplained
 from arviz_multimodal.model._source import FreeVariable, Source, Term
+from arviz_multimodal.model._stacked import Stacked
 from arviz_multimodal.model._support import (
     Coordinates,
     Point,
@@ -60,6 +63,9 @@ class Density:
     def __init__(
         self, source: Source, draws: xr.Dataset, workers: Workers, coords: Mapping[str, Any] = {}
     ) -> None:
+        made = {str(n): v.attrs[STACKED_FROM] for n, v in draws.items() if STACKED_FROM in v.attrs}
+        if made:
+            source = Stacked(source, {n: json.loads(parts) for n, parts in made.items()})
         self.source, self._workers = source, workers
         stored = [str(name) for name in draws.data_vars if is_sampled(draws[name])]
         example = {name: _rows(draws[name], spread_rows(draws)) for name in stored}

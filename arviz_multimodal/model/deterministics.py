@@ -8,6 +8,7 @@ import numpy as np
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import BATCH_ROWS, Density
+from arviz_multimodal.symmetry._views import agree
 
 
 class Deterministics:
@@ -31,15 +32,6 @@ class Deterministics:
             for name in wanted:
                 parts[name].append(found[name].transpose(self._orders[name]))
         return {name: np.concatenate(each) for name, each in parts.items()}
-
-
-def agree(first: Array, second: Array) -> bool:
-    """Equal but for the round-off of draws stored in single precision."""
-    if first.shape != second.shape:
-        return False
-    size = np.abs(second[np.isfinite(second)].astype(float)).max(initial=0)
-    with np.errstate(invalid="ignore"):
-        return bool(np.allclose(first, second, 1e-4, 1e-5 * size, equal_nan=True))
 
 
 def _order(computed: Array, stored: Array) -> tuple[int, ...] | None:

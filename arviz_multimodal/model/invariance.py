@@ -16,10 +16,10 @@ from arviz_multimodal.action import Action, Point
 from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
 from arviz_multimodal.model._source import Term
 from arviz_multimodal.model.binding import Density
-from arviz_multimodal.model.deterministics import Deterministics, agree
+from arviz_multimodal.model.deterministics import Deterministics
 from arviz_multimodal.model.views import Views
 from arviz_multimodal.symmetry import Symmetry, Transform
-from arviz_multimodal.symmetry._views import View, follow_views
+from arviz_multimodal.symmetry._views import View, agree, follow_views
 from arviz_multimodal.symmetry._ways import are_shares
 
 # A change in a log density that counts as none. Sums in double precision move by about 1e-13 of
@@ -126,11 +126,15 @@ class Probe:
 
     def strays(self, action: Action) -> list[str]:
         """The Deterministics that the model does not recompute as the action moves them."""
-        if not (shared := [name for name in action.follows if name in self.derived.names]):
-            return []
+        shared = {*action.follows} & {*self.derived.names}
+        return [name for name in self.outdated(action) if name in shared] if shared else []
+
+    def outdated(self, action: Action) -> list[str]:
+        """The Deterministics that the action leaves wrong, whether or not it moves them."""
         point = self.moved(action)[0]
-        found = self.derived.at(point, shared)
-        return [name for name in shared if not agree(found[name], point[name])]
+        return [
+            name for name, found in self.derived.at(point).items() if not agree(found, point[name])
+        ]
 
     def matters(self, name: str) -> bool:
         """Whether the likelihood depends on a free variable, or may, as the draws all agree."""

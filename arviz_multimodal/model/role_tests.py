@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from arviz_multimodal._runtime import Workers
-from arviz_multimodal.action import Action
+from arviz_multimodal.action import Action, Point
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.model.binding import Density, check_stored_density
 from arviz_multimodal.model.definition import source_of
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.model.stored_density import Fit
 from arviz_multimodal.roles.base import Role, actions_of, advice
+from arviz_multimodal.symmetry._views import Involution, View
 
 MOST_COMPLETIONS = 32  # of each kind that are checked against the Deterministics
+POTENTIAL = "Potential or factor that holds the likelihood"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class RoleTest:
     is_tested: bool = False  # the likelihood was shown to keep it
     is_exact: bool = False  # every term that the model has keeps it
     reason: str = ""
+    # What only the model can give for an aligned draw: Deterministics, and what they are made of.
+    recomputed: tuple[str, ...] = ()
+    doubt: str = ""  # why it may be no symmetry, though it was not refused
 
     @property
     def copies(self) -> str:
@@ -58,6 +63,8 @@ class BoundModel:
             self._tests[key] = found = run_test(self.probe, role, action)
             if found.reason:
                 warn(f"{role!r} was not tested against the model: {found.reason}.")
+            if found.doubt:
+                warn(found.doubt, "potential")
         return self._tests[key]
 
     def check(self, role: Role) -> None:
@@ -67,28 +74,31 @@ class BoundModel:
 
 
 def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
-    free = probe.density.free
+    free, action = probe.density.free, _with_model(probe, action)
     derived = [name for name in action.follows if name not in free]
     if not {*action.follows} & {*free, *probe.derived.names}:
         return _declined(derived)
     strays, change = probe.strays(action), probe.largest_change(action)
     if not (strays or change):
-        return _passed(probe, action)
+        return _passed(probe, action, action)
     unmended = None
     for mended in _completions(probe, action):
         # A role on Deterministics need not name what they are made of. Any other names all that
         # simply follows it, but cannot say how to solve for the rest.
         if not probe.strays(mended) and (strays or {*mended.follows} == {*action.follows}):
-            return _passed(probe, mended)
+            return _passed(probe, mended, action)
         if not strays and not probe.strays(mended):
             unmended = mended
             break
     if strays and not change and any(probe.matters(n) for n in action.follows if n in free):
-        return _passed(probe, action)  # what does not follow is computed again
+        return _passed(probe, action, action)  # what does not follow is computed again
     if strays:
         return _declined(strays)
-    if not probe.density.has_likelihood:  # the term that changed may be a prior
-        return RoleTest(_on_free(probe, action))
+    # A Potential may hold a prior too, unless the role only lacks a variable to keep it exactly.
+    is_potential = not probe.density.has_likelihood and "prior" in probe.density.source.terms
+    if not probe.density.has_likelihood and not (is_potential and unmended):
+        doubt = _blame(probe, role, action, change) if is_potential else ""
+        return RoleTest(_on_free(probe, action), recomputed=(*probe.outdated(action),), doubt=doubt)
     if unmended is None and (excluded := {*action.excluded} & {*free}) and derived:
         return _declined(derived, f", and {listing(sorted(excluded))} is excluded")
     raise BrokenSymmetry(_refusal(probe, role, action, unmended, change))
@@ -104,10 +114,29 @@ def _completions(probe: Probe, action: Action) -> Iterator[Action]:
         yield from islice(probe.completions(action, others, view_sets), MOST_COMPLETIONS)
 
 
-def _passed(probe: Probe, action: Action) -> RoleTest:
+def _with_model(probe: Probe, action: Action) -> Action:
+    """Let a flip's function, which may read any variable, take points of the free ones alone."""
+
+    def complete(view: Involution, point: Point) -> Point:
+        n_rows, lacking = len(point[probe.density.free[0]]), view.example.keys() - point.keys()
+        found = {name: view.example[name][:1].repeat(n_rows, axis=0) for name in lacking}
+        return found | probe.derived.at(point, lacking & {*probe.derived.names})
+
+    def bound(view: View) -> View:
+        if not isinstance(view, Involution):
+            return view
+        free = tuple(name for name in view.stored if name in probe.density.free)
+        return replace(view, measured=free, complete=partial(complete, view))
+
+    return replace(action, views=tuple(map(bound, action.views)))
+
+
+def _passed(probe: Probe, action: Action, stated: Action) -> RoleTest:
     is_tested = probe.likelihood in probe.density.source.terms
     is_exact = not probe.largest_change(action, *probe.prior)
-    return RoleTest(_on_free(probe, action), is_tested, is_exact)
+    added = [name for name in action.follows if name not in stated.follows]
+    recomputed = (*added, *action.solved, *probe.outdated(action))
+    return RoleTest(_on_free(probe, action), is_tested, is_exact, recomputed=recomputed)
 
 
 def _on_free(probe: Probe, action: Action) -> Action | None:
@@ -126,11 +155,27 @@ def _declined(names: list[str], more: str = "") -> RoleTest:
 
 
 def _refusal(probe: Probe, role: Role, action: Action, mended: Action | None, change: float) -> str:
-    moved = [name for name in action.follows if name in probe.density.free]
-    found = (
-        f"{role!r} is no symmetry of the model: a {action.symmetry.name} of {listing(moved)} "
-        f"changes the log likelihood by up to {change:.3g}."
+    term = "log likelihood" if probe.density.has_likelihood else POTENTIAL
+    return (
+        f"{role!r} is no symmetry of the model: {_move(probe, action)} changes the {term} by up "
+        f"to {change:.3g}. {_fix(probe, role, action, mended)}"
     )
+
+
+def _blame(probe: Probe, role: Role, action: Action, change: float) -> str:
+    return (
+        f"Under {role!r}, {_move(probe, action)} changes the {POTENTIAL} by up to {change:.3g}. "
+        "Unless it is a prior that does so, the role is no symmetry, and its aligned draws and "
+        f"orientations mean nothing. {_fix(probe, role, action, None)}"
+    )
+
+
+def _move(probe: Probe, action: Action) -> str:
+    kind = "flip" if action.following("flipped") else action.symmetry.name
+    return f"a {kind} of {listing(n for n in action.follows if n in probe.density.free)}"
+
+
+def _fix(probe: Probe, role: Role, action: Action, mended: Action | None) -> str:
     if mended:
         fixes = [
             advice(
@@ -140,9 +185,9 @@ def _refusal(probe: Probe, role: Role, action: Action, mended: Action | None, ch
             if name not in action.follows and (own := probe.draws[name].dims)
         ]
         added = listing(name for name in mended.follows if name not in action.follows)
-        return f"{found} It is one if {added} moves too: {'; '.join(fixes)}."
-    for name in moved[1:]:
+        return f"It is one if {added} moves too: {'; '.join(fixes)}."
+    for name in [name for name in action.follows if name in probe.density.free][1:]:
         rest = {other: way for other, way in action.follows.items() if other != name}
         if not probe.largest_change(replace(action, follows=rest)):
-            return f"{found} It is one without {name!r}: leave that out of the role."
-    return f"{found} No further variable mends it. suggest_roles(data, model=...) finds what does."
+            return f"It is one without {name!r}: leave that out of the role."
+    return "No further variable mends it. suggest_roles(data, model=...) finds what does."

@@ -13,14 +13,16 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action, Point
 from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.model._support import Cholesky, Interval, PackedCholesky, as_support
-from arviz_multimodal.model.deterministics import Deterministics, agree
+from arviz_multimodal.model.deterministics import Deterministics
 from arviz_multimodal.symmetry._views import (
     AgainstLast,
     CholeskyFactor,
     Linear,
     NonCentred,
     Sticks,
+    Undoable,
     View,
+    agree,
     side_by_side,
     taken_apart,
 )
@@ -35,7 +37,7 @@ class Solved(NamedTuple):
     """A view that undoes to a stored Deterministic, or to its log. Its axes are still open."""
 
     target: str
-    view: View
+    view: Undoable
     is_log: bool = False
 
 
@@ -61,7 +63,7 @@ class Views:
 
     def candidates(self, action: Action) -> list[View]:
         """Those that fit the action's axis, in the order in which they must be redone."""
-        if action.within or action.reach(self._draws).shifts:
+        if action.within or action.reach(self._draws).shifts or action.following("flipped"):
             return []
         found = [view for solved in self.solved for view in self.along(solved, action)]
         for name in self._density.columns if action.dims else ():

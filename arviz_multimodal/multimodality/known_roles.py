@@ -5,6 +5,7 @@ from typing import Any
 
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.steps import Step
+from arviz_multimodal.errors import warn
 from arviz_multimodal.roles import BUILT_IN, Joint, Role
 from arviz_multimodal.suggestion.assuming import assumed_roles
 
@@ -18,7 +19,9 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
         return Joint(tuple(map(restored_subject, step.role["subjects"])))
-    roles = tuple(assumed_roles(context))
+    roles = tuple(assumed := assumed_roles(context))
+    if assumed.to_stack:
+        warn(f"Copies of a mode are taken for modes, or missed. {assumed.evidence()}")
     moved = Joint(roles).variables(context.draws)
     others = [name for name in joint.subjects if name not in moved]
     return Joint((*roles, *others)) if roles else joint

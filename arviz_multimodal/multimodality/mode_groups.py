@@ -195,6 +195,8 @@ def _warn_of_search(subjects: Subjects, role: Joint, found: Modes, n_modes: int 
     draws = subjects.context.draws
     shifted = {n for _, a in subjects.actions if a.reach(draws).shifts for n in a.follows}
     unshifted = [name for name in role.variables(draws) if name not in shifted]
+    flipped = [name for _, action in subjects.actions for name in action.following("flipped")]
+    draws = draws.assign({name: subjects.draws[name] for name in flipped})
     for name, note in wrapping_notes(draws[unshifted]).items():
         warn(f"The modes of {name!r} may be false, as {note}.")
     if note := _note(found, draws):

@@ -9,6 +9,7 @@ from arviz_multimodal.roles.allocation import Allocation
 from arviz_multimodal.roles.base import Role, complete
 from arviz_multimodal.roles.components import Components, has_spare_components
 from arviz_multimodal.roles.factorization import Factorization
+from arviz_multimodal.roles.flip import Flip
 from arviz_multimodal.roles.joint import Joint
 from arviz_multimodal.roles.loadings import Loadings
 from arviz_multimodal.roles.periodic import Periodic
@@ -19,6 +20,7 @@ __all__ = [
     "Allocation",
     "Components",
     "Factorization",
+    "Flip",
     "Joint",
     "Loadings",
     "Periodic",

@@ -192,6 +192,8 @@ def advice(role: Any, name: str, way: str, dims: tuple[str, ...]) -> str:
             return f"list {name!r} in {argument}{and_extend('factor_dims')}"
         case "positions", _:
             return f"list {name!r} in linked{and_extend('axis_dim')}"
+        case "flip", _:
+            return f"have the function change {name!r} too"
         case "factorization", _:
             added = f"add {name!r} to var_names{and_extend('dims')}"
             return f"{added}, if it is a factor of the product, or else drop it"

@@ -198,10 +198,10 @@ class Loadings(Role):
         names = [self.var_name, *self.linked, *self.unsigned]
         found = [get_variable(draws, name) for name in names]
         own = [dim for dim in event_dims(found[0]) if dim not in self.within]
-        if not own:
+        if not own and (self.symmetry != "sign" or self.factor_dims):
             raise ValueError(
-                f"{self.var_name!r} is a scalar, not loadings. Name a variable with one entry "
-                "per item, and link the scalar if it changes sign with that."
+                f"{self.var_name!r} is a scalar, so its only symmetry is its sign. Pass "
+                "factor_dims=None and symmetry='sign', or name a variable with one entry per item."
             )
         if not self.factor_dims and self.symmetry != "sign" and len(own) > 1:
             raise ValueError(

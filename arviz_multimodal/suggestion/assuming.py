@@ -34,7 +34,8 @@ def _helps(context: Context, probe: Probe, role: Role) -> bool:
         return True
     count = test.action.symmetry.count(test.action.size(context.draws))
     if test.is_tested or not probe.density.is_complete:
-        return count <= SMALL_GROUP or not _is_idle(probe, test.action)
+        is_scalar = all(probe.point[name].ndim == 1 for name in test.action.follows)
+        return (count <= SMALL_GROUP and not is_scalar) or not _is_idle(probe, test.action)
     if count == 2:
         return False  # the chains visited both
     if not (is_steady := _is_steady(probe, test.action)):

@@ -12,12 +12,12 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
-from arviz_multimodal.model.deterministics import agree
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.roles import Role
 from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import looks_like_scores, role_for
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry
+from arviz_multimodal.symmetry._views import agree
 
 MOST_COLUMNS = 100
 APART = 0.9  # of draws in their chain's own order. Two replicates are in it half of the time.
@@ -72,7 +72,8 @@ def _axes(probe: Probe, names: list[str]) -> dict[int, list[Axis]]:
     for name, dim in sorted(pairs, key=lambda pair: probe.draws.sizes[pair[1]]):
         if 1 < (size := probe.draws.sizes[dim]) <= MOST_COLUMNS:
             found[size].append((name, (dim,)))
-    return {**found, 0: [(name, ()) for name in names if event_dims(probe.draws[name])]}
+    whole = sorted(names, key=lambda name: not event_dims(probe.draws[name]))
+    return {**found, 0: [(name, ()) for name in whole]}
 
 
 def _permutes(probe: Probe, found: Tested) -> bool:
@@ -114,7 +115,7 @@ def _largest_symmetries(
                 continue
             taken = {dim for each in found for dim in each.action.dims}
             start = Action(symmetry, dims, {lead: "along"})
-            completions = search(probe, start, [name for name in names if name != lead])
+            completions = search(probe, start, _followers(probe, lead, names))
             if (action := next((a for a in completions if not taken & {*a.dims}), None)) is None:
                 continue
             if _flips_within(probe, action):
@@ -132,6 +133,13 @@ def _largest_symmetries(
                 broken.append(action)
                 noted += [(dim, BROKEN.format(symmetry.name)) for dim in action.dims]
     return found[len(earlier) :]
+
+
+def _followers(probe: Probe, lead: str, names: list[str]) -> list[str]:
+    """A scalar leads last, so whatever an earlier variable takes part in has been found."""
+    if event_dims(probe.draws[lead]):
+        return [name for name in names if name != lead]
+    return [name for name in names[names.index(lead) + 1 :] if not event_dims(probe.draws[name])]
 
 
 def _can_lead(probe: Probe, start: Action) -> bool:

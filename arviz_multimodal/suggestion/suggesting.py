@@ -29,6 +29,7 @@ from arviz_multimodal.suggestion.candidates import (
     thinned,
 )
 from arviz_multimodal.suggestion.from_model import Tested, find_symmetries
+from arviz_multimodal.suggestion.loops import looped_variables
 from arviz_multimodal.suggestion.proposals import (
     improves_on,
     shown_proposals,
@@ -39,6 +40,11 @@ from arviz_multimodal.suggestion.switching import Run
 LEAST_DRAWS = 40
 DECISIVE = 1.25  # how many times stronger than a rival's the evidence must be
 TIED = "another role explains the draws about as well"
+SWAPPING = "Variables swap values with each other, like components. If they are, stack them"
+LOOPED = (
+    "Tested: the likelihood is unchanged when some variables swap, so they are components. "
+    "summarize stacks them itself. For any other call, with the same model, stack them"
+)
 NOTHING_FOUND = (
     "The draws show no clear switching. Chains that all kept one labelling, and components that "
     "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
@@ -164,7 +170,7 @@ def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
     if not sample:
         return Suggestions()
     if families := numbered_families(sample, run):
-        return Suggestions(remarks=[_how_to_stack(families)], to_stack=families)
+        return Suggestions(remarks=[_how_to_stack(families, SWAPPING)], to_stack=families)
     wrapping = list(angles(draws))
     radians = [n for each in wrapping if not each.objection for n in each.role.variables(draws)]
     sample = sample.assign({name: off_the_seam(sample[name]) for name in radians if name in sample})
@@ -190,6 +196,8 @@ def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
 def _with_model(probe: Probe, shown: Suggestions, sample: xr.Dataset) -> Suggestions:
     """The model's own symmetries, and its verdict on what the draws suggest besides."""
     tested = find_symmetries(probe, sample)
+    if looped := looped_variables(probe, {name for each in tested for name in each.action.moved}):
+        return Suggestions(remarks=[_how_to_stack(looped, LOOPED)], to_stack=looped)
     chosen: list[Found] = [*tested]
     offers: list[Candidate] = []
     for each in [*shown.chosen, *shown.offers]:
@@ -204,7 +212,7 @@ def _with_model(probe: Probe, shown: Suggestions, sample: xr.Dataset) -> Suggest
         chosen = _with_proposal(chosen, proposal, sample)
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]
     is_settled = probe.density.has_likelihood or tested
-    remarks = shown.remarks if shown.to_stack or not is_settled else ()
+    remarks = () if is_settled else shown.remarks
     if_none = NOTHING_PASSED if is_settled else NOTHING_FOUND
     return Suggestions(chosen, offers, remarks, if_none=if_none)
 
@@ -241,11 +249,8 @@ def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
         found.role = role_for(found.action)
 
 
-def _how_to_stack(families: Mapping[str, list[str]]) -> str:
-    return (
-        "Variables swap values with each other, like components. If they are, stack them "
-        f"first:\n    data = azm.stack_components(data, {families!r})"
-    )
+def _how_to_stack(families: Mapping[str, list[str]], finding: str) -> str:
+    return f"{finding} first:\n    data = azm.stack_components(data, {families!r})"
 
 
 def _sharing(one: Found, others: Sequence[Rival], draws: xr.Dataset) -> list[Rival]:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,32 @@ from arviz_multimodal.symmetry._ways import WAYS
 Point = dict[str, Array]
 
 OUT_OF_RANGE = 1e-6  # of the largest value: far above round-off, far below a misplaced entry
+STEP = 1e-6  # of a finite difference, relative to the entry
+SAME_VOLUME = 1e-4  # a log Jacobian that moves no mass, and is above a finite difference's error
 
 
 @dataclass(frozen=True, eq=False)
 class View(ABC):
-    """``stored`` are the variables that it solves for. Undone, they follow in ``way``."""
+    """``stored`` are the variables that it gives, and ``parents`` the others that it reads."""
 
     stored: tuple[str, ...]
+    parents: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @abstractmethod
+    def follow(self, transform: Transform, before: Point, after: Point) -> Point:
+        """The stored variables, once all others have moved from ``before`` to ``after``."""
+
+    def log_jacobian(self, point: Point) -> Array:
+        """From the stored variables to coordinates whose volumes the symmetry keeps."""
+        return np.zeros(len(point[self.stored[0]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Undoable(View):
+    """Once undone, the values follow in that ``way`` along those ``axes``."""
+
     axes: tuple[int, ...]
     way: str = field(default="along", kw_only=True)
-    parents: tuple[str, ...] = field(default=(), kw_only=True)  # the other variables that it reads
 
     @abstractmethod
     def undo(self, point: Point) -> Array:
@@ -38,12 +55,7 @@ class View(ABC):
     def redo(self, values: Array, point: Point) -> Point:
         """The stored variables that give these values, or NaN. ``point`` has all the others."""
 
-    def log_jacobian(self, point: Point) -> Array:
-        """Of `undo`, up to terms that the symmetry keeps."""
-        return np.zeros(len(point[self.stored[0]]))
-
     def follow(self, transform: Transform, before: Point, after: Point) -> Point:
-        """The stored variables, once all others have moved from ``before`` to ``after``."""
         with np.errstate(all="ignore"):
             moved = WAYS[self.way](transform, self.undo(before), self.axes)
             return self.redo(moved, after | {name: before[name] for name in self.stored})
@@ -53,7 +65,7 @@ class View(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Sticks(View):
+class Sticks(Undoable):
     """Fractions of what is left of a stick, for ``size`` weights.
 
     If the last weight ``takes_rest``, a fraction for it is ignored. Otherwise the rest stays put.
@@ -89,7 +101,7 @@ class Sticks(View):
 
 
 @dataclass(frozen=True, eq=False)
-class CholeskyFactor(View):
+class CholeskyFactor(Undoable):
     """Of a covariance or correlation matrix. If ``is_packed``, its triangle row after row."""
 
     size: int
@@ -123,7 +135,7 @@ class CholeskyFactor(View):
 
 
 @dataclass(frozen=True, eq=False)
-class AgainstLast(View):
+class AgainstLast(Undoable):
     """Differences from the last column, without its zero."""
 
     def undo(self, point: Point) -> Array:
@@ -136,7 +148,7 @@ class AgainstLast(View):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(View):
+class Linear(Undoable):
     """``offset`` plus ``matrix`` times the stored entries, some of them ``logged``.
 
     A vector scattered into a matrix is one, and so are a cumulative sum and, in logs, a cumulative
@@ -169,7 +181,7 @@ class Linear(View):
 
 
 @dataclass(frozen=True, eq=False)
-class NonCentred(View):
+class NonCentred(Undoable):
     """``mean + scale * z``, entry by entry, where ``coefficients`` gives the first two."""
 
     coefficients: Callable[[Point], tuple[Array, Array]]
@@ -187,11 +199,84 @@ class NonCentred(View):
         return super().log_jacobian(point) + _by_row(np.log(np.abs(scale)))
 
 
+@dataclass(frozen=True, eq=False)
+class Involution(View):
+    """A ``function`` that is its own inverse, and is applied where a transform's sign is negative.
+
+    ``example`` has a few draws of all that it reads. Volumes are those of the ``measured``
+    variables, and ``complete`` gives the variables that a point lacks.
+    """
+
+    function: Callable[[Point], Mapping[str, Any]]
+    example: Point
+    measured: tuple[str, ...]
+    complete: Callable[[Point], Point] | None = None
+
+    def flipped(self, point: Point) -> Point:
+        if self.complete and self.example.keys() - point.keys():
+            point = self.complete(point) | point
+        with np.errstate(all="ignore"):
+            found = self.function(copied({name: point[name] for name in self.example}))
+        return {name: np.asarray(found[name]) for name in self.stored}
+
+    def follow(self, transform: Transform, before: Point, after: Point) -> Point:
+        is_flipped = transform.sign[:, 0] < 0
+        return {
+            name: np.where(is_flipped, values.T, before[name].T).T
+            for name, values in self.flipped(before).items()
+            if name in before
+        }
+
+    def log_jacobian(self, point: Point) -> Array:
+        """Half that of the function, which a flip negates: so the two halves make up the whole."""
+        if self._keeps_volume:
+            return np.zeros(len(point[next(iter(point))]))
+        return self._log_determinant(point) / 2
+
+    @cached_property
+    def _keeps_volume(self) -> bool:
+        return bool((np.abs(self._log_determinant(self.example)) < SAME_VOLUME).all())
+
+    def _log_determinant(self, point: Point) -> Array:
+        """By finite differences, on the side that does not cross a jump such as an angle's seam."""
+        names = tuple(name for name in self.measured if self.example[name].dtype.kind == "f")
+        if not names:
+            return np.zeros(1)
+        like = {name: point[name] for name in names}
+
+        def at(entries: Array) -> Array:
+            return side_by_side(self.flipped(point | taken_apart(entries, like, ())), names, ())
+
+        entries = side_by_side(point, names, ())
+        usual, steps, columns = at(entries), STEP * np.abs(entries).clip(STEP**0.5), []
+        for column, unit in enumerate(np.eye(entries.shape[1])):
+            up, down = (side * (at(entries + side * steps * unit) - usual) for side in (1, -1))
+            jumps = np.abs(up - down) > np.minimum(np.abs(up), np.abs(down))
+            slope = np.where(jumps, np.where(np.abs(up) < np.abs(down), up, down), (up + down) / 2)
+            columns.append(slope / steps[:, [column]])
+        return np.linalg.slogdet(np.stack(columns, axis=2))[1]
+
+
+def copied(point: Point) -> Point:
+    """In double precision, for a user's function, which may work in place."""
+    return {
+        name: np.array(x, float if x.dtype.kind == "f" else x.dtype) for name, x in point.items()
+    }
+
+
+def agree(first: Array, second: Array) -> bool:
+    """Equal but for the round-off of draws stored in single precision."""
+    if first.shape != second.shape:
+        return False
+    size = np.abs(second[np.isfinite(second)].astype(float)).max(initial=0)
+    with np.errstate(invalid="ignore"):
+        return bool(np.allclose(first, second, 1e-4, 1e-5 * size, equal_nan=True))
+
+
 def follow_views(views: Iterable[View], transform: Transform, before: Point, after: Point) -> Point:
     """The point once it has moved, given that all but the views' own variables have."""
     for view in views:
-        if {*view.stored} <= {*before}:
-            after = after | view.follow(transform, before, after)
+        after = after | view.follow(transform, before, after)
     return after
 
 

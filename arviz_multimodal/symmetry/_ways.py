@@ -44,6 +44,10 @@ def _contrasts(transform: Transform, values: Array, axes: Sequence[int]) -> Arra
     return moved if moved.shape == values.shape else np.delete(moved, 0, own)
 
 
+def _flipped(transform: Transform, values: Array, axes: Sequence[int]) -> Array:
+    return values  # until the action's own function has been applied
+
+
 def own_axis(shape: Sequence[int], axes: Sequence[int]) -> int:
     """The axis that shares sum along, or contrasts compare along: the short one, or the last."""
     return min(reversed(axes), key=lambda axis: shape[axis])
@@ -70,4 +74,5 @@ WAYS: dict[str, Way] = {
     "labels": _labels,
     "shares": _shares,
     "contrasts": _contrasts,
+    "flipped": _flipped,
 }

@@ -95,13 +95,13 @@ def test_the_advice_runs_as_written(results):
     assert "posterior_reweighted" in syn.groups(scope["result"])
 
 
-def test_stacked_variables_are_not_sent_to_a_model_that_lacks_them():
+def test_stacked_variables_are_named_and_can_be_tested_by_the_model():
     mu = syn.switched(syn.mixture()[0])["mu"].values
     parts = {f"mu{k}": mu[:, :, k] for k in range(4)}
     fit = azm.stack_components(parts, {"mu": list(parts)})
     verdict = azm.report(azm.relabel(fit, "component")).verdict
     assert "‘mu3’ were joined as ‘mu’" in verdict
-    assert "model=model" not in verdict
+    assert "model=model" in verdict
 
 
 def test_the_reported_draws_orientation_is_always_listed(results, monkeypatch):

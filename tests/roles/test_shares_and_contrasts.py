@@ -64,8 +64,11 @@ def test_other_scalars_are_left_alone():
 def test_a_share_that_whole_weights_repeat_is_named_though_no_draw_switched():
     raw = planted.implied(2)[1][["mu", "theta"]].isel(k=[1, 0])
     raw["w"] = xr.concat([raw.theta, 1 - raw.theta], "k")
-    with pytest.warns(azm.MultimodalWarning, match="hardly switch.*pass shares='theta'"):
-        azm.relabel(raw, "k", by="mu")
+    with (
+        pytest.warns(azm.MultimodalWarning, match="hardly switch.*pass shares='theta'"),
+        pytest.warns(azm.MultimodalWarning, match="'theta' depends on the labels"),
+    ):
+        assert "theta" not in syn.aligned(azm.relabel(raw, "k", by="mu"))
 
 
 def test_an_unclear_dim_is_named_in_dims():

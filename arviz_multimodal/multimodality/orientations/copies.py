@@ -17,7 +17,14 @@ from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality.orientations._cosets import Group
 from arviz_multimodal.multimodality.orientations._importance_sampling import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
+from arviz_multimodal.roles import defaults_for
 from arviz_multimodal.roles.base import Role, actions_of
+
+# No order of the components is then an orientation of the clusters, which are what is reported.
+OFTEN_EMPTY = (
+    "Components are often empty, so a cluster keeps to no one component, and their orders are not "
+    "weighed."
+)
 
 
 def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":
@@ -61,6 +68,8 @@ class Copies:
             self.is_exact &= test.copies == "equal"
             if test.action is None:
                 self.obstacle = f"{role!r} has no copies in the model: {test.reason}."
+            elif test.copies == "unequal" and "clusters" in (defaults_for(role, draws) or ()):
+                self.obstacle = OFTEN_EMPTY
             else:
                 follows = {**action.follows, **test.action.follows}
                 self._movers.append(replace(test.action, follows=follows).mover(draws))

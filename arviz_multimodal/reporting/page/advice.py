@@ -195,13 +195,8 @@ def _weighing(found: Findings) -> Iterator[Point]:
         listed = found.orientations["mass"].attrs if found.orientations else {}
         reason = found.modes.reason or listed.get("reason", "")
         what = "modes" if found.n_rivals > 1 else "orientations"
-        is_said = found.had_model or found.stacked or not roles
+        is_said = found.had_model or not roles
         yield Point(f"Weigh the {what}. {reason}".strip(), "" if is_said else with_model)
-    elif found.untested and found.stacked:
-        yield Point(
-            f"Check that your model treats the parts of {named(found.stacked)} alike, priors "
-            "included. Passing it cannot test that, since it holds them as separate variables."
-        )
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."
         if not found.diagnosis.has_unequal_copies:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from arviz_multimodal.data.draws import STACKED_FROM
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.mixtures.stacking import STACKED_FROM
 from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.page.exhibits import Exhibit
 from arviz_multimodal.reporting.result import Modes, Result
@@ -68,7 +68,7 @@ class Findings:
 
     @cached_property
     def stacked(self) -> dict[str, list[str]]:
-        """The variables that `stack_components` made, which the model lacks, with their parts."""
+        """The variables that `stack_components` made, with their parts."""
         made = {str(n): v.attrs.get(STACKED_FROM) for n, v in self.result.raw.items()}
         return {name: json.loads(parts) for name, parts in made.items() if parts}
 
