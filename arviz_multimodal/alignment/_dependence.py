@@ -46,6 +46,6 @@ def _fitted(values: Array, predictors: Array, rows: Array, at: Array) -> tuple[A
     slopes, _, rank, _ = np.linalg.lstsq((design - centre) / unit, target, rcond=1 - EXACT)
     left = ((target - (design - centre) / unit @ slopes) ** 2).sum(axis=0)
     variance = target.var(axis=0)
-    share = 1 - left / max(len(target) - 1 - rank, 1) / variance.clip(1e-300)
+    share = 1 - left / max(len(target) - 1 - int(rank), 1) / variance.clip(1e-300)
     predicted = values[rows].mean(axis=0) + (at[:, :n_used] - centre) / unit @ slopes
     return np.where(np.ptp(target, axis=0) > 0, share, 0), predicted

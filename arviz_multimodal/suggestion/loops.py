@@ -57,7 +57,7 @@ def _loops(probe: Probe) -> Iterator[Families]:
     """Families of variables of one shape, whose names differ in the same labels."""
     draws, seen = probe.draws, []
     for spelling in SPELLINGS:
-        members = defaultdict(dict)
+        members: dict[tuple[str, tuple[int, ...], bool], dict[str, str]] = defaultdict(dict)
         for name in (*probe.density.free, *probe.derived.names):
             if match := re.fullmatch(spelling, name):
                 stem = (match[1] + match[3]).strip("_")
@@ -69,6 +69,6 @@ def _loops(probe: Probe) -> Iterator[Families]:
                 is_taken = stem in draws.variables or stem in draws.dims or stem in loops[labels]
                 loops[labels][f"{stem}_stacked" if is_taken else stem] = [parts[k] for k in labels]
         for families in sorted(loops.values(), key=len, reverse=True):
-            if (parts := sorted(families.values())) not in seen:
-                seen.append(parts)
+            if (names := sorted(families.values())) not in seen:
+                seen.append(names)
                 yield families

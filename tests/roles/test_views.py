@@ -132,7 +132,8 @@ def sticks():
 
     def log_likelihood(x):
         terms = [
-            np.log(with_rest(x["v"])) @ COUNTS[o] + stats.norm.logpdf(x["mu"], CENTRES[o], 0.1).sum(1)
+            np.log(with_rest(x["v"])) @ COUNTS[o]
+            + stats.norm.logpdf(x["mu"], CENTRES[o], 0.1).sum(1)
             for o in ORDERS
         ]
         return special.logsumexp(terms, axis=0)
@@ -189,7 +190,11 @@ def test_without_a_model_what_was_computed_from_the_raw_labels_is_left_out():
     rng = np.random.default_rng(0)
     mu = rng.normal([[[2, 5, 9]], [[2, 5, 9]], [[9, 2, 5]]], 0.1, (3, 100, 3))
     derived = {"gap": mu[..., 1] - mu[..., 0], "ratio": mu[..., 1] / mu[..., 0]}
-    kept = {"size": (mu**2).sum(2), "total": mu.sum(2), "stuck": rng.normal([[0], [0], [9]], 1, (3, 100))}
+    kept = {
+        "size": (mu**2).sum(2),
+        "total": mu.sum(2),
+        "stuck": rng.normal([[0], [0], [9]], 1, (3, 100)),
+    }
     draws = xr.Dataset({n: (syn.SAMPLE, x) for n, x in (derived | kept).items()})
     with pytest.warns(azm.MultimodalWarning, match="'gap', 'ratio' depends on the labels"):
         out = azm.relabel(draws.assign(mu=((*syn.SAMPLE, "k"), mu)), "k")
