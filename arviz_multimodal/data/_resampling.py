@@ -60,3 +60,10 @@ def shuffled(weights: Array, rng: np.random.Generator) -> Array:
     steps = (rng.random() + np.arange(len(chances))) / len(chances)
     found = np.searchsorted(chances[order].cumsum(), steps, side="right")
     return rng.permutation(order[found.clip(max=len(order) - 1)]).reshape(weights.shape)
+
+
+def systematic(weights: Array, size: int, rng: np.random.Generator) -> Array:
+    """Positions drawn by weight. Any stretch of them gets its due number, to within one."""
+    cumulative = np.cumsum(weights, dtype=float)
+    points = (rng.random() + np.arange(size)) * (cumulative[-1] / size)
+    return np.searchsorted(cumulative, points, "right").clip(max=len(weights) - 1)

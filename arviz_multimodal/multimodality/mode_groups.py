@@ -22,7 +22,8 @@ from arviz_multimodal.multimodality.orientations.describing import orientation_g
 from arviz_multimodal.multimodality.orientations.merging import merge_shifted, split_islands
 from arviz_multimodal.multimodality.orientations.orienting import orient
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
-from arviz_multimodal.multimodality.separating import separate
+from arviz_multimodal.multimodality.orientations.rotations import rotations_of
+from arviz_multimodal.multimodality.separating import forget_redrawing, separate
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.ladder import Ladder, Weights, unknown_weights
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike
@@ -146,18 +147,21 @@ def weigh_modes(
         raise ValueError(f"n_modes can be at most {MAX_MODES}; got {n_modes}.")
     said: dict[str, str] = {}
     with noting_warnings(said):
+        forget_redrawing(context, role)
         subjects, found = separate(context, role, n_modes)
         _warn_of_search(subjects, role, found, n_modes)
         label, copies = found.label, copies_of(context, subjects.roles)
         if copies and copies.differ and copies.density.is_complete and not n_modes:
             label = split_islands(copies, merge_shifted(copies, label) if label.max() else label)
-        ranking = Ranking(subjects, copies, stored, label)
+        if (rotations := rotations_of(subjects)) and not n_modes:
+            label = rotations.merge_leaning(label)
+        ranking = Ranking(subjects, copies, stored, label, rotations)
         ladder = Ladder(subjects, copies, ranking, stored)
         weights = unknown_weights(label, TOO_MANY) if found.is_cut_short else ladder.weigh(label)
         order = weights.order
         label, ranking.modes = renumber(label, order), [ranking.modes[mode] for mode in order]
-        if turns := orient(context, ranking, label) if ranking.is_weighted else []:
-            subjects = Subjects(context, role)
+        turns = orient(context, ranking, label) if ranking.is_weighted else []
+        subjects = Subjects(context, role) if turns or rotations else subjects
         _record_copies(context, subjects, ranking)
         group = _describe(context.draws, found._replace(label=label), weights, ranking)
         densest = _densest(subjects, label, ranking)
@@ -167,6 +171,8 @@ def weigh_modes(
         groups = {"modes": group, "mode_estimates": estimates}
         if copies and copies.differ:
             groups |= orientation_groups(context, copies, group, turns)
+        if (reason := ranking.modes[0].reason) and reason not in said:
+            warn(reason, "unweighed")
     return WeighedModes(subjects, copies, ranking, groups, said)
 
 
@@ -182,6 +188,11 @@ def record_modes(context: Context, joint: Joint, stored: StoredDensity) -> Weigh
 
     context.record(joint, "modes", summarizer, {"n_modes": forced})
     return made[0]
+
+
+def is_redrawn(modes: xr.Dataset) -> bool:
+    """Whether, by a ``modes`` group, the aligned draws were spread over their rotations."""
+    return "weight" in modes and bool(modes["weight"].attrs.get("redrawn"))
 
 
 def _recorded(context: Context, role: Joint, found: WeighedModes) -> Outputs:
@@ -219,6 +230,7 @@ def _describe(draws: xr.Dataset, found: Modes, weights: Weights, ranking: Rankin
     counts = np.array([np.bincount(row + 1, minlength=len(order) + 1)[1:] for row in by_chain])
     record = {key: getattr(weights, key) for key in ("method", "log_density", "reason", "assumes")}
     record["heaviest_known"] = weights.heaviest_known and not ranking.modes[0].reason
+    record["unweighed"] = ranking.modes[0].reason
     negligible = np.zeros(len(order), bool) if weights.negligible is None else weights.negligible
     variables = {
         "label": (SAMPLE_DIMS, by_chain, {"note": _note(found, draws)}),
@@ -237,7 +249,11 @@ def _describe(draws: xr.Dataset, found: Modes, weights: Weights, ranking: Rankin
         weight = np.zeros(len(label))
         for mode in ranking.modes:
             weight[mode.rows] = mode.weight
-        variables["weight"] = SAMPLE_DIMS, weight.reshape(by_chain.shape)
+        variables["weight"] = (
+            SAMPLE_DIMS,
+            weight.reshape(by_chain.shape),
+            {"redrawn": bool(ranking.rotations)},
+        )
         shares = [mode.share for mode in ranking.modes]
         variables["orientation_mass"] = "mode", weights.mass[order] * shares
     return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})
@@ -281,6 +297,8 @@ def _densest(subjects: Subjects, label: Array, ranking: Ranking) -> Array | None
     """Each mode's densest draw. Partitions alone need none, as each mode gets its best."""
     if not (subjects.entries or subjects.actions):
         return None
+    if ranking.rotations:
+        return np.array([mode.rotations.aligning[1] for mode in ranking.modes if mode.rotations])
     members = ((label == mode) & ranking.as_sampled for mode in range(label.max() + 1))
     return np.array([subjects.densest(np.flatnonzero(inside)) for inside in members])
 

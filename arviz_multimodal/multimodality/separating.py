@@ -42,6 +42,15 @@ def separate(context: Context, joint: Joint, n_modes: int | None = None) -> tupl
     return subjects, found if is_as_asked else subjects.find_modes(n_modes)
 
 
+def forget_redrawing(context: Context, joint: Joint) -> None:
+    """Align again what an earlier call spread over its rotations, which would pass for modes."""
+    roles = [role.record() for role in joint.members()]
+    steps = [s for s in context.ledger.alignments(context.group) if s.role in roles]
+    earlier = [s for s in steps if s.key not in context.calls and s.copies == "unequal"]
+    if any(not action["symmetry"]["finite"] for step in earlier for action in step.actions):
+        _align_each_mode(context, joint, None)
+
+
 def _without_gaps(label: Array, chain: Array) -> Array:
     """Drift goes with the mode that its chain reaches, and a frozen chain with the largest."""
     settled = pd.Series(label).where(label != UNSETTLED)
@@ -53,7 +62,7 @@ def _only_joins(parts: Array, label: Array) -> bool:
     return len(np.unique(pairs[0])) == pairs.shape[1]
 
 
-def _align_each_mode(context: Context, joint: Joint, modes: Array) -> None:
+def _align_each_mode(context: Context, joint: Joint, modes: Array | None) -> None:
     """Run the roles' aligners again, with the options that they had."""
     calls = []
     for role, _ in actions_of(joint, context.draws):

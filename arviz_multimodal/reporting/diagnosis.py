@@ -240,6 +240,8 @@ class Diagnosis:
         chosen, listed = result.written("representative").attrs, result.written("orientations")
         if modes and not modes.heaviest_known and len(modes) > 1 and np.isnan(modes.mass).any():
             return Verdict("unranked", f"it is unknown which of the {len(modes)} modes is heaviest")
+        if modes and (why := modes.group["mass"].attrs.get("unweighed")) and not listed:
+            return Verdict("unranked", why[0].lower() + why[1:].rstrip("."))
         if modes and modes.is_ranked:
             is_known = modes.heaviest_known
         elif shown.source == "aligned":

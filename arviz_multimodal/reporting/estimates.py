@@ -141,7 +141,9 @@ class Shown(Subset):
         kind = "aligned draws" if result.made("aligned") else "draws as sampled"
         kind = "draws of each cluster's own parameters" if self.source == "clusters" else kind
         sentences = [f"Means and {intervals} of the {count} {kind}{self._in_mode}."]
-        if modes and result.is_oriented and self.mode == "all":
+        if result.is_redrawn:
+            sentences.append("They are weighted over all rotations, as the prior weighs those.")
+        elif modes and result.is_oriented and self.mode == "all":
             sentences.append("Each mode is in its heaviest orientation.")
         elif modes and result.is_oriented:
             mass = _mass(float(modes.group["orientation_mass"][self.mode]), 0)

@@ -25,6 +25,7 @@ from arviz_multimodal.data.sources import opened
 from arviz_multimodal.data.steps import Step, is_result
 from arviz_multimodal.data.weights import SOURCE, statistics_group
 from arviz_multimodal.errors import warn
+from arviz_multimodal.multimodality.mode_groups import is_redrawn
 from arviz_multimodal.reporting.wording import labels_along
 
 T = TypeVar("T")
@@ -325,6 +326,11 @@ class Result:
     def is_oriented(self) -> bool:
         """Whether the aligned draws, with their weights, are those of the heaviest orientations."""
         return self.modes is not None and self.modes.weight is not None
+
+    @property
+    def is_redrawn(self) -> bool:
+        """Whether each aligned draw has a rotation from the posterior, in place of a chosen one."""
+        return self.modes is not None and is_redrawn(self.modes.group)
 
     def partition_in_mode(self, name: str, mode: int) -> tuple[Array, Array | None] | None:
         """One of several modes' own: each item's cluster, from the largest, and its certainty."""

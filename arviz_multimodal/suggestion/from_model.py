@@ -13,6 +13,7 @@ from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model.invariance import Choice, Probe, extended
+from arviz_multimodal.model.orbits import needs_redrawing
 from arviz_multimodal.roles import Role
 from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import looks_like_scores, role_for
@@ -47,7 +48,7 @@ class Tested:
 
 
 def find_symmetries(probe: Probe, sample: xr.Dataset) -> list[Tested]:
-    """The largest symmetry of each axis, but no continuous one that the prior breaks."""
+    """The largest symmetry of each axis, but no continuous one that the prior pins down."""
     if probe.likelihood not in probe.density.source.terms:
         return []
     active = [name for name in probe.density.free if probe.matters(name)]
@@ -124,7 +125,7 @@ def _largest_symmetries(
             is_exact = not probe.largest_change(action, *probe.prior)
             if not (is_exact or _has_copies(probe, action)):
                 continue
-            if is_exact or action.is_finite(probe.draws):
+            if is_exact or action.is_finite(probe.draws) or needs_redrawing(probe, action):
                 action = _with_lead(probe.draws, _with_derived(probe, action))
                 action = _by_group(probe, action, is_exact)
                 doubts = [doubt for dim, doubt in noted if dim in action.dims][:1]

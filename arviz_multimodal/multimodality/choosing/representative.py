@@ -14,7 +14,7 @@ from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.choosing.marginal import highest_marginal, marginal_subjects
 from arviz_multimodal.multimodality.choosing.medoid import LossLike, best_partition, medoid
 from arviz_multimodal.multimodality.known_roles import stored_modes_step, with_symmetries
-from arviz_multimodal.multimodality.mode_groups import record_modes, weigh_modes
+from arviz_multimodal.multimodality.mode_groups import is_redrawn, record_modes, weigh_modes
 from arviz_multimodal.multimodality.orientations.describing import heaviest_visited
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensityLike, choose_log_density
@@ -197,6 +197,10 @@ def _standing(context: Context, joint: Joint, groups: Outputs) -> dict[str, Any]
     }
     if copies - {""}:
         record["approximate_symmetry"] = "unequal" in copies
+    if is_redrawn(modes):
+        return record | (
+            {"mode_mass": np.nan, "reason": why} if (why := about["unweighed"]) else {}
+        )
     if listed is None:
         is_doubtful = "unequal" in copies or ("" in copies and record["mode_mass"] == 1)
         reason = NOT_WEIGHED if context.model else UNTESTED

@@ -4,17 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 from scipy.special import logsumexp, softmax
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.multimodality._psis import effective_size
+from arviz_multimodal.data._resampling import systematic
 from arviz_multimodal.multimodality.orientations._cosets import Subgroup
+from arviz_multimodal.symmetry._orbits import FEWEST_POSSIBLE, largest_step
 
 Score = Callable[[Array], Array]  # a rough log mass for each copy
 
 N_RUNS = 4  # independent samples, whose spread is the error
-KEPT_SIZE = 0.7  # of the particles' effective size, at each rise in temperature
 N_LEADERS = 48  # the search ends when so many of the best have had their neighbours scored
 
 
@@ -81,11 +80,11 @@ def _anneal(
     """
     codes = exact.group.sample(n_particles, rng)
     scores = score(codes)
-    if np.mean(scores > -np.inf) < 0.1:
+    if np.mean(scores > -np.inf) < FEWEST_POSSIBLE:
         return None
     log_total, heat = np.log(float(exact.n_cosets)), 0.0
     while heat < 1:
-        step = _largest_step(scores[scores > -np.inf], 1 - heat)
+        step = largest_step(scores[scores > -np.inf], 1 - heat)
         heat = 1.0 if step == 1 - heat else heat + step
         log_total += logsumexp(step * scores) - np.log(n_particles)
         kept = systematic(softmax(step * scores), n_particles, rng)
@@ -97,19 +96,3 @@ def _anneal(
             taken = heat * (scores - offered) < rng.exponential(size=n_particles)
             codes[taken], scores[taken] = proposed[taken], offered[taken]
     return exact.canonical(codes), log_total - np.log(n_particles) - scores
-
-
-def _largest_step(scores: Array, most: float) -> float:
-    def excess(log_step: float) -> float:
-        return effective_size(softmax(np.exp(log_step) * scores)) - KEPT_SIZE * len(scores)
-
-    if excess(np.log(most)) >= 0:
-        return most
-    return float(np.exp(optimize.brentq(excess, -700, np.log(most), xtol=0.05)))
-
-
-def systematic(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Positions drawn by weight. Any stretch of them gets its due number, to within one."""
-    cumulative = np.cumsum(weights, dtype=float)
-    points = (rng.random() + np.arange(size)) * (cumulative[-1] / size)
-    return np.searchsorted(cumulative, points, "right").clip(max=len(weights) - 1)

@@ -85,8 +85,13 @@ def _is_one_hill(copies: Copies, first: _Place, second: _Place) -> bool:
     likelihood = copies.density.log_likelihood(path)
     priors = [copies.log_prior(copies.place(path, place.code)) for place in (first, second)]
     heights = likelihood + np.array([0 * STEPS, *priors])
+    return deepest_valley(heights) < SHALLOW
+
+
+def deepest_valley(heights: Array) -> float:
+    """Along (path, step) log densities."""
     if not np.isfinite(heights).all():
-        return False
+        return np.inf
     left = np.maximum.accumulate(heights, axis=1)
     right = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
-    return bool((np.minimum(left, right) - heights).max() < SHALLOW)
+    return float((np.minimum(left, right) - heights).max())

@@ -12,7 +12,9 @@ from arviz_multimodal.alignment.stored import StoredAlignment, labelled_parts, s
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import is_sampled, with_sample_dims
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
-from arviz_multimodal.symmetry import PERMUTATION, Transform
+from arviz_multimodal.multimodality.orientations.rotations import Rotations
+from arviz_multimodal.roles import Role
+from arviz_multimodal.symmetry import PERMUTATION, ROTATION, Transform
 
 
 def orient(context: Context, ranking: Ranking, label: Array) -> list[Transform]:
@@ -20,20 +22,42 @@ def orient(context: Context, ranking: Ranking, label: Array) -> list[Transform]:
 
     An alignment whose order the user asked for stays as it is. Unsettled draws go with mode 0.
     """
+    if ranking.rotations:
+        _redraw(context, ranking, ranking.rotations)
+        return []
     if not ranking.finite:
         return []
     group = ranking.group
     codes = [group.identity if mode.code is None else mode.code for mode in ranking.modes]
     turns = [each.inverse() for each in group.decode(np.array(codes))]
     for position, (role, action) in reversed(list(enumerate(ranking.finite))):
-        alignments = stored_alignments(context.ledger, context.group)
-        stored = next(each for each in alignments if each.step.role == role.record())
-        turn = turns[position]
+        stored, turn = _stored(context, role), turns[position]
         if stored.step.is_ordered:
             turns[position] = turn.neutral()
         elif not np.allclose(turn.matrix(), np.eye(turn.size)):
             _move_on(context, stored, action, turn.rows(label.clip(0)))
     return turns
+
+
+def _stored(context: Context, role: Role) -> StoredAlignment:
+    alignments = stored_alignments(context.ledger, context.group)
+    return next(each for each in alignments if each.step.role == role.record())
+
+
+def _redraw(context: Context, ranking: Ranking, rotations: Rotations) -> None:
+    """Give each aligned draw its new rotation. One that was not redrawn takes a neighbour's."""
+    stored = _stored(context, rotations.role)
+    before = stored.transform.matrix()
+    after, loadings = before.copy(), rotations.loadings
+    for mode in (each.rotations for each in ranking.modes if each.rotations):
+        matrices = mode.aligning[0]
+        rest = np.setdiff1d(mode.rows, mode.used)
+        near = np.searchsorted(mode.used, rest).clip(max=len(mode.used) - 1)
+        if len(rest):
+            targets = loadings[mode.used[near]] @ matrices[near]
+            after[rest] = ROTATION.match(targets.mT @ loadings[rest]).matrix()
+        after[mode.used] = matrices
+    _move_on(context, stored, rotations.action, Transform.rotating(before.mT @ after))
 
 
 def _move_on(context: Context, stored: StoredAlignment, action: Action, turn: Transform) -> None:

@@ -4,7 +4,7 @@ A model weighs them all. Without one, a stored log density ranks those that chai
 have the same likelihood, and so about the same volume.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,11 @@ from arviz_multimodal.multimodality.orientations._density_gaps import (
     usual_copies,
 )
 from arviz_multimodal.multimodality.orientations.copies import Copies, group_of
+from arviz_multimodal.multimodality.orientations.rotations import (
+    ModeRotations,
+    Rotations,
+    overlooked_rotations,
+)
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing.log_density import LogDensity
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
@@ -38,14 +43,21 @@ class Heaviest:
     share: float = np.nan  # of the mode's mass
     code: Array | None = None  # the element that would align one of its copies
     reason: str = ""  # why it may not be the heaviest
+    rotations: ModeRotations | None = None  # where all of them were weighed, and none is heaviest
 
 
 class Ranking:
     """Of each mode's copies. ``label`` is each draw's mode."""
 
     def __init__(
-        self, subjects: Subjects, copies: Copies | None, stored: StoredDensity, label: Array
+        self,
+        subjects: Subjects,
+        copies: Copies | None,
+        stored: StoredDensity,
+        label: Array,
+        rotations: Rotations | None = None,
     ) -> None:
+        self.rotations = rotations
         self._subjects, self._copies, self._stored = subjects, copies, stored
         draws, self._transforms = subjects.context.draws, subjects.transforms()
         self.finite = [pair for pair in subjects.actions if pair[1].is_finite(draws)]
@@ -53,6 +65,8 @@ class Ranking:
         model = subjects.context.model
         self._tests = [model.test(*pair).copies for pair in subjects.actions] if model else []
         self.modes = [self._rank(np.flatnonzero(label == m)) for m in range(label.max() + 1)]
+        if reason := overlooked_rotations(subjects):
+            self.modes = [replace(mode, reason=reason) for mode in self.modes]
         self.as_sampled = np.zeros(len(label), bool)
         for mode in self.modes:
             rows = mode.rows[mode.is_sampled]
@@ -75,7 +89,7 @@ class Ranking:
     @property
     def is_weighted(self) -> bool:
         """Whether the aligned draws mix orientations, or stand for one that no chain visited."""
-        return bool(self._copies and self._copies.differ) or not all(
+        return bool(self.rotations or (self._copies and self._copies.differ)) or not all(
             mode.is_sampled.all() for mode in self.modes
         )
 
@@ -95,6 +109,8 @@ class Ranking:
         return bool(self._tests) and all(self._tests)
 
     def _rank(self, rows: Array) -> Heaviest:
+        if self.rotations:
+            return _redrawn(self.rotations.weigh(rows))
         weighed = self._copies.weigh(rows) if self._copies and self._copies.differ else None
         if weighed and weighed.masses and not weighed.reason:
             masses = weighed.masses
@@ -130,6 +146,14 @@ class Ranking:
         for code in visited[:MOST_GENERATORS]:
             tried.add(np.argsort(visited[0]).astype(code.dtype)[code])
         return tried.n_cosets == 1
+
+
+def _redrawn(mode: ModeRotations) -> Heaviest:
+    weight = np.zeros(len(mode.rows))
+    weight[np.searchsorted(mode.rows, mode.used)] = mode.weight if mode.weight.any() else 1
+    is_sampled = np.isin(mode.rows, mode.used[mode.is_probable])
+    is_sampled = is_sampled if is_sampled.any() else weight > 0
+    return Heaviest(mode.rows, is_sampled, weight / weight.sum(), 1.0, None, mode.reason, mode)
 
 
 def _common(values: Array) -> Array:

@@ -1,24 +1,28 @@
 """`reweight`: draws as a sampler that crossed between all modes and copies would give them."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Action
 from arviz_multimodal.context import Context, Outputs, Settings
+from arviz_multimodal.data._resampling import systematic
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import flatten, is_sampled, n_samples, unflatten
 from arviz_multimodal.errors import check_choice, listing, warn
 from arviz_multimodal.model._support import Point
-from arviz_multimodal.model.binding import spread_rows
+from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.multimodality.known_roles import (
     stored_modes_step,
     with_symmetries,
 )
-from arviz_multimodal.multimodality.mode_groups import record_modes
-from arviz_multimodal.multimodality.orientations._smc import systematic
+from arviz_multimodal.multimodality.mode_groups import is_redrawn, record_modes
 from arviz_multimodal.multimodality.orientations.copies import Copies
+from arviz_multimodal.multimodality.orientations.rotations import ModeRotations, Rotations
 from arviz_multimodal.multimodality.orientations.stacking import (
     pointwise_log_likelihood,
     stacking_weights,
@@ -26,6 +30,7 @@ from arviz_multimodal.multimodality.orientations.stacking import (
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Joint, Role, takes_bare_labels
+from arviz_multimodal.symmetry import Transform
 
 MEANINGS = {
     "mass": "The modes' weights are their posterior masses.",
@@ -100,20 +105,26 @@ def reweight(
 def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -> Outputs:
     check_choice("method", method, MEANINGS)
     log_likelihood = pointwise_log_likelihood(context) if method == "stacking" else None
-    modes, copies = _modes(context, with_symmetries(context, role))
+    modes, copies, rotations = _modes(context, with_symmetries(context, role))
     label = np.asarray(flatten(modes["label"]))
     members = [np.flatnonzero(label == mode) for mode in modes["mode"].values]
     if log_likelihood is not None:
         weights = stacking_weights(log_likelihood, members)
     else:
-        weights = _masses(context, modes, copies)
-    rows, codes, size = _resample(members, weights, copies, n_samples(context.draws), context.rng())
+        weights = _masses(context, modes, copies, is_turned=bool(rotations))
+    rows, codes, size = _resample(
+        members, weights, rotations or copies, n_samples(context.draws), context.rng()
+    )
     if size < min(FEW_DRAWS, len(rows) / 2):
         warn(f"The reweighted draws are worth only {size:.0f} of the original ones. Draw more.")
     draws = context.draws
     found = {str(n): np.asarray(flatten(v)[rows]) for n, v in draws.items() if is_sampled(v)}
-    if copies:
-        found = _moved(found, rows, codes, copies, draws)
+    if rotations:
+        turn = partial(rotations.prior.move, transform=Transform.rotating(codes))
+        found = _moved(found, turn, [rotations.action], rotations.prior.density, draws)
+    elif copies:
+        move = partial(_into_copies, copies, copies.own[rows], codes)
+        found = _moved(found, move, copies.actions, copies.density, draws)
     variables = {
         name: unflatten(found[str(name)], variable) if is_sampled(variable) else variable
         for name, variable in draws.items()
@@ -127,24 +138,28 @@ def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -
     }
 
 
-def _modes(context: Context, role: Joint) -> tuple[xr.Dataset, Copies | None]:
+def _modes(context: Context, role: Joint) -> tuple[xr.Dataset, Copies | None, Rotations | None]:
     """With no subjects and no model an earlier `modes` holds: starting afresh would forget it."""
     step = stored_modes_step(context)
     if context.density and context.density.is_complete:
         role = Joint(tuple(role.members()))  # other variables' modes must not keep their shares
     if role.subjects and not context.model and (known := context.stored(role, "modes")):
-        return known["modes"], None
+        return known["modes"], None, None
     if role.subjects or context.model or step is None:
         found = record_modes(context, role, StoredDensity(context))
-        return found.groups["modes"], found.copies
+        return found.groups["modes"], found.copies, found.ranking.rotations
     groups = context.ledger.outputs(step) or {}
-    if "orientations" in groups:
+    if "orientations" in groups or is_redrawn(groups["modes"]):
         raise ValueError("Moving draws into other copies needs the model again. Pass model=.")
     context.depend_on([step])
-    return groups["modes"], None
+    return groups["modes"], None, None
 
 
-def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array:
+def _masses(
+    context: Context, modes: xr.Dataset, copies: Copies | None, *, is_turned: bool
+) -> Array:
+    if reason := modes["mass"].attrs.get("unweighed"):
+        raise ValueError(reason)
     if modes["mass"].isnull().any():
         raise ValueError(
             f"The modes have no masses to reweight by. {modes['mass'].attrs['reason']}"
@@ -158,13 +173,17 @@ def _masses(context: Context, modes: xr.Dataset, copies: Copies | None) -> Array
             "Only the modes are reweighted: each draw stays in the copy it was sampled in. To "
             "weigh the copies too, pass model=."
         )
-    if not all(finite):
+    if not (all(finite) or is_turned):
         warn("A continuous symmetry has no copies to weigh, so no draw is moved along it.")
     return modes["mass"].values
 
 
 def _resample(
-    members: list[Array], weights: Array, copies: Copies | None, size: int, rng: np.random.Generator
+    members: list[Array],
+    weights: Array,
+    copies: Copies | Rotations | None,
+    size: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array, float]:
     """Positions of draws, the copy to move each into, and the weights' effective size."""
     counts = np.bincount(systematic(weights, size, rng), minlength=len(members))
@@ -173,12 +192,18 @@ def _resample(
         weighed, count = copies and copies.weigh(members[mode]), counts[mode]
         if weighed and weighed.reason:
             raise ValueError(weighed.reason)
-        if weighed and weighed.masses:
+        if isinstance(weighed, ModeRotations):
+            chosen = systematic(weighed.weight, count, rng)
+            picked, placed = weighed.used[chosen], weighed.matrices[chosen]
+            squares += weights[mode] ** 2 * (weighed.weight**2).sum()
+        elif weighed and weighed.masses:
             picked, placed = weighed.masses.sample(count, rng)
             squares += weights[mode] ** 2 / weighed.masses.effective_size
         else:
             picked = members[mode][systematic(np.ones(len(members[mode])), count, rng)]
-            placed = copies.group.sample(count, rng) if copies else np.zeros(count)
+            placed = (
+                copies.group.sample(count, rng) if isinstance(copies, Copies) else np.zeros(count)
+            )
             squares += weights[mode] ** 2 / len(members[mode])
         rows.append(picked)
         codes.append(placed)
@@ -186,12 +211,21 @@ def _resample(
     return np.concatenate(rows)[order], np.concatenate(codes)[order], 1 / squares
 
 
-def _moved(raw: Point, rows: Array, codes: Array, copies: Copies, draws: xr.Dataset) -> Point:
+def _into_copies(copies: Copies, own: Array, codes: Array, point: Point) -> Point:
+    return copies.place(copies.align(point, own), codes)
+
+
+def _moved(
+    raw: Point,
+    move: Callable[[Point], Point],
+    actions: Sequence[Action],
+    density: Density,
+    draws: xr.Dataset,
+) -> Point:
     """The draws in their new copies, without variables that cannot be shown to follow."""
-    density = copies.density
-    known = {*density.free, *(name for action in copies.actions for name in action.follows)}
+    known = {*density.free, *(name for action in actions for name in action.follows)}
     point = {name: values for name, values in raw.items() if name in known}
-    point = copies.place(copies.align(point, copies.own[rows]), codes)
+    point = move(point)
     if raw.keys() - {*density.free}:
         # A stored variable may share its name with a Deterministic, and yet have been changed.
         checked = spread_rows(draws)

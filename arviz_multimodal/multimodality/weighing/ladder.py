@@ -103,7 +103,7 @@ class Ladder:
         return counted
 
     def _from_shares(self, label: Array) -> Weights | None:
-        if self.copies and self.copies.differ:
+        if self.ranking.rotations or (self.copies and self.copies.differ):
             return None  # shares leave out the copies that no chain visited
         share = np.bincount(label[label != UNSETTLED]) / np.sum(label != UNSETTLED)
         if (origin := self.subjects.context.resampled_from()) is not None:
@@ -165,13 +165,18 @@ class Ladder:
         for mode in range(label.max() + 1):
             rows = np.flatnonzero(label == mode)
             weighed = self.copies.weigh(rows) if self.copies and self.copies.differ else None
-            rows = rows[self.ranking.as_sampled[rows]]
+            turned = self.ranking.rotations and self.ranking.rotations.weigh(rows)
+            rows = rows if turned else rows[self.ranking.as_sampled[rows]]
             rows = rows[spaced_rows(len(rows), MOST_DRAWS)]
-            heights = self.ranking.log_density.values[rows]
+            heights = self.ranking.log_density.values[rows] + (turned.log_gain if turned else 0)
             if weighed and weighed.masses and not weighed.reason:
                 heights = heights - np.log(weighed.masses.visited_share)
             variables = [self._entries(name, rows) for name in names]
-            clouds.append(Cloud(heights, variables, is_whole=not (weighed and weighed.reason)))
+            clouds.append(
+                Cloud(
+                    heights, variables, is_whole=not any(x and x.reason for x in (weighed, turned))
+                )
+            )
         return log_mass_bounds(clouds)
 
     def _entries(self, name: str, rows: Array) -> Array:
