@@ -145,6 +145,9 @@ class Diagnosis:
             shown = subset(result, default_source(result, *self.names))
         except ValueError as error:
             return Verdict("unconverged", f"there are no draws to show. {error}".rstrip("."))
+        why = result.modes.group["mass"].attrs.get("unweighed") if result.modes else ""
+        if why and not result.written("orientations"):  # longer chains would not mend that
+            return Verdict("unranked", why[0].lower() + why[1:].rstrip("."))
         mixing = _unconverged({name: self.faults[name] for name in self.reported}, "")
         if not mixing.reportable and result.modes is None and shown.source != "representative":
             return mixing._replace(reason=f"{mixing.reason}, and modes were not looked for")
@@ -240,8 +243,6 @@ class Diagnosis:
         chosen, listed = result.written("representative").attrs, result.written("orientations")
         if modes and not modes.heaviest_known and len(modes) > 1 and np.isnan(modes.mass).any():
             return Verdict("unranked", f"it is unknown which of the {len(modes)} modes is heaviest")
-        if modes and (why := modes.group["mass"].attrs.get("unweighed")) and not listed:
-            return Verdict("unranked", why[0].lower() + why[1:].rstrip("."))
         if modes and modes.is_ranked:
             is_known = modes.heaviest_known
         elif shown.source == "aligned":

@@ -38,6 +38,8 @@ class Movable(Protocol):
 
     def log_prior(self, point: Point) -> Array: ...
 
+    def log_likelihood(self, point: Point) -> Array | None: ...
+
 
 class Prior:
     def __init__(self, model: Movable, rng: np.random.Generator) -> None:

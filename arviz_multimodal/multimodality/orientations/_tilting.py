@@ -13,7 +13,7 @@ from arviz_multimodal.multimodality.orientations._prior import Prior, spread
 MATERIAL = 0.02  # a mass that must not be missed
 WIDE = 2.5  # a spread of log weights beyond which a few thousand draws miss most of their mean
 N_SCREENED, N_DRAWS, N_SUSPECTS = 64, 1000, 32
-TILTS = np.r_[0, 0.7 ** np.arange(24)]
+TILTS = np.r_[0, 0.84 ** np.arange(-8, 48)]
 APART = 6  # standard deviations, in some entry, between two copies that are separate modes
 
 
@@ -59,6 +59,12 @@ class Tilting:
             return 0.0, 0.0
         costs = TILTS**2 * ratios.var() / 2
         heights = ratios.mean() + gains - gains[0] - costs
+        if (likelihood := self._model.log_likelihood(points)) is not None:
+            # So far from the draws, a normal can be wrong either way. The model is not.
+            with np.errstate(invalid="ignore"):
+                rises = likelihood + there - (likelihood + here)[0]
+            heights = ratios.mean() - gains[0] + np.where(np.isfinite(rises), rises, -np.inf)
+            return (np.exp(min(heights.max(), 50)),) * 2
         errors = costs * np.sqrt(2 * autocorrelation_time(ratios) / len(ratios))
         return np.exp(min(heights.max(), 50)), np.exp(min((heights + 2 * errors).max(), 50))
 

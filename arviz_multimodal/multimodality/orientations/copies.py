@@ -119,6 +119,9 @@ class Copies:
         )
         return np.where(np.isnan(values), -np.inf, values)
 
+    def log_likelihood(self, point: Point) -> Array | None:
+        return self.density.log_likelihood(point) if self.density.has_likelihood else None
+
     @cached_property
     def prior(self) -> Prior:
         return Prior(self, np.random.default_rng(self.random_seed))

@@ -63,6 +63,11 @@ def _meaning(found: Findings, source: str, name: str, steps: list[Step]) -> str:
         return f"one draw exactly as sampled, with nothing rotated or relabelled.{_standing(found)}"
     if not steps:
         return "ordinary means and intervals."
+    if found.result.is_redrawn:
+        return (
+            "means and intervals of the posterior itself, under the names that the prior gave. "
+            "They include the uncertainty about the rotation."
+        )
     if found.result.is_oriented and any(map(found.differs, steps)):
         return (
             "means and intervals in the heaviest orientation, under the names that the prior gave. "

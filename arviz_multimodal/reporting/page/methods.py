@@ -107,7 +107,14 @@ def methods_paragraph(
             sentences += [TESTS.get(step.copies, "") if step.tested else ""]
     if "representative" in sources:
         sentences.append("Its intervals come from the raw draws in its own mode and orientation.")
-    if result.is_oriented and "aligned" in sources:
+    if result.is_redrawn:
+        sentences.append(
+            "That alignment served only to search for modes. For means and intervals, each draw's "
+            "rotation was drawn afresh in proportion to the prior, by a generalised Gibbs step "
+            "(Liu and Sabatti 2000), and the draws were weighted for the rotations that their "
+            "chains had missed."
+        )
+    elif result.is_oriented and "aligned" in sources:
         sentences.append(
             "Means and intervals are those of each mode's most probable copy under the symmetry, "
             "to which the draws were moved and weighted."

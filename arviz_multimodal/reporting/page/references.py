@@ -26,6 +26,8 @@ REFERENCES = {
     "Psychometrika 67, 7–19.",
     "Kaiser 1958": "Kaiser, H. F. (1958). The varimax criterion for analytic rotation in factor "
     "analysis. Psychometrika 23, 187–200.",
+    "Liu and Sabatti 2000": "Liu, J. S. and Sabatti, C. (2000). Generalised Gibbs sampler and "
+    "multigrid Monte Carlo for Bayesian computation. Biometrika 87, 353–369.",
     "Malsiner-Walli et al. 2016": "Malsiner-Walli, G., Frühwirth-Schnatter, S. and Grün, B. "
     "(2016). Model-based clustering based on sparse finite Gaussian mixtures. Statistics and "
     "Computing 26, 303–324.",

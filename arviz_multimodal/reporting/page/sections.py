@@ -74,7 +74,7 @@ def _tested(found: Findings) -> Iterator[str]:
     for step in found.aligning:
         subject = f"The symmetry of {named(step.subjects)} was"
         if step.tested:
-            yield f"{subject} tested against the model: the likelihood is unchanged. {_prior(step)}"
+            yield f"{subject} tested against the model: the likelihood is unchanged. {_prior(found, step)}"
         elif step in found.untested:
             yield f"{subject} not tested against the model's likelihood. {_evidence(found, step)}"
     yield _convergence(found)
@@ -85,9 +85,13 @@ def _tested(found: Findings) -> Iterator[str]:
         )
 
 
-def _prior(step: Step) -> str:
+def _prior(found: Findings, step: Step) -> str:
     if step.copies == "equal":
         return "So is the prior, so all copies of a solution are equally probable."
+    if found.result.is_redrawn:
+        return (
+            "The prior is not, so each draw's rotation was drawn afresh, as the prior weighs them."
+        )
     if is_finite(step):
         return "The prior is not, so the copies of a solution need not be equally probable."
     return "The prior is not, and aligning has erased its preference among the copies."
