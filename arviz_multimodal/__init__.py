@@ -34,6 +34,7 @@ from arviz_multimodal.partitions.api import (
     similarity,
     subpartition,
 )
+from arviz_multimodal.prior_effects import prior_effect
 from arviz_multimodal.registry import register, summarizers
 from arviz_multimodal.reordering import reorder
 from arviz_multimodal.reporting.diagnosis import diagnose
@@ -109,6 +110,7 @@ __all__ = [
     "plot_n_clusters",
     "plot_positions",
     "plot_psm",
+    "prior_effect",
     "register",
     "relabel",
     "reorder",

@@ -25,6 +25,7 @@ class OrbitPrior:
 
     def __init__(self, density: Density, action: Action, draws: xr.Dataset) -> None:
         self.density, self.size = density, action.size(draws)
+        self._log_jacobian = action.log_jacobian
         self.point, self.move = density.point(draws), action.mover(draws)
         self.n_entries = sum(values[0].size for values in self.point.values())
 
@@ -35,9 +36,14 @@ class OrbitPrior:
         """The log prior of the draws at these positions, each moved by its own element."""
         heights = np.empty(len(rows))
         for part in blocks(len(rows), max(BATCH_VALUES // self.n_entries, 1)):
-            point = self.at(rows[part], elements.rows(part))
-            with np.errstate(invalid="ignore"):
-                heights[part] = self.density.log_prior(point) + self.density.log_other(point)
+            heights[part] = self.log_prior(self.at(rows[part], elements.rows(part)))
+        return heights
+
+    def log_prior(self, point: Point) -> Array:
+        """In coordinates whose volumes a move keeps."""
+        with np.errstate(invalid="ignore"):
+            heights = self.density.log_prior(point) + self.density.log_other(point)
+            heights -= self._log_jacobian(point)
         return np.where(np.isnan(heights), -np.inf, heights)
 
     def __call__(self, rows: Array, matrices: Array) -> Array:
@@ -66,14 +72,14 @@ def needs_redrawing(probe: Probe, action: Action) -> bool:
     if not probe.largest_change(replace(turning, symmetry=SIGNED_PERMUTATION), *probe.prior):
         return False
     # A scale for each factor belongs to the rotation that it was sampled in, and holds it there.
-    others = (name for name in density.free if name not in turning.follows)
-    if any(size in probe.point[name].shape[1:] and not probe.matters(name) for name in others):
+    others = (name for name in density.free if name not in turning.moved)
+    scales = (name for name in others if size in probe.point[name].shape[1:])
+    if any(name in turning.absorbed or not probe.matters(name) for name in scales):
         return False
     prior, rng = OrbitPrior(density, turning, probe.draws), np.random.default_rng(0)
     rows = np.arange(N_WALKERS) % probe.n_rows
-    if np.isfinite(prior.moved(rows, ROTATION.sample(size, N_WALKERS, rng))).mean() < (
-        FEWEST_POSSIBLE
-    ):
+    uniform = ROTATION.sample(size, N_WALKERS, rng)
+    if np.isfinite(prior.moved(rows, uniform)).mean() < FEWEST_POSSIBLE:
         return False
     walk = Walk(prior, rows, np.tile(np.eye(size), (N_WALKERS, 1, 1)), rng, np.array(0.5))
     for _ in range(N_SWEEPS):

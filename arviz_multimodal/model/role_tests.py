@@ -47,9 +47,18 @@ class BrokenSymmetry(ValueError):
 class BoundModel:
     """The user's model, checked against one call's draws. It tests each role once."""
 
-    def __init__(self, model: Any, fit: Fit, workers: Workers, coords: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        model: Any,
+        fit: Fit,
+        workers: Workers,
+        coords: Mapping[str, Any],
+        *,
+        is_fitted: bool = True,
+    ) -> None:
         self.density = Density(source_of(model), fit.draws, workers, coords)
-        check_stored_density(fit, self.density)
+        if is_fitted:
+            check_stored_density(fit, self.density)
         self._draws = fit.draws
         self._tests: dict[str, RoleTest] = {}
 

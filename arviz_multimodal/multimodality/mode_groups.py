@@ -300,6 +300,7 @@ def _densest(subjects: Subjects, label: Array, ranking: Ranking) -> Array | None
     if ranking.rotations:
         return np.array([mode.rotations.aligning[1] for mode in ranking.modes if mode.rotations])
     members = ((label == mode) & ranking.as_sampled for mode in range(label.max() + 1))
+    subjects = subjects.without_scores()
     return np.array([subjects.densest(np.flatnonzero(inside)) for inside in members])
 
 

@@ -332,6 +332,17 @@ class Subjects:
         vars(some).pop("pairs", None)
         return some
 
+    def without_scores(self) -> "Subjects":
+        """Scores outnumber the loadings, so a draw that is typical of both need not be of those."""
+        loadings = (action for role, action in self.actions if role.kind == "loadings")
+        scores = {
+            name
+            for action in loadings
+            for name in action.follows.keys() & self.entries.keys()
+            if self.draws[name].size > self.draws[action.lead].size
+        }
+        return self.only([*{*self.entries, *self.partitions} - scores]) if scores else self
+
     def transforms(self) -> list[Transform]:
         """Each draw's transform, for each role whose symmetry is finite."""
         return [

@@ -23,10 +23,20 @@ from arviz_multimodal.reporting.frame import (
     two_levels,
     with_intervals,
 )
-from arviz_multimodal.reporting.loadings import factor_covariance, variance_parts
+from arviz_multimodal.reporting.loadings import (
+    active_factors,
+    factor_covariance,
+    inclusion,
+    variance_parts,
+)
+from arviz_multimodal.reporting.wording import labels_along
 
 EXPLAINED = "variance explained"
 VARIANCES = "Communalities and variance explained are variances in the items' units, not shares."
+INCLUSION = (
+    "Inclusion is the probability that a loading is switched on, and beside it are the mean "
+    "and interval given that. The numbers of active factors, with their probabilities: {}."
+)
 
 Cut = Mapping[str, slice]
 
@@ -72,6 +82,9 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
             notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
         except UnclearCovarianceError as error:
             warn(f"The table has no communalities or variance explained. {error}")
+        if not (cut or within or shown.position is not None):
+            frame, note = _with_inclusion(frame, shown, stored, row_dims, across[0])
+            notes += [note] if note else []
     return frame.rename_axis(columns=[across[0], None]), " ".join(notes)
 
 
@@ -118,6 +131,24 @@ def _with_variances(
     totals = [variances(kept | {items[0]: part}).sum(items, skipna=False) for part in parts]
     explained = shown.summary_of(sum(totals[1:], totals[0]))
     return _with_last_rows(frame, cells(explained, within), len(within))
+
+
+def _with_inclusion(
+    frame: pd.DataFrame, shown: Shown, stored: StoredAlignment, row_dims: list[str], factor: str
+) -> tuple[pd.DataFrame, str]:
+    """Of a sparse model, each loading's probability of inclusion and its interval given that."""
+    draws = shown.draws(stored.action.lead)
+    if (included := inclusion(shown, stored, draws)) is None:
+        return frame, ""
+    given = cells(shown.summary_of(draws.where(included)), row_dims)
+    chance = cells(shown.summary_of(included), row_dims)[..., :1]
+    values = np.concatenate([chance, given], axis=2).reshape(len(given), -1)
+    parts = [("inclusion", ""), *(("if included", part) for part in ("estimate", "lower", "upper"))]
+    columns = [(f"{k} {head}", part) for k in labels_along(draws, factor) for head, part in parts]
+    more = pd.DataFrame(values, frame.index[: len(values)], two_levels(columns))
+    counts = active_factors(included, factor).to_series()
+    numbers = ", ".join(f"{n} ({p:.2f})" for n, p in counts[counts >= 0.005].items())
+    return pd.concat([frame, more.reindex(frame.index)], axis=1), INCLUSION.format(numbers)
 
 
 def _with_last_rows(frame: pd.DataFrame, explained: Array, n_within: int) -> pd.DataFrame:

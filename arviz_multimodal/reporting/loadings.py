@@ -54,6 +54,8 @@ def summarize_loadings(
         an oblique rotation, or else the identity. ``W_communality``, its diagonal, and
         ``W_variance_explained``, each factor's part of their sum. Both are variances in the
         items' units, and have an ``_interval``. Each entry of a role's ``within`` has its own.
+        A sparse model adds ``W_inclusion``, ``W_mean_if_included``, ``W_interval_if_included`` and
+        ``W_n_active_probability``, for the number of factors with any loading switched on.
         The attrs ``reportable`` (0 or 1), ``reason`` and ``caption`` are those of `table`.
 
     Warns
@@ -71,7 +73,7 @@ def summarize_loadings(
     """
     opened = Result(result, group=settings.get("group"))
     workers = Context(opened.data, settings | {"group": opened.group}).workers
-    stored = _alignment_of(opened, var_name)
+    stored = alignment_of(opened, var_name)
     shown, within = show(opened, var_name, mode=mode, prob=prob), list(stored.action.within)
     factor = [dim for dim in event_dims(opened.raw[var_name]) if dim in stored.action.dims]
     draws = shown.draws(var_name).transpose("draw", *within, ..., *factor)
@@ -99,6 +101,13 @@ def summarize_loadings(
         "effective": named(effective, factor),
         "n_factors": named(effective.sum(axis=-1), []),
     }
+    if (included := inclusion(shown, stored, draws)) is not None:
+        given = shown.summary_of(draws.where(included))
+        parts |= {"inclusion": included.mean("draw"), "mean_if_included": given["mean"]}
+        parts |= {"interval_if_included": interval(given)}
+        if factor and not within:
+            counts = active_factors(included, factor[0])
+            parts["n_active_probability"] = counts.rename(n_active=f"{var_name}_n_active")
     if stored.action.follows[var_name] == "along":  # oblique scores imply no covariance
         try:
             structure, values = variance_parts(held, factor_covariance(shown, stored))
@@ -121,7 +130,7 @@ def summarize_loadings(
     return found.isel(dict.fromkeys(factor, order))
 
 
-def _alignment_of(result: Result, var_name: str) -> StoredAlignment:
+def alignment_of(result: Result, var_name: str) -> StoredAlignment:
     loadings = [stored for stored in result.alignments if stored.step.kind == "loadings"]
     for stored in loadings:
         if var_name in stored.action.following("along", "inverse"):
@@ -132,6 +141,31 @@ def _alignment_of(result: Result, var_name: str) -> StoredAlignment:
         f"{var_name!r} has not been aligned as loadings, so its means would mix the factors. Call "
         f"align_loadings first. Aligned so far: {listing(s.action.lead for s in loadings)}."
     )
+
+
+def inclusion(shown: Shown, stored: StoredAlignment, draws: xr.DataArray) -> xr.DataArray | None:
+    """Where each of the loadings' ``draws`` is switched on; None unless the model is sparse.
+
+    Exact zeros say so, or else an indicator of 0 or 1 that the role permutes with them.
+    """
+    included = (draws != 0) & draws.notnull()
+    if (included.any("draw") & (draws == 0).any("draw")).any():
+        return included
+    for name in (name for name in stored.action.following("unsigned") if name in shown.dataset):
+        if {*event_dims(shown.dataset[name])} == {*event_dims(draws)}:
+            indicator = shown.draws(name).transpose(*draws.dims)
+            if indicator.isin([0, 1]).all():
+                return indicator == 1
+    return None
+
+
+def active_factors(included: xr.DataArray, factor: str) -> xr.DataArray:
+    """The probability of each number of factors that have any loading switched on."""
+    items = [dim for dim in included.dims if dim not in ("draw", factor)]
+    counts = np.bincount(
+        included.any(items).sum(factor).values, minlength=included.sizes[factor] + 1
+    )
+    return xr.DataArray(counts / counts.sum(), {"n_active": np.arange(len(counts))})
 
 
 def simultaneous_region(values: Array, prob: float, workers: Workers) -> Array:

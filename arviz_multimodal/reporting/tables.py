@@ -1,9 +1,10 @@
 """`table`: the DataFrame that a paper prints."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import pandas as pd
+import xarray as xr
 
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import get_variable
@@ -14,15 +15,18 @@ from arviz_multimodal.reporting.component_tables import (
     component_table,
     partition_table,
 )
-from arviz_multimodal.reporting.entry_tables import entry_list, entry_table
+from arviz_multimodal.reporting.effect_tables import effect_table, is_effect
+from arviz_multimodal.reporting.entry_tables import VARIANCES, entry_list, entry_table
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.frame import Table, captioned
 from arviz_multimodal.reporting.mode_tables import mode_table, orientation_table
 from arviz_multimodal.reporting.plan import Topic, topic_of
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.standardizing import Standardize, standardized
 from arviz_multimodal.reporting.subsets import MAKERS, Mode, checked_mode
 
 SOURCES = (*MAKERS, "modes", "orientations")
+NOT_LOADINGS = "standardize= is for a table of loadings. Name those, or leave it out."
 BESIDE = "Draw is the representative, exactly as sampled (chain {chain}, draw {draw})."
 
 
@@ -33,13 +37,15 @@ def table(
     source: str | None = None,
     mode: int | Literal["all"] | None = None,
     prob: float | None = None,
+    standardize: Standardize = False,
 ) -> pd.DataFrame:
     """The table that a paper prints, with your own labels.
 
     Parameters
     ----------
     result : InferenceData or DataTree
-        From `summarize`, or from any call that adds groups; in memory or reloaded.
+        From `summarize`, or from any call that adds groups; in memory or reloaded. Or what
+        `prior_effect` returns, with no other argument.
     var_name : str, optional
         By default, the first role's: all of a mixture's parameters, the loadings, and so on. An
         allocation gives its partition's clusters.
@@ -52,6 +58,10 @@ def table(
         modes by their masses.
     prob : float, optional
         Of the intervals. None is ArviZ's ``stats.ci_prob``. Their kind is its ``stats.ci_kind``.
+    standardize : bool, float or str, default False
+        Give loadings on the correlation scale. True takes the items' variances from the model, if
+        a variable makes up those of ``observed_data``, and else from that data. A number, such as
+        1.0 for a probit, or a variable's name gives the noise variance.
 
     Returns
     -------
@@ -69,12 +79,20 @@ def table(
     >>> azm.table(out, prob=0.9)["mu"].round(1).to_dict("index")["A"]
     {'mean': 9.7, 'lower': 9.3, 'upper': 10.2}
     """
+    if is_effect(result):
+        if standardize or any(each is not None for each in (var_name, source, mode, prob)):
+            raise ValueError("The table of a prior's effect takes no other argument.")
+        return effect_table(cast(xr.Dataset, result))
     opened, prob = Result.open(result), resolve_prob(prob)
     if source is not None:
         check_choice("source", source, SOURCES)
     opened.refuse_cut()
     if source not in ("modes", "orientations"):
-        return table_of(opened, topic_of(opened, var_name, source), source, mode, prob)
+        return table_of(
+            opened, topic_of(opened, var_name, source), source, mode, prob, None, standardize
+        )
+    if standardize:
+        raise ValueError(NOT_LOADINGS)
     if var_name is not None:
         get_variable(opened.raw, var_name)
     found = mode_table(opened, var_name) if source == "modes" else orientation_table(opened)
@@ -92,8 +110,11 @@ def table_of(
     mode: Mode,
     prob: float,
     most_rows: int | None = None,
+    standardize: Standardize = False,
 ) -> Table:
     """``most_rows`` leaves later items unread."""
+    if standardize and topic.layout != "items":
+        raise ValueError(NOT_LOADINGS)
     if topic.layout == "partition":
         return partition_table(result, topic.name, source, mode)
     if topic.layout == "components" and topic.is_whole and result.made("clusters"):
@@ -101,8 +122,13 @@ def table_of(
         held = tuple(name for name in topic.names if name in result.made("clusters"))
         topic = replace(topic, names=held) if held and source in (None, "clusters") else topic
     shown = show(result, *topic.names, source=source, mode=mode, prob=prob)
+    beside, scale = shown.beside, ""
+    if standardize:
+        shown, scale = standardized(shown, topic.name, standardize)
+        beside = beside and replace(beside, dataset=shown.dataset)
     frame, note = _laid_out(shown, topic, most_rows)
-    if beside := shown.beside:
+    note = f"{scale} {note.replace(VARIANCES, '')}".strip() if scale else note
+    if beside:
         frame = _with_draw(frame, _laid_out(beside, topic, most_rows)[0])
         note = f"{BESIDE.format(**beside.where)} {note}".strip()
     return described(frame, shown, note, shown.columns_note(topic.name))

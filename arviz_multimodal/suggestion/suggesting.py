@@ -238,6 +238,8 @@ def _judged(probe: Probe, candidate: Candidate) -> Candidate | None:
 def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
     """Add what the model knows nothing of but the draws show to follow, such as drawn labels."""
     known = {*probe.density.free, *probe.density.deterministics(probe.point)}
+    if {*shown.axis(probe.draws)}.isdisjoint(found.action.dims) and found.action.dims:
+        return  # a chance pattern along another axis, which need not even fit the other variables
     action, size = shown.action(probe.draws), found.action.size(probe.draws)
     if action and action.size(probe.draws) == size:
         choices = {

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.data._resampling import effective_size, systematic
 from arviz_multimodal.symmetry._rotation import ROTATION
 
@@ -22,6 +22,7 @@ Height = Callable[[Array, Array], Array]
 ACCEPTED = 0.44  # the best rate for a random walk in one dimension
 JUMPS = 0.2  # of the moves in a plane, which swap or flip its axes
 KEPT_SIZE = 0.7  # of the particles' effective size, at each rise in temperature
+QUADRATURE_PARTICLES, KEPT_PARTICLES = 256, 32  # of each run: annealed, and used for every draw
 FEWEST_POSSIBLE = 0.1  # of uniform elements, for a sample of them to start from
 
 
@@ -111,3 +112,38 @@ def largest_step(scores: Array, most: float) -> float:
     if excess(np.log(most)) >= 0:
         return most
     return float(np.exp(optimize.brentq(excess, -700, np.log(most), xtol=0.05)))
+
+
+class Quadrature(NamedTuple):
+    """Elements, and the share of the group that each stands for in an integral of the prior."""
+
+    matrices: Array
+    log_shares: Array
+    error: float  # of the log integral, which all draws have in common
+
+    def log_integrals(self, height: Height, rows: Array) -> tuple[Array, Array]:
+        """For each draw, over the uniform distribution; and the variance that is its own."""
+        terms = _table(height, rows, self.matrices) + self.log_shares[:, None]
+        total = logsumexp(terms, axis=0)
+        with np.errstate(invalid="ignore"):
+            return total, np.exp(2 * (terms - total)).sum(axis=0) - 1 / len(terms)
+
+
+def quadrature(
+    height: Height, rows: Array, size: int, rng: np.random.Generator
+) -> Quadrature | None:
+    """From a run on each of these draws, which must have been turned to match one another."""
+    if (runs := anneal(height, rows, size, QUADRATURE_PARTICLES, rng)) is None:
+        return None
+    matrices = runs.matrices[:, :: QUADRATURE_PARTICLES // KEPT_PARTICLES].reshape(-1, size, size)
+    log_densities = _table(height, rows, matrices) - runs.log_integral
+    log_shares = -logsumexp(log_densities, axis=1) - np.log(KEPT_PARTICLES)
+    gaps = logsumexp(log_densities + log_shares[:, None], axis=0)  # of each run from the others
+    return Quadrature(matrices, log_shares, float(gaps.std(ddof=1) / np.sqrt(len(rows))))
+
+
+def _table(height: Height, rows: Array, matrices: Array) -> Array:
+    """As (element, draw)."""
+    parts = (matrices[part] for part in blocks(len(matrices), 4096 // len(rows) + 1))
+    found = [height(np.tile(rows, len(part)), part.repeat(len(rows), axis=0)) for part in parts]
+    return np.concatenate(found).reshape(len(matrices), len(rows))

@@ -16,7 +16,7 @@ PARTS = [
     *("registry", "overlay", "model", "context", "alignment", "partitions", "mixtures"),
     *("factors", "geometry"),
     *("suggestion", "multimodality", "exploring", "resampling", "reordering", "summary"),
-    "reporting",
+    *("reporting", "prior_effects"),
     *("accessor", "role_flags", "__init__", "__main__"),
 ]
 TREES = {

@@ -49,11 +49,11 @@ def mixture(prior_means=0.0):
     )
 
 
-def factor_model(prior_mean=0.0):
+def factor_model(prior_mean=0.0, prior_sd=1.0):
     draws = syn.factors()[["W", "F"]]
     y = (draws.W.values @ draws.F.values)[0, 0]
     return draws, azm.Model(
-        log_prior=lambda x: normal(x["W"], prior_mean) + normal(x["F"]),
+        log_prior=lambda x: normal(x["W"], prior_mean, prior_sd) + normal(x["F"]),
         log_likelihood=lambda x: normal(x["W"] @ x["F"], y, 0.3),
     )
 
@@ -83,12 +83,16 @@ def test_a_role_that_changes_the_likelihood_is_refused_with_its_mend(role, messa
             call(draws, role, model=model)
 
 
-def test_rotation_is_proposed_only_where_the_prior_keeps_it():
+def test_rotation_is_proposed_unless_the_prior_pins_it_down():
     draws, model = factor_model()
     wanted = azm.Loadings("W", "factor", symmetry="rotation", linked="F")
     assert list(azm.suggest_roles(draws, model=model)) == [wanted]
     informed = factor_model(prior_mean=np.eye(12, 3))[1]
     found = azm.suggest_roles(draws, model=informed)
+    assert list(found) == [wanted] and "The prior is not" in repr(found)
+    pinned = draws.isel(chain=[0], draw=[0] * 50)
+    tight = factor_model(prior_mean=draws.W.values[0, 0], prior_sd=0.05)[1]
+    found = azm.suggest_roles(pinned, model=tight)
     assert list(found) == [azm.Loadings("W", "factor", symmetry="signed_permutation", linked="F")]
     assert "also keeps any rotation" in repr(found)
     # A role that the user gives needs only the likelihood's invariance.

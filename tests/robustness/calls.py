@@ -79,6 +79,18 @@ def explore(data):
     return azm.explore(data, model=model, n_starts=5, sample=lambda starts: data)
 
 
+def effect(data):
+    def with_mean(mean):
+        def log_prior(x):
+            return scipy.stats.norm.logpdf(x["psi"], mean, 1).sum(axis=1)
+
+        return azm.Model(log_prior=log_prior)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The prior's effect was not estimated")
+        return azm.prior_effect(data, "psi", model=with_mean(1), neutral=with_mean(0))
+
+
 def carry(data):
     whole = syn.group(syn.relabel(data), "posterior")
     fit = syn.container(posterior=whole, predictions=whole[["mu", "z"]])
@@ -139,6 +151,7 @@ NEEDING = {
         "resample": resample,
         "log_evidence": evidence,
         "explore": explore,
+        "prior_effect": effect,
         "concat_runs": lambda d: azm.concat_runs([d, d], ["k", "k_to"]),
         "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
     },

@@ -152,7 +152,7 @@ def _choose(
         if "densest" in modes and not named:
             return int(modes["densest"][0]), record
         subjects = Subjects(context, joint)
-        position = (subjects.only(named) if named else subjects).densest(rows)
+        position = (subjects.only(named) if named else subjects.without_scores()).densest(rows)
     elif rule == "marginal":
         position, record["pareto_k"] = highest_marginal(context, held, rows)
     elif rule == "medoid":

@@ -25,6 +25,7 @@ MAX_WORK = 2**28  # entries handed to the prior, beyond which draws are thinned
 LEAST_ENTRIES = 512  # what any evaluation is taken to cost
 MAX_WEIGHTS = 2**24  # orientations times draws, held at once
 FEWEST_DRAWS = 500  # that thinning leaves
+FEWEST_TERMS = 512  # orientations that are weighed, however costly the prior
 MAX_POOLED = 1024  # copies; the draws of rarer ones are not used
 MAX_LISTED = 400  # orientations that no chain visited
 MAX_ERROR = 0.1  # of a mass that is reported
@@ -46,6 +47,30 @@ class Listing(NamedTuple):
 def heaviest_held(n_draws: Array) -> int:
     """Of orientations by falling mass, the first that holds more than a few draws."""
     return int(np.argmax(n_draws >= min(STAYED, n_draws.max() / 2)))
+
+
+def log_mean_prior(prior: Prior, rows: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    """Over all the copies of each of these draws, and the error that they share."""
+    exact, table = prior.exact, prior.table(rows)
+    most = MAX_ENUMERATED if prior.additive else FEWEST_TERMS
+    if exact.n_cosets <= most:
+        terms = Terms.listing(exact.cosets())
+    else:
+        probes, start = prior.table(spread(rows, 3)), exact.canonical(prior.own[rows[:1]])
+        terms = search(lambda codes: probes(codes).mean(axis=1), exact, start, most, rng)
+    heights = table(terms.codes) + terms.log_counts[:, None]
+    total = logsumexp(heights, axis=0)
+    error = (
+        sampling_error(terms, np.exp(heights - total).mean(axis=1)) if terms.is_whole else np.inf
+    )
+    return total - np.log(float(exact.n_cosets)), error
+
+
+def sampling_error(terms: Terms, mass: Array) -> float:
+    """Of the mass of the orientations that were only sampled."""
+    sampled = terms.run >= 0
+    by_run = np.bincount(terms.run[sampled], mass[sampled], N_RUNS) * N_RUNS
+    return float(by_run.std(ddof=1) / np.sqrt(N_RUNS))
 
 
 class Masses:
@@ -98,7 +123,7 @@ class Masses:
         """How many orientations to weigh besides those visited, and with which draws."""
         prior = self._prior
         evaluations = MAX_WORK // max(prior.n_entries, LEAST_ENTRIES)
-        most = MAX_ENUMERATED if prior.additive else max(evaluations // FEWEST_DRAWS, 512)
+        most = MAX_ENUMERATED if prior.additive else max(evaluations // FEWEST_DRAWS, FEWEST_TERMS)
         n_terms = min(prior.exact.n_cosets, most + len(self._n_draws))
         passes = len(prior.additive.design) if prior.additive else n_terms
         n_draws = max(min(evaluations // passes, MAX_WEIGHTS // n_terms), FEWEST_DRAWS)
@@ -145,10 +170,7 @@ class Masses:
 
     @cached_property
     def _sampling_error(self) -> float:
-        """Of the mass of the orientations that were only sampled."""
-        sampled = self.terms.run >= 0
-        by_run = np.bincount(self.terms.run[sampled], self._mass[sampled], N_RUNS) * N_RUNS
-        return float(by_run.std(ddof=1) / np.sqrt(N_RUNS))
+        return sampling_error(self.terms, self._mass)
 
     def log_sampled(self, log_prior_in: Callable[[Array], Array]) -> Array:
         """What takes the log prior's place in the density that the aligned draws follow."""

@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from arviz_multimodal._runtime import Array, serial_blas
-from arviz_multimodal.action import Action
+from arviz_multimodal.action import Action, Point
 from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.context import Context
 from arviz_multimodal.model.orbits import OrbitPrior, needs_redrawing
 from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality._mixing import UNSETTLED
-from arviz_multimodal.multimodality.orientations._prior import spread
+from arviz_multimodal.multimodality.orientations._prior import UNCHANGED, spread
 from arviz_multimodal.multimodality.orientations._redrawing import (
+    BOUNDED,
     LEANING,
     common_reference,
     exact_blocks,
@@ -24,12 +25,17 @@ from arviz_multimodal.multimodality.orientations._redrawing import (
 )
 from arviz_multimodal.multimodality.orientations.merging import SHALLOW, STEPS, deepest_valley
 from arviz_multimodal.multimodality.subjects import Subjects, chain_of_draws
+from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.roles import Role
 from arviz_multimodal.symmetry import ROTATION, Transform
+from arviz_multimodal.symmetry._orbits import Quadrature, quadrature
 
 MAX_WORK = 2**27  # entries handed to the prior in one sweep, beyond which draws are thinned
 FEWEST_DRAWS, MOST_DRAWS = 1000, 8000  # that thinning leaves
 LOW = 0.05  # a raw draw whose prior is below this quantile of the redrawn ones is not among them
+N_CENTRES = 8  # draws on whose orbits the elements of an integral are found
+# The variance of one draw's log integral, which is also about the bias of a mean of its inverses.
+MOST_NOISE = 0.1
 TOO_SMALL = (
     "The prior does not hold the factors in place, and the likelihood keeps every rotation, so "
     "weighing signs and order is not enough. Leave out the role, or pass symmetry='rotation'."
@@ -75,6 +81,7 @@ class Rotations:
         whole = replace(tested, follows={**action.follows, **tested.follows})
         self.prior = OrbitPrior(model.density, whole, draws)
         self.loadings = np.asarray(as_table(draws[action.lead], action.dims)[1], float)
+        self.axis = action.axes(draws[action.lead])[0]
         self._modes: dict[bytes, ModeRotations] = {}
 
     def weigh(self, rows: Array) -> "ModeRotations":
@@ -108,6 +115,59 @@ class Rotations:
             for name, values in ends[0].items()
         }
         return deepest_valley(density.log_joint(path)[None]) < SHALLOW
+
+
+class OrbitIntegral:
+    """The prior's mean over the orbit of any point of one mode. It may raise `Declined`.
+
+    Attributes
+    ----------
+    at_draws : array
+        Its log for the draws at ``rows``.
+    error : float
+        Of that log, as far as averaging over draws does not remove it.
+    """
+
+    @serial_blas()
+    def __init__(self, rotations: Rotations, rows: Array) -> None:
+        self._rotations, prior = rotations, rotations.prior
+        loadings, at = rotations.loadings[rows], np.arange(len(rows))
+        self._reference = common_reference(loadings, ROTATION)
+        frames = matching(loadings, ROTATION, self._reference)
+
+        def height(at: Array, matrices: Array) -> Array:
+            return prior(rows[at], frames[at] @ matrices)
+
+        rng = np.random.default_rng(rotations.random_seed)
+        probes = spread(at, N_CENTRES)
+        uniform = ROTATION.sample(prior.size, len(probes), rng).matrix()
+        self._rule: Quadrature | None = None
+        if np.allclose(height(probes, uniform), height(probes, frames[probes].mT), **UNCHANGED):
+            self.at_draws, self.error = height(at, frames.mT), 0.0
+            return
+        if (rule := quadrature(height, probes, prior.size, rng)) is None:
+            raise Declined(f"the prior cannot be integrated over the rotations: {BOUNDED}")
+        self.at_draws, variances = rule.log_integrals(height, at)
+        if not (noise := float(variances.mean())) <= MOST_NOISE:
+            raise Declined("the prior is too tight to be integrated over each draw's rotations")
+        self._rule, self.error = rule, float(np.hypot(rule.error, noise))
+
+    def __call__(self, point: Point) -> Array:
+        """At any values of the free variables, among which the loadings must be."""
+        rotations, prior = self._rotations, self._rotations.prior
+        if self._rule is None:
+            return prior.log_prior(point)
+        loadings = np.moveaxis(point[rotations.action.lead], rotations.axis, -1)
+        loadings = np.nan_to_num(
+            loadings.reshape(len(loadings), -1, prior.size), posinf=0, neginf=0
+        )
+        frames = matching(loadings, ROTATION, self._reference)
+
+        def height(at: Array, matrices: Array) -> Array:
+            some = {name: values[at] for name, values in point.items()}
+            return prior.log_prior(prior.move(some, Transform.rotating(frames[at] @ matrices)))
+
+        return self._rule.log_integrals(height, np.arange(len(frames)))[0]
 
 
 class ModeRotations:
@@ -144,6 +204,10 @@ class ModeRotations:
         self.weight = lean_weights(height, at, frames.mT, found.matrices, rotations.chain[used])
         obstacle = found.obstacle or ("" if self.weight.any() else LEANING)
         self.reason = obstacle and f"The rotations cannot be weighed: {obstacle}."
+
+    @cached_property
+    def integral(self) -> "OrbitIntegral":
+        return OrbitIntegral(self._rotations, self.used)
 
     @property
     def log_gain(self) -> float:

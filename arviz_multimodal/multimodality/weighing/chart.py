@@ -127,9 +127,12 @@ def _check_untied(real: Array, names: Array) -> None:
 
 
 def qr_coordinates_of(
-    role: Role, action: Action, density: Density, draws: xr.Dataset
+    role: Role, action: Action, density: Density, draws: xr.Dataset, is_averaged: bool = False
 ) -> QRCoordinates | None:
-    """How to integrate over an infinite symmetry; None if the supports leave nothing of it."""
+    """How to integrate over an infinite symmetry; None if the supports leave nothing of it.
+
+    A prior that ``is_averaged`` over the rotations keeps them, whatever it was.
+    """
     free = [name for name in action.follows if name in density.free]
     reach, size = action.reach(draws), action.size(draws)
     if not (reach.mixes or reach.permutes) and all(_is_bounded(density, name) for name in free):
@@ -144,7 +147,7 @@ def qr_coordinates_of(
         point, move = density.point(draws, spread_rows(draws)), action.mover(draws)
         noise = np.random.default_rng(0).normal(size=(len(point[leads[0]]), size, size))
         turns = Transform.rotating(np.linalg.qr(noise)[0] * np.sign(noise[:, :1]))
-        if np.allclose(
+        if is_averaged or np.allclose(
             density.log_joint(move(point, turns)),
             density.log_joint(point),
             UNCHANGED["rtol"],

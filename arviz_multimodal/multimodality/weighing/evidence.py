@@ -18,7 +18,8 @@ from arviz_multimodal.multimodality._mixing import chains_cross
 from arviz_multimodal.multimodality.known_roles import with_symmetries
 from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.orientations.merging import split_islands
-from arviz_multimodal.multimodality.separating import separate
+from arviz_multimodal.multimodality.orientations.rotations import rotations_of
+from arviz_multimodal.multimodality.separating import forget_redrawing, separate
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral
 from arviz_multimodal.multimodality.weighing._masses import Declined
@@ -90,6 +91,7 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
     # The estimate does not depend on how well the draws are aligned.
     with warnings.catch_warnings(action="ignore", category=MultimodalWarning):
         others = (name for name in density.free if name not in moved)
+        forget_redrawing(context, Joint(roles))
         subjects, modes = separate(context, Joint((*roles, *others)))
     attrs: dict[str, Any] = {"method": "bridge sampling", "roles": ", ".join(map(repr, roles))}
     try:
@@ -128,10 +130,11 @@ def _estimate(
     subjects: Subjects, density: Density, label: Array
 ) -> tuple[float, float, dict[str, Any]]:
     context = subjects.context
-    log_integral, share_error = _log_prior_integral(context, density)
+    log_integral, share_error = log_prior_integral(context, density)
     copies = copies_of(context, subjects.roles)
     label = split_islands(copies, label) if copies and copies.differ else label
-    integrals = Integrals(subjects, copies, label)
+    label = rotations.merge_leaning(label) if (rotations := rotations_of(subjects)) else label
+    integrals = Integrals(subjects, copies, label, rotations)
     ways = [integrals.by_mode()]
     if label.max() > 0 and integrals.has_equal_copies and chains_cross(label, subjects.chain):
         ways.append([integrals.pooled()])
@@ -148,7 +151,7 @@ def _estimate(
     )
 
 
-def _log_prior_integral(context: Context, density: Density) -> tuple[float, float]:
+def log_prior_integral(context: Context, density: Density) -> tuple[float, float]:
     """What the library's density has beyond a normalised one, and its standard error."""
     point = density.point(context.draws, spread_rows(context.draws))
     try:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._resampling import systematic
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
@@ -12,6 +13,7 @@ from arviz_multimodal.multimodality._mixing import UNSETTLED
 from arviz_multimodal.multimodality.finding._search import find_modes
 from arviz_multimodal.multimodality.orientations._prior import spread
 from arviz_multimodal.multimodality.orientations.copies import Copies, ModeCopies
+from arviz_multimodal.multimodality.orientations.rotations import Rotations
 from arviz_multimodal.multimodality.subjects import Subjects
 from arviz_multimodal.multimodality.weighing._bridge import Integral, bridge
 from arviz_multimodal.multimodality.weighing._masses import Declined
@@ -33,16 +35,29 @@ TOO_ROUGH = (
 class Integrals:
     """Raises `Declined` if the draws cannot be shown to stand for the model's density."""
 
-    def __init__(self, subjects: Subjects, copies: Copies | None, label: Array) -> None:
+    def __init__(
+        self,
+        subjects: Subjects,
+        copies: Copies | None,
+        label: Array,
+        rotations: Rotations | None = None,
+    ) -> None:
         context, draws = subjects.context, subjects.context.draws
         assert context.model is not None
         self._density = density = context.model.density
         _check_model(subjects, density)
         members = [np.flatnonzero(label == mode) for mode in range(label.max() + 1)]
-        self._copies = [copies.weigh(rows) if copies else None for rows in members]
+        self._copies: list[ModeCopies | _Orbits | None] = [
+            _Orbits(rotations, rows, copies)
+            if rotations
+            else copies.weigh(rows)
+            if copies
+            else None
+            for rows in members
+        ]
         if reasons := [mode.reason for mode in self._copies if mode and mode.reason]:
             raise Declined(reasons[0].rstrip("."))
-        self.has_equal_copies = copies is None or copies.is_exact
+        self.has_equal_copies = not rotations and (copies is None or copies.is_exact)
         members = [m.rows if m else rows for m, rows in zip(self._copies, members, strict=True)]
         if (fewest := min(map(len, members))) < FEWEST_DRAWS:
             raise Declined(f"a mode has only {fewest} draws. Start a chain in it")
@@ -52,7 +67,11 @@ class Integrals:
             for role, action in subjects.actions
             if not action.is_finite(draws)
         ]
-        turning = [each for pair in infinite if (each := qr_coordinates_of(*pair, density, draws))]
+        turning = [
+            each
+            for pair in infinite
+            if (each := qr_coordinates_of(*pair, density, draws, bool(rotations)))
+        ]
         settled = {name: values[label != UNSETTLED] for name, values in aligned.items()}
         chart, points, self._rows = Chart(density, settled, copies, turning), [], []
         for rows in (spread(rows, MOST_DRAWS) for rows in members):
@@ -67,7 +86,7 @@ class Integrals:
             for mode in context.workers.progress(range(len(points)), "Bridge sampling")
         ]
 
-    def _log_density(self, copies: ModeCopies | None, point: Point) -> Array:
+    def _log_density(self, copies: "ModeCopies | _Orbits | None", point: Point) -> Array:
         if copies is None:
             values = self._density.log_joint(point)
         else:
@@ -116,6 +135,23 @@ class Integrals:
         log_factor, error = (copies.log_factor, copies.log_factor_error) if copies else (0, 0)
         error = float(np.linalg.norm([integral.error, error, self._leak, doubt]))
         return Integral(integral.log_value + log_factor, error, integral.is_consistent)
+
+
+class _Orbits:
+    """What `ModeCopies` gives, for rotations that the prior breaks."""
+
+    def __init__(self, rotations: Rotations, rows: Array, copies: Copies | None) -> None:
+        mode = rotations.weigh(rows)
+        if mode.reason:
+            raise Declined(mode.reason.rstrip("."))
+        if copies or rotations.action.lead not in rotations.prior.density.free:
+            raise Declined(
+                "rotations that the prior breaks can be integrated over only if the loadings are "
+                "free variables, and the model has no other symmetry"
+            )
+        self.rows = mode.used[systematic(mode.weight, len(mode.used), np.random.default_rng(0))]
+        self.family, self.reason, self.log_sampled = int(rows[0]), "", mode.integral
+        self.log_factor, self.log_factor_error = 0.0, mode.integral.error
 
 
 def check_consistent(integrals: list[Integral]) -> None:

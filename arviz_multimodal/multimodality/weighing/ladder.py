@@ -114,7 +114,7 @@ class Ladder:
         return None
 
     def _from_model(self, label: Array) -> Weights:
-        integrals = Integrals(self.subjects, self.copies, label).by_mode()
+        integrals = Integrals(self.subjects, self.copies, label, self.ranking.rotations).by_mode()
         check_consistent(integrals)
         values, errors = np.array([integral[:2] for integral in integrals]).T
         assumes = "" if self.subjects.actions else VISITED_ONLY

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pandas as pd
+import xarray as xr
 
 from arviz_multimodal.errors import noting_warnings
+from arviz_multimodal.reporting.effect_tables import effect_table
 from arviz_multimodal.reporting.entry_tables import correlation_table
 from arviz_multimodal.reporting.estimates import show
 from arviz_multimodal.reporting.frame import Table
@@ -64,6 +66,13 @@ def exhibits_of(result: Result, prob: float) -> list[Exhibit]:
     for number, exhibit in enumerate(planned, 1):
         exhibit.fill(number)
     return planned
+
+
+def effect_exhibit(effect: xr.Dataset, number: int) -> Exhibit:
+    title = f"What the prior did to {named([effect.attrs['var_name']])}"
+    found = Exhibit(title, "azm.table(effect)", "prior_effect", partial(effect_table, effect))
+    found.fill(number)
+    return found
 
 
 def _planned(result: Result, prob: float) -> Iterator[Exhibit]:

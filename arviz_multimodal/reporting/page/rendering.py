@@ -8,14 +8,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import xarray as xr
+
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.files import check_writable, whole_or_nothing
 from arviz_multimodal.data.probability import Interval, resolve_interval
 from arviz_multimodal.errors import noting_warnings, silenced
 from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
+from arviz_multimodal.reporting.effect_tables import METHOD, findings_of, is_effect
 from arviz_multimodal.reporting.frame import NOT_MATHS
-from arviz_multimodal.reporting.page.exhibits import convergence_grid, exhibits_of
-from arviz_multimodal.reporting.page.findings import Findings
+from arviz_multimodal.reporting.page.exhibits import convergence_grid, effect_exhibit, exhibits_of
+from arviz_multimodal.reporting.page.findings import Findings, Point
 from arviz_multimodal.reporting.page.methods import methods_paragraph
 from arviz_multimodal.reporting.page.references import cited_in
 from arviz_multimodal.reporting.page.sections import as_plain_text, verdict_of
@@ -52,7 +55,11 @@ class Picture(NamedTuple):
 
 
 def report(
-    result: Data, path: str | os.PathLike[str] | None = None, *, prob: float | None = None
+    result: Data,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    prob: float | None = None,
+    effect: xr.Dataset | None = None,
 ) -> Report:
     """One page with the verdict in plain words, the tables and figures, and a methods paragraph.
 
@@ -67,6 +74,8 @@ def report(
         An HTML file to write, whole or not at all.
     prob : float, optional
         As in `table`.
+    effect : Dataset, optional
+        From `prior_effect`, for a section and a table on what the prior did.
 
     Returns
     -------
@@ -82,10 +91,12 @@ def report(
     """
     interval, found = resolve_interval(prob), Result.open(result)
     found.refuse_cut()
+    if effect is not None and not is_effect(effect):
+        raise ValueError("effect must be what prior_effect returns.")
     if path is not None:
         _check_replaceable(Path(path).expanduser())
     with ONE_AT_A_TIME:
-        page = _page(found, interval)
+        page = _page(found, interval, effect)
     if path is not None:
         with whole_or_nothing(Path(path)) as unfinished:
             unfinished.write_text(page, encoding="utf-8", errors="replace")
@@ -100,7 +111,7 @@ def _check_replaceable(path: Path) -> None:
                 raise ValueError(f"The report would replace {path}. Name an HTML file.")
 
 
-def _page(found: Result, interval: Interval) -> Report:
+def _page(found: Result, interval: Interval, effect: xr.Dataset | None) -> Report:
     with silenced():  # the page has the warnings
         exhibits = exhibits_of(found, interval.prob)
         findings = Findings(found, exhibits)
@@ -110,6 +121,10 @@ def _page(found: Result, interval: Interval) -> Report:
     has_r_hat = diagnosis["r_hat"].notna().any() and not found.is_resampled
     sources = {each.source for each in exhibits} | {"draw" for each in exhibits if each.has_draw}
     methods = methods_paragraph(found, sources, interval, has_r_hat)
+    if effect is not None:
+        sections["What the prior did"] = list(map(Point, findings_of(effect)))
+        methods += f" {METHOD}" * (not effect.attrs["reason"])
+        exhibits = [*exhibits, effect_exhibit(effect, len(exhibits) + 1)]
     references = cited_in(methods)
     fragment = _template().render(
         headline=findings.headline,

@@ -74,7 +74,8 @@ def _tested(found: Findings) -> Iterator[str]:
     for step in found.aligning:
         subject = f"The symmetry of {named(step.subjects)} was"
         if step.tested:
-            yield f"{subject} tested against the model: the likelihood is unchanged. {_prior(found, step)}"
+            prior = _prior(found, step)
+            yield f"{subject} tested against the model: the likelihood is unchanged. {prior}"
         elif step in found.untested:
             yield f"{subject} not tested against the model's likelihood. {_evidence(found, step)}"
     yield _convergence(found)
