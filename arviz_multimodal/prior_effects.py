@@ -38,6 +38,9 @@ from arviz_multimodal.roles import Joint, Role
 from arviz_multimodal.symmetry import ROTATION, Transform
 
 MOST_DRAWS = 2000  # of a mode; each takes some hundred evaluations of both priors
+# The Pareto k beyond which weights have no variance. In normal models under tight priors, estimates
+# that passed the usual 0.7 were off by 0.3 to 1 on average, and far outside their errors.
+FINITE_VARIANCE = 0.5
 STATISTICS = ["mean", "lower", "upper"]
 REFIT = "Fit the neutral model too, and compare the two by log_evidence and table"
 
@@ -244,7 +247,7 @@ def _log_integrals(
 
 def _bayes_factor(ratios: Ratios, neutral: Array, pareto_k: float) -> tuple[float, float]:
     """With its standard error, given the draws' ``neutral`` weights."""
-    size, limit = effective_size(neutral), pareto_k_limit(len(neutral))
+    size, limit = effective_size(neutral), min(pareto_k_limit(len(neutral)), FINITE_VARIANCE)
     if pareto_k > limit or size < min(TINY_SAMPLE, len(neutral) / 2):
         raise Declined(
             "the informed prior keeps the draws from where the neutral posterior lies (Pareto k "
@@ -275,5 +278,7 @@ def _compared(
         values = values.reshape(draws.sizes["chain"], -1, *values.shape[1:])
         turned = labelled(values, variable, "chain", "draw", *event_dims(variable))
         shown = replace(shown, dataset=draws.assign({name: turned}))
-    informed, neutral = shown.summary(name), replace(shown, weight=weight).summary(name)
-    return neutral, (informed["mean"] - neutral["mean"]) / informed["sd"].where(informed["sd"] > 0)
+    # Resampling would add noise to a difference that is small.
+    gain, sd = shown.weight / shown.weight.sum() - weight / weight.sum(), shown.summary(name)["sd"]
+    gap = sd.copy(data=np.tensordot(gain, np.asarray(flatten(shown.dataset[name]), float), 1))
+    return replace(shown, weight=weight).summary(name), gap / sd.where(sd > 0)

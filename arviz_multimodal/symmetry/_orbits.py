@@ -41,7 +41,7 @@ class Walk:
         """A turn in each plane, and a flip of each column for half of the draws."""
         rng, (n_rows, size, _) = self._rng, self.matrices.shape
         for pair in combinations(range(size), 2):
-            jumps = rng.random(n_rows) < JUMPS
+            jumps = np.less(rng.random(n_rows), JUMPS)
             angle = self.steps[pair] * rng.normal(size=n_rows)
             angle[jumps] = np.pi / 2 * rng.integers(4, size=jumps.sum())
             side = np.where(jumps & (rng.random(n_rows) < 0.5), -1, 1)

@@ -120,7 +120,7 @@ def summarize_reweight(context: Context, role: Joint, *, method: str = "mass") -
     draws = context.draws
     found = {str(n): np.asarray(flatten(v)[rows]) for n, v in draws.items() if is_sampled(v)}
     if rotations:
-        turn = partial(rotations.prior.move, transform=Transform.rotating(codes))
+        turn = partial(_turned, rotations, codes)
         found = _moved(found, turn, [rotations.action], rotations.prior.density, draws)
     elif copies:
         move = partial(_into_copies, copies, copies.own[rows], codes)
@@ -209,6 +209,10 @@ def _resample(
         codes.append(placed)
     order = rng.permutation(size)
     return np.concatenate(rows)[order], np.concatenate(codes)[order], 1 / squares
+
+
+def _turned(rotations: Rotations, matrices: Array, point: Point) -> Point:
+    return rotations.prior.move(point, Transform.rotating(matrices))
 
 
 def _into_copies(copies: Copies, own: Array, codes: Array, point: Point) -> Point:
