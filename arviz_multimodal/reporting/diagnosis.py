@@ -211,6 +211,7 @@ class Diagnosis:
                 return None
             if self.result.is_runs:
                 return Fault("mixing", "the runs differ, and form no modes")
+        values = self._within_orders(name, values) if shown.source == "aligned" else values
         if np.isnan(found := self._r_hat(values, rows)):
             return Fault("values", "too few draws")
         if found > R_HAT_LIMIT:
@@ -222,6 +223,24 @@ class Diagnosis:
                 shares = (modes.group[f"{kind}_share"].values for kind in ("drift", "frozen"))
                 return Fault("unsettled", _unsettled_note(modes.group["chain"], *shares), found)
         return None
+
+    def _within_orders(self, name: str, values: Array) -> Array:
+        """A factor's scales as ranks among the draws that hold the factors in the same order.
+
+        Under increasing shrinkage they rightly differ between orders, which the weights allow for.
+        """
+        result = self.result
+        if not (result.is_oriented and result.written("orientations") and name in self.aligned):
+            return values
+        for stored in (each for each in result.alignments if each.step.kind == "loadings"):
+            is_solved = not result.alignments_of(name) and not np.array_equal(
+                self.aligned[name], result.raw[name]
+            )
+            if is_solved or stored.action.follows.get(name) == "unsigned":
+                order = np.unique(stored.transform.permutation, axis=0, return_inverse=True)[1]
+                groups = pd.DataFrame(values).groupby(order.ravel())
+                return (groups.rank().to_numpy() - 0.5) / groups.transform("count").to_numpy()
+        return values
 
     def _on_weights(self, shown: Subset) -> Verdict:
         """Repeats of a few heavy draws look independent, but are worth only their weights."""

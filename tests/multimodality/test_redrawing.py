@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import arviz_multimodal as azm
@@ -235,3 +236,17 @@ def test_the_representative_is_typical_of_the_loadings_and_not_of_the_scores():
     distances = ((fit["W"] - fit["W"].mean(["chain", "draw"])) ** 2).sum(["item", "factor"])
     own = ((out["representative"]["W"] - fit["W"].mean(["chain", "draw"])) ** 2).sum()
     assert (distances < own).mean() < 0.02
+
+
+def test_each_factors_position_has_the_probability_that_the_prior_gives_it():
+    rng, sds = np.random.default_rng(0), np.array([1.0, 0.7, 0.5])
+    centre = np.eye(3).repeat(2, axis=0) * [0.5, 1, 0.75]
+    orders = np.array([*permutations(range(3))])
+    model = azm.Model(log_prior=lambda x: norm.logpdf(x["W"], 0, sds).sum(axis=(1, 2)))
+    draws = rng.normal(centre, 0.01, (2, 300, 6, 3))
+    fit = xr.Dataset({"W": (("chain", "draw", "item", "factor"), draws)})
+    role = azm.Loadings("W", "factor", symmetry="signed_permutation")
+    found = azm.modes(fit, role, model=model)["orientations"]["factor_position_probability"]
+    mass = softmax([norm.logpdf(centre[:, order], 0, sds).sum() for order in orders])
+    right = np.einsum("o,opf->fp", mass, np.eye(3)[orders])
+    np.testing.assert_allclose(found, right[[1, 2, 0]], atol=0.02)  # the largest comes first

@@ -255,7 +255,7 @@ class Masses:
                 "constraints rule out too many of them to sample the rest. Use a smaller symmetry"
             )
         limit = pareto_k_limit(len(self.rows))
-        if self.pareto_k > limit and self.by_draw.max() * len(self.rows) > HEAVY_DRAW:
+        if self.pareto_k > limit and self._has_heavy_tail():
             return (
                 "the prior moves the heaviest beyond the reach of the draws (Pareto k "
                 f"{self.pareto_k:.2g}, above {limit:.2g}). Call explore, which runs chains "
@@ -269,6 +269,15 @@ class Masses:
                 "heavy. Call explore, which tries other signs and orders"
             )
         return ""
+
+    def _has_heavy_tail(self) -> bool:
+        """Whether the weights beyond the largest one drawn would hold more than an error may be.
+
+        Under a Pareto tail they hold k / (1 - k) times as much as that one.
+        """
+        k, largest = self.pareto_k, self.by_draw.max()
+        is_material = k >= 1 or largest * k / (1 - k) > MAX_ERROR
+        return bool(is_material and largest * len(self.rows) > HEAVY_DRAW)
 
     def _misses_mass(self) -> bool:
         held = np.minimum(self._n_draws, STAYED)

@@ -17,6 +17,7 @@ from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.symmetry import Transform
 
 MEANING = "As in the alignment group: aligned[k] = sign[k] * raw[permutation[k]]."
+N_PLACED = 4000  # copies, drawn by mass, that give a probability to within 0.01
 
 
 def orientation_groups(
@@ -35,6 +36,7 @@ def orientation_groups(
         warn(reasons[0], "unweighed")
     found = _describe(copies, masses, modes, turns, context.draws)
     found["mass"].attrs["reason"] = next(iter(reasons), modes["mass"].attrs["reason"])
+    found = found.assign(_positions(context, copies, masses[0], turns))
     aligned = context.ledger.groups[context.aligned_group]  # whose columns reorder may have named
     names = {dim: aligned[dim].values for dim in found.dims if dim in aligned.indexes}
     return {"orientations": found.assign_coords(names)}
@@ -71,6 +73,21 @@ def _describe(
         found = found.assign(_labelled(action, transform.compose(turn.rows(mode[order])), draws))
     found["unlisted_mass"] = whole @ [each.unlisted for each in masses]
     return found.assign_coords(orientation=np.arange(len(mode)))
+
+
+def _positions(
+    context: Context, copies: Copies, masses: Masses, turns: list[Transform]
+) -> dict[str, xr.DataArray]:
+    """In the heaviest mode, the probability that each aligned column is in each place."""
+    codes, found = masses.sample(N_PLACED, context.rng())[1], {}
+    for action, placed, turn in zip(copies.actions, copies.group.decode(codes), turns, strict=True):
+        if action.dims and not action.within and action.reach(context.draws).permutes:
+            chances = np.abs(placed.compose(turn.rows([0])).matrix()).mean(axis=0).T
+            found[f"{action.name}_position_probability"] = xr.DataArray(
+                chances * (np.nan if masses.obstacle else 1),
+                dims=(action.name, f"{action.name}_position"),
+            )
+    return found
 
 
 def _storable_count(count: int) -> int | float:
