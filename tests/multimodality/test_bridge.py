@@ -199,7 +199,9 @@ def test_what_cannot_be_integrated_is_declined_with_its_cause(rng):
     assert "zero" in declined(spiked, lambda x: -((x["x"] - 0.1) ** 2) / 2)
     turned = known.rotated(rng, draws=100)
     role = azm.Loadings("W", "k", symmetry="rotation")
-    assert "continuous" in declined(turned.draws, lambda x: -(x["W"] ** 2 @ [1, 2]).sum(1), role)
+    oblique = azm.Loadings("W", "k", symmetry="rotation", rotation="promax")
+    for each, cause in [(oblique, "continuous"), (role, "do not follow")]:
+        assert cause in declined(turned.draws, lambda x: -(x["W"] ** 2 @ [1, 2]).sum(1), each)
 
 
 def test_a_mode_is_not_weighed_while_other_variables_split_it(rng):

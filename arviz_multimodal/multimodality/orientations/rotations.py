@@ -28,7 +28,7 @@ from arviz_multimodal.multimodality.subjects import Subjects, chain_of_draws
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.roles import Role
 from arviz_multimodal.symmetry import ROTATION, Transform
-from arviz_multimodal.symmetry._orbits import Quadrature, quadrature
+from arviz_multimodal.symmetry._orbits import Height, Quadrature, quadrature
 
 MAX_WORK = 2**27  # entries handed to the prior in one sweep, beyond which draws are thinned
 FEWEST_DRAWS, MOST_DRAWS = 1000, 8000  # that thinning leaves
@@ -90,6 +90,12 @@ class Rotations:
             self._modes[key] = ModeRotations(self, rows)
         return self._modes[key]
 
+    def matched(self, rows: Array) -> tuple[Array, Array, Height]:
+        """These draws' mean, the matrices that turn them to it, and the prior from there on."""
+        reference = common_reference(self.loadings[rows], ROTATION)
+        frames = matching(self.loadings[rows], ROTATION, reference)
+        return reference, frames, lambda at, matrices: self.prior(rows[at], frames[at] @ matrices)
+
     def merge_leaning(self, label: Array) -> Array:
         """The labels, without modes that are only chains which an improbable rotation displaced."""
         modes = [self.weigh(np.flatnonzero(label == mode)) for mode in range(label.max() + 1)]
@@ -131,13 +137,8 @@ class OrbitIntegral:
     @serial_blas()
     def __init__(self, rotations: Rotations, rows: Array) -> None:
         self._rotations, prior = rotations, rotations.prior
-        loadings, at = rotations.loadings[rows], np.arange(len(rows))
-        self._reference = common_reference(loadings, ROTATION)
-        frames = matching(loadings, ROTATION, self._reference)
-
-        def height(at: Array, matrices: Array) -> Array:
-            return prior(rows[at], frames[at] @ matrices)
-
+        self._reference, frames, height = rotations.matched(rows)
+        at = np.arange(len(rows))
         rng = np.random.default_rng(rotations.random_seed)
         probes = spread(at, N_CENTRES)
         uniform = ROTATION.sample(prior.size, len(probes), rng).matrix()
@@ -190,13 +191,8 @@ class ModeRotations:
         self._rotations, self.rows, prior = rotations, rows, rotations.prior
         affordable = MAX_WORK // (prior.n_entries * prior.size**2)
         self.used = used = spread(rows, int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
-        loadings, at = rotations.loadings[used], np.arange(len(used))
-        self.reference = common_reference(loadings, ROTATION)
-        frames = matching(loadings, ROTATION, self.reference)
-
-        def height(at: Array, matrices: Array) -> Array:
-            return prior(used[at], frames[at] @ matrices)
-
+        self.reference, frames, height = rotations.matched(used)
+        at = np.arange(len(used))
         rng = np.random.default_rng(rotations.random_seed)
         self.redrawn = found = redraw(height, at, frames.mT, rng)
         self.matrices, self._own_heights = frames @ found.matrices, height(at, frames.mT)

@@ -156,8 +156,8 @@ def qr_coordinates_of(
             lead = min(leads, key=lambda name: draws[name].size)
             return QRCoordinates(density.point(draws), lead, action.axes(draws[lead])[0], move)
     raise Declined(
-        f"{role!r} is a continuous symmetry, and the only one that can be integrated over is a "
-        "rotation of free variables that the prior keeps too. If the prior pins it down and the "
+        f"{role!r} is a continuous symmetry, and the only one that can be integrated over is an "
+        "orthogonal rotation of free variables, with no target. If the prior pins it down and the "
         "chains mix, give the finite symmetry that is left, such as signs or order"
     )
 
