@@ -238,9 +238,10 @@ def _judged(probe: Probe, candidate: Candidate) -> Candidate | None:
 def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
     """Add what the model knows nothing of but the draws show to follow, such as drawn labels."""
     known = {*probe.density.free, *probe.density.deterministics(probe.point)}
-    if {*shown.axis(probe.draws)}.isdisjoint(found.action.dims) and found.action.dims:
-        return  # a chance pattern along another axis, which need not even fit the other variables
-    action, size = shown.action(probe.draws), found.action.size(probe.draws)
+    try:
+        action, size = shown.action(probe.draws), found.action.size(probe.draws)
+    except ValueError:  # a chance pattern in one variable, which does not fit the others
+        return
     if action and action.size(probe.draws) == size:
         choices = {
             name: Choice(way, tuple(d for d in action.dims if d in probe.draws[name].dims))
