@@ -1,6 +1,7 @@
 """Stuck chains under marker priors, against a Gibbs sampler that also moves across rotations.
 
 python -m benchmarks.markers [first seed] [positions of cases]
+python -m benchmarks.markers effect    # the log Bayes factor, against two log evidences
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import io
 import sys
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +29,7 @@ CASES = [
     *((48, 8, sd, True, False) for sd in (0.1, 1)),
     (200, 8, 0.3, True, False),
 ]
+EFFECTS = [(12, 2, 0.3), (12, 2, 1), (15, 3, 0.1), (15, 3, 0.2), (15, 3, 0.5), (20, 5, 0.5)]
 TOLERANCE, N_ERRORS = 0.15, 3
 
 
@@ -43,7 +46,7 @@ def errors_of(draws, weight):
 def run(case, seed):
     n_items, k, sd, rows, is_probit = case
     problem = Markers.simulate(n_items, k, sd, seed, rows=rows, is_probit=is_probit)
-    thin = 5 if is_probit else 2
+    thin = 8 if is_probit else 2
     fit = problem.sample(seed, thin=thin)
     right = problem.sample(seed + 1, thin=thin, rotating=True)
     # A chain is in a heavy mode if its mean covariance is the right one, whatever its rotation.
@@ -75,7 +78,37 @@ def run(case, seed):
     )
 
 
-if __name__ == "__main__":
+def effect(case, seed):
+    warnings.simplefilter("ignore", azm.MultimodalWarning)
+    informed = Markers.simulate(*case, seed)
+    neutral = replace(informed, mean=0 * informed.mean, sd=np.ones(informed.sd.shape))
+    # Two chains start in the simulated rotation, and two in its mirror image.
+    starts = np.tile(np.eye(case[1]), (4, 1, 1))
+    starts[1::2, 0, 0] = -1
+    fits = informed.sample(seed, thin=2, starts=starts), neutral.sample(seed + 1, thin=2)
+    start = time.process_time()
+    found = azm.prior_effect(
+        fits[0], "W", model=informed.model, neutral=neutral.model, progressbar=False
+    )
+    seconds = time.process_time() - start
+    first, second = (
+        azm.log_evidence(fit, model=each.model, progressbar=False)
+        for fit, each in zip(fits, (informed, neutral), strict=True)
+    )
+    print(
+        "{} x {}  sd {:<4}".format(*case),
+        f"{found['log_bayes_factor']:.2f} ± {found['error']:.2f}  k {found['pareto_k']:.2f}",
+        f"evidences {first['estimate'] - second['estimate']:.2f}",
+        f"± {np.hypot(first['error'], second['error']):.2f}  {seconds:.1f} s",
+        found.attrs["reason"],
+        flush=True,
+    )
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["effect"]:
+    for position, each in enumerate(EFFECTS):
+        effect(each, 2000 + 2 * position)
+elif __name__ == "__main__":
     first, *chosen = map(int, sys.argv[1:] or [1000])
     for position in chosen or range(len(CASES)):
         run(CASES[position], first + 2 * position)

@@ -250,3 +250,12 @@ def test_each_factors_position_has_the_probability_that_the_prior_gives_it():
     mass = softmax([norm.logpdf(centre[:, order], 0, sds).sum() for order in orders])
     right = np.einsum("o,opf->fp", mass, np.eye(3)[orders])
     np.testing.assert_allclose(found, right[[1, 2, 0]], atol=0.02)  # the largest comes first
+
+
+@pytest.mark.thorough
+def test_one_chain_in_the_heavy_mode_is_enough_under_tight_markers():
+    problem = Markers.simulate(12, 2, 0.05, seed=100)
+    out = azm.summarize(problem.sample(100, thin=2), model=problem.model)
+    assert out["modes"]["chain_share"].isel(mode=0).values.tolist() == [0, 0, 0, 1]
+    assert out["modes"]["mass"].values.tolist() == [1, 0, 0]
+    assert azm.diagnose(out).attrs["reportable"]

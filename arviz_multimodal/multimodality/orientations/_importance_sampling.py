@@ -31,6 +31,10 @@ MAX_LISTED = 400  # orientations that no chain visited
 MAX_ERROR = 0.1  # of a mass that is reported
 STAYED = 20  # draws in a copy; fewer are mostly from the tails of another, and mismatched
 HEAVY_DRAW = 10  # times the mean weight; a high k with no such draw is an accident of the fit
+OUT_OF_REACH = (
+    "a tight prior or a bound holds the draws away from where another copy may be heavy. Call "
+    "explore, which tries other signs and orders"
+)
 
 
 class Listing(NamedTuple):
@@ -263,12 +267,17 @@ class Masses:
             )
         if self.listing.error.max() > MAX_ERROR:
             return "those that chains visited overlap too little to be compared. Run longer chains"
-        if self._misses_mass():
-            return (
-                "a tight prior or a bound holds the draws away from where another copy may be "
-                "heavy. Call explore, which tries other signs and orders"
-            )
-        return ""
+        return OUT_OF_REACH if self._log_missed > -np.inf else ""
+
+    @property
+    def log_gain(self) -> float:
+        """From the heaviest visited orientation's mass to that of all; infinite if it is unknown.
+
+        What seems to lie beyond the draws is counted, so a far lighter mode is still set aside.
+        """
+        if self.obstacle not in ("", OUT_OF_REACH):
+            return np.inf
+        return float(np.logaddexp(-np.log(self.visited_share), self._log_missed))
 
     def _has_heavy_tail(self) -> bool:
         """Whether the weights beyond the largest one drawn would hold more than an error may be.
@@ -279,14 +288,15 @@ class Masses:
         is_material = k >= 1 or largest * k / (1 - k) > MAX_ERROR
         return bool(is_material and largest * len(self.rows) > HEAVY_DRAW)
 
-    def _misses_mass(self) -> bool:
+    @cached_property
+    def _log_missed(self) -> float:
         held = np.minimum(self._n_draws, STAYED)
         home = int(np.lexsort((self._mass[: len(held)], held))[-1])
         rows = self._all_rows[self.orientation == home]
         order = np.argsort(-self._mass, kind="stable")
         terms = order[self.terms.run[order] < 0]
         reach = Tilting(self._prior, rows, self.terms.codes[home])
-        return reach.misses_mass(self.terms.codes[terms], self._mass[terms], self._mass[home])
+        return reach.log_missed(self.terms.codes[terms], self._mass[terms], self._mass[home])
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Positions of draws, and a copy for each, drawn by their weights."""

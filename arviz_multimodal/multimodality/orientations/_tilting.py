@@ -24,8 +24,12 @@ class Tilting:
         self._prior, self._model = prior, prior.model
         self._rows, self._home = spread(rows, N_DRAWS), home[None]
 
-    def misses_mass(self, codes: Array, masses: Array, home_mass: float) -> bool:
-        """Whether any of these orientations may hold far more than its estimated mass."""
+    def log_missed(self, codes: Array, masses: Array, home_mass: float) -> float:
+        """The most that any of these orientations seems to hold beyond the draws, over home's mass.
+
+        Minus infinity if none may hold far more than its estimated mass, and infinity at a
+        bound.
+        """
         table = self._prior.table(spread(self._rows, N_SCREENED))
         ratios = table(codes) - table(self._home)
         barred, possible = (ratios == -np.inf).all(axis=1), np.isfinite(ratios).all(axis=1)
@@ -33,13 +37,17 @@ class Tilting:
         # Normal log weights would give mean + sd²/2. The 0.8 allows for the error in sd.
         suspects = np.flatnonzero((sd > WIDE) & (mean + 0.8 * sd**2 > np.log(MATERIAL)))
         suspects = suspects[np.argsort(-mean[suspects] / sd[suspects])[:N_SUSPECTS]]
+        if any(map(self._starts_at_a_bound, codes[barred & (masses == 0)][:N_SUSPECTS, None])):
+            return np.inf
+        missed = -np.inf
         for suspect in np.flatnonzero(possible)[suspects]:
-            ratio, generous = self._tilted_ratios(codes[[suspect]])
-            if home_mass * generous > MATERIAL and home_mass * ratio > 3 * masses[suspect]:
-                return True
-        return any(map(self._starts_at_a_bound, codes[barred & (masses == 0)][:N_SUSPECTS, None]))
+            logs = self._log_tilted_ratios(codes[[suspect]])
+            mass, generous = home_mass * np.exp(np.minimum(logs, 50))
+            if generous > MATERIAL and mass > 3 * masses[suspect]:
+                missed = max(missed, logs[1])
+        return missed
 
-    def _tilted_ratios(self, code: Array) -> tuple[float, float]:
+    def _log_tilted_ratios(self, code: Array) -> tuple[float, float]:
         """That copy's mass over home's, from a normal approximation; and with two errors more.
 
         Weighting a normal by a linear function shifts its mean, by their covariance. The best
@@ -47,7 +55,7 @@ class Tilting:
         """
         ratios = np.subtract(*self._prior.grid(np.r_[code, self._home], self._rows))
         if not np.isfinite(ratios).all():
-            return 0.0, 0.0
+            return -np.inf, -np.inf
         weights = (1 + TILTS[:, None] * (ratios - ratios.mean())) / len(ratios)
         points = self._model.blend(weights, self._rows)
         there, here = (
@@ -56,17 +64,17 @@ class Tilting:
         with np.errstate(invalid="ignore"):
             gains = np.where(np.isfinite(there - here), there - here, -np.inf)
         if gains[0] == -np.inf:
-            return 0.0, 0.0
-        costs = TILTS**2 * ratios.var() / 2
-        heights = ratios.mean() + gains - gains[0] - costs
+            return -np.inf, -np.inf
         if (likelihood := self._model.log_likelihood(points)) is not None:
             # So far from the draws, a normal can be wrong either way. The model is not.
             with np.errstate(invalid="ignore"):
                 rises = likelihood + there - (likelihood + here)[0]
             heights = ratios.mean() - gains[0] + np.where(np.isfinite(rises), rises, -np.inf)
-            return (np.exp(min(heights.max(), 50)),) * 2
+            return heights.max(), heights.max()
+        costs = TILTS**2 * ratios.var() / 2
+        heights = ratios.mean() + gains - gains[0] - costs
         errors = costs * np.sqrt(2 * autocorrelation_time(ratios) / len(ratios))
-        return np.exp(min(heights.max(), 50)), np.exp(min((heights + 2 * errors).max(), 50))
+        return heights.max(), (heights + 2 * errors).max()
 
     def _starts_at_a_bound(self, code: Array) -> bool:
         """Whether a separate copy, barred to every draw, is open to draws twice as spread out."""

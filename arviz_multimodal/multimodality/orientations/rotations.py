@@ -207,8 +207,8 @@ class ModeRotations:
 
     @property
     def log_gain(self) -> float:
-        """What takes the raw draws' mean log density to that of their whole orbits."""
-        return 0.0 if self.reason else self.redrawn.log_integral - self._own_heights.mean()
+        """What takes the raw draws' mean log density to that of their whole orbits, if known."""
+        return np.inf if self.reason else self.redrawn.log_integral - self._own_heights.mean()
 
     @cached_property
     def is_probable(self) -> Array:

@@ -168,15 +168,11 @@ class Ladder:
             turned = self.ranking.rotations and self.ranking.rotations.weigh(rows)
             rows = rows if turned else rows[self.ranking.as_sampled[rows]]
             rows = rows[spaced_rows(len(rows), MOST_DRAWS)]
-            heights = self.ranking.log_density.values[rows] + (turned.log_gain if turned else 0)
-            if weighed and weighed.masses and not weighed.reason:
-                heights = heights - np.log(weighed.masses.visited_share)
+            whole = turned or (weighed.masses if weighed else None)
+            gain = whole.log_gain if whole else 0.0
+            heights = self.ranking.log_density.values[rows] + (gain if gain < np.inf else 0)
             variables = [self._entries(name, rows) for name in names]
-            clouds.append(
-                Cloud(
-                    heights, variables, is_whole=not any(x and x.reason for x in (weighed, turned))
-                )
-            )
+            clouds.append(Cloud(heights, variables, is_whole=gain < np.inf))
         return log_mass_bounds(clouds)
 
     def _entries(self, name: str, rows: Array) -> Array:
