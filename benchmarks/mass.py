@@ -85,9 +85,7 @@ def against_a_wall(rng):
 
 def bound_table(n_runs):
     """Each shape is once the heavy mode and once the light, beside every other."""
-    print(
-        "| Lighter mass | Runs | Set aside | Bound too low | Order known | Wrongly | Wrong otherwise |"
-    )
+    print("| Mass | Runs | Set aside | Too low | Order known | Wrongly | Wrong otherwise |")
     print("|---|---|---|---|---|---|---|")
     for log_mass in (np.log(0.25), np.log(0.01), -20, -50, -150):
         rows = []

@@ -7,11 +7,13 @@ run, such as one mode's draws.
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data._convergence import ess
 
 UNSETTLED = -1  # the label of drift and of frozen chains
 MIN_INDICATOR_ESS = 50
 MIN_ENTRIES = 5
+SCREENED_DRAWS, SCREENED_ENTRIES = 32, 2000  # of each chain, and of each variable
 
 
 def centre_by_group(values: Array, group: Array) -> Array:
@@ -82,3 +84,12 @@ def chains_cross(label: Array, chain: Array) -> bool:
     entered = label[1:][(label[1:] != label[:-1]) & (chain[1:] == chain[:-1])]
     entries = np.bincount(entered, minlength=label.max() + 1)
     return bool(entries.min() >= MIN_ENTRIES and indicator_ess(label).min() >= MIN_INDICATOR_ESS)
+
+
+def chains_lie_apart(values: Array, n_chains: int) -> bool:
+    """Whether some entry's chain means vary more than its draws do within a chain."""
+    by_chain = values.reshape(n_chains, len(values) // n_chains, -1)
+    rows = spaced_rows(by_chain.shape[1], SCREENED_DRAWS)
+    sample = by_chain[:, rows, :: by_chain.shape[2] // SCREENED_ENTRIES + 1].astype(float)
+    with np.errstate(all="ignore"):
+        return bool((sample.mean(axis=1).var(axis=0) > sample.var(axis=1).mean(axis=0)).any())

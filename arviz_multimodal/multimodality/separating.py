@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.context import Call, Context
 from arviz_multimodal.data.draws import flatten
-from arviz_multimodal.multimodality._mixing import UNSETTLED
+from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_lie_apart
 from arviz_multimodal.multimodality.finding._runs import are_runs
 from arviz_multimodal.multimodality.finding._search import Modes
 from arviz_multimodal.multimodality.subjects import Subjects, chain_of_draws
@@ -18,7 +17,6 @@ from arviz_multimodal.roles import Joint
 from arviz_multimodal.roles.base import actions_of
 
 MOST_ROUNDS = 3  # after two, what still changes is a draw or so on the floor of a valley
-SCREENED_DRAWS, SCREENED_ENTRIES = 32, 2000  # of each chain, and of each variable
 
 
 def separate(context: Context, joint: Joint, n_modes: int | None = None) -> tuple[Subjects, Modes]:
@@ -89,15 +87,9 @@ def _align_stuck_chains(context: Context) -> None:
     aligned = context.ledger.groups[context.aligned_group]
     names = {name for step in aligning for name in step.subjects if name not in step.partitions}
     variables = [aligned[name] for name in names if name in aligned and not aligned[name].chunks]
-    if any(_lie_apart(flatten(v), v.sizes["chain"]) for v in variables if v.dtype.kind == "f"):
+    if any(
+        chains_lie_apart(flatten(v), v.sizes["chain"]) for v in variables if v.dtype.kind == "f"
+    ):
         roles = tuple(context.calls[step.key].role for step in aligning)
-        separate(context, Joint((*roles, *sorted(names))))
-
-
-def _lie_apart(values: Array, n_chains: int) -> bool:
-    """Whether some entry's chain means vary more than its draws do within a chain."""
-    by_chain = values.reshape(n_chains, len(values) // n_chains, -1)
-    rows = spaced_rows(by_chain.shape[1], SCREENED_DRAWS)
-    sample = by_chain[:, rows, :: by_chain.shape[2] // SCREENED_ENTRIES + 1].astype(float)
-    with np.errstate(all="ignore"):
-        return bool((sample.mean(axis=1).var(axis=0) > sample.var(axis=1).mean(axis=0)).any())
+        if separate(context, Joint((*roles, *sorted(names))))[1].label.max():
+            context.apply(Joint(roles), "modes")  # without which a table would pool them

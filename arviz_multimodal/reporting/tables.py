@@ -9,7 +9,7 @@ import xarray as xr
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import get_variable
 from arviz_multimodal.data.probability import resolve_prob
-from arviz_multimodal.errors import check_choice
+from arviz_multimodal.errors import check_choice, listing
 from arviz_multimodal.reporting.component_tables import (
     cluster_table,
     component_table,
@@ -20,7 +20,7 @@ from arviz_multimodal.reporting.entry_tables import VARIANCES, entry_list, entry
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.frame import Table, captioned
 from arviz_multimodal.reporting.mode_tables import mode_table, orientation_table
-from arviz_multimodal.reporting.plan import Topic, topic_of
+from arviz_multimodal.reporting.plan import Topic, plan, topic_of
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.standardizing import Standardize, standardized
 from arviz_multimodal.reporting.subsets import MAKERS, Mode, checked_mode
@@ -88,9 +88,13 @@ def table(
         check_choice("source", source, SOURCES)
     opened.refuse_cut()
     if source not in ("modes", "orientations"):
-        return table_of(
-            opened, topic_of(opened, var_name, source), source, mode, prob, None, standardize
-        )
+        topic = topic_of(opened, var_name, source)
+        found = table_of(opened, topic, source, mode, prob, None, standardize)
+        chief = [other for other in plan(opened)[1:] if other.is_chief and other.action]
+        if var_name is None and chief:
+            names = listing(name for other in chief for name in other.names)
+            found.attrs["caption"] += f" Other roles have tables of their own, by name: {names}."
+        return found
     if standardize:
         raise ValueError(NOT_LOADINGS)
     if var_name is not None:

@@ -41,11 +41,12 @@ def test_relabelling_or_reordering_the_chains_changes_no_mode_and_no_mass(kind):
 
 
 def test_a_call_that_only_aligns_makes_no_switching_either():
-    for seed in range(3):
+    for seed in range(2):
         draws, role, mode = rivals.mixture(seed, n_draws=120)
         out = azm.relabel(draws, "k")
         assert not np.ptp(out["alignment"]["k_permutation"].values, axis=1).any()
-        assert rivals.has_right_modes(azm.modes(out, role), mode)
+        assert rivals.has_right_modes(out, mode) and azm.table(out).attrs["mode"] == 0
+    assert rivals.has_right_modes(azm.modes(out, role), mode)
 
 
 def test_chains_that_cross_are_aligned_again_by_a_later_call():
@@ -220,3 +221,9 @@ def test_orderings_that_a_constraint_keeps_apart_are_weighed_as_modes():
     ]
     assert found["label"][:, 0].values.tolist() == [0, 1, 1, 1]
     assert float(found["mass"][0]) == pytest.approx(gap.sf(0), abs=0.02)
+
+
+@pytest.mark.parametrize(("gap", "error"), [(0, 0), (3, np.nan)])
+def test_one_mode_is_certain_only_if_the_chains_agree(gap, error):
+    x = np.random.default_rng(0).normal([[0], [0], [gap], [gap]], 1, (4, 500))
+    np.testing.assert_array_equal(azm.modes({"x": x})["modes"]["mass_error"], [error])

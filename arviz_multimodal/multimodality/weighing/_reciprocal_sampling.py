@@ -98,8 +98,13 @@ def estimate_mass(
     label: Array,
     chain: Array,
     rng: np.random.Generator,
+    *,
+    had_jacobian: bool,
 ) -> tuple[Array, Array]:
-    """Each mode's probability and its standard error, from a density of the stored values."""
+    """Each mode's probability and its standard error, from a density of the stored values.
+
+    If it ``had_jacobian``, that was taken out on the user's word, which is checked.
+    """
     log_density = log_density + free.log_jacobian
     modes = [label == mode for mode in range(label.max() + 1)]
     integrals = []
@@ -114,7 +119,7 @@ def estimate_mass(
     too_rough = "its error would be too large: the chains are short, or a mode is far from normal"
     if log_error.max() > 1:
         raise Declined(too_rough, outweighed(log_integral, log_error))
-    tilts = _tilts(free.values, log_density, modes, int(log_integral.argmax()))
+    tilts = _tilts(free.values, log_density, modes, int(log_integral.argmax())) * had_jacobian
     if tilts.max() > MAX_TILT:
         raise Declined(
             "the draws do not follow the log density, as when transforms omits one of the "

@@ -14,7 +14,13 @@ from arviz_multimodal._runtime import Array, serial_blas
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.weights import share_ess
-from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross, indicator_ess
+from arviz_multimodal.multimodality._mixing import (
+    UNSETTLED,
+    chains_cross,
+    chains_lie_apart,
+    indicator_ess,
+)
+from arviz_multimodal.multimodality.finding._unsettled import SHORTEST_CHAIN
 from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
 from arviz_multimodal.multimodality.subjects import Subjects
@@ -36,6 +42,7 @@ from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 VISITED_ONLY = (
     "No role was given, so a symmetric copy of a mode has mass only if a chain visited it."
 )
+ONE_MODE = "The chains disagree, and are taken to be in one mode only because no valley shows."
 PRECISE_SHARE = 0.01  # a standard error that bridge sampling would do little to improve on
 
 
@@ -85,7 +92,7 @@ class Ladder:
 
     def _estimate(self, label: Array) -> Weights:
         if not label.max():
-            return Weights(np.ones(1), np.zeros(1), "single mode")
+            return self._single(label)
         counted, density = self._from_shares(label), self.subjects.context.density
         if counted and (counted.error.max() <= PRECISE_SHARE or counted.method != "share"):
             return counted
@@ -101,6 +108,15 @@ class Ladder:
         if not counted:
             raise refusals[0]
         return counted
+
+    def _single(self, label: Array) -> Weights:
+        """Chains that lie apart within the mode may be in several, which overlap."""
+        n_chains, subjects = self.subjects.chain[-1] + 1, self.subjects
+        is_whole = (label != UNSETTLED).all() and len(label) >= SHORTEST_CHAIN * n_chains
+        is_comparable = is_whole and not self.ranking.is_weighted
+        if is_comparable and any(chains_lie_apart(x, n_chains) for x in subjects.compared.values()):
+            return Weights(np.ones(1), np.full(1, np.nan), "single mode", assumes=ONE_MODE)
+        return Weights(np.ones(1), np.zeros(1), "single mode")
 
     def _from_shares(self, label: Array) -> Weights | None:
         if self.ranking.rotations or (self.copies and self.copies.differ):

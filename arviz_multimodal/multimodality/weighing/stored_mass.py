@@ -113,7 +113,10 @@ class StoredDensity:
         }
         values = (density.values - self._log_jacobian())[kept]
         free = free_coordinates({name: x[kept] for name, x in aligned.items()}, label[kept])
-        return estimate_mass(free, values, label[kept], subjects.chain[kept], context.rng())
+        chain, had_jacobian = subjects.chain[kept], self._is_declared and density.source != SUM
+        return estimate_mass(
+            free, values, label[kept], chain, context.rng(), had_jacobian=had_jacobian
+        )
 
     def _continuous_variables(self, label: Array) -> dict[str, Array]:
         draws, found = self._context.draws, {}
