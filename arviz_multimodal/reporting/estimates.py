@@ -93,9 +93,14 @@ class Shown(Subset):
         place = dict(zip(SAMPLE_DIMS, divmod(at, result.raw.sizes["draw"]), strict=True))
         for name in (s.action.lead for s in result.alignments if s.action.lead in self.dataset):
             raw, aligned = (each[name].isel(place).variable for each in (result.raw, self.dataset))
-            if not raw.equals(aligned):
+            # A draw that kept its rotation has still been turned there and back.
+            is_near = result.is_redrawn and np.allclose(
+                raw, aligned, 0, 1e-4 * float(abs(raw).max())
+            )
+            if not (is_near or raw.equals(aligned)):
                 return None
-        return replace(self, weight=np.arange(len(self.weight)) == at, position=at)
+        dataset = result.raw if result.is_redrawn else self.dataset
+        return replace(self, dataset=dataset, weight=np.arange(len(self.weight)) == at, position=at)
 
     @property
     def where(self) -> dict[str, Any]:

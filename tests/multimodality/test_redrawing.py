@@ -259,3 +259,15 @@ def test_one_chain_in_the_heavy_mode_is_enough_under_tight_markers():
     assert out["modes"]["chain_share"].isel(mode=0).values.tolist() == [0, 0, 0, 1]
     assert out["modes"]["mass"].values.tolist() == [1, 0, 0]
     assert azm.diagnose(out).attrs["reportable"]
+
+
+def test_a_draw_in_a_probable_rotation_stands_beside_the_mean_also_from_a_file(tmp_path):
+    problem = Markers.simulate(8, 2, 0.5, seed=1)
+    fit = problem.sample(0, 300, starts=[np.eye(2), MIRROR])
+    azm.summarize(syn.container(posterior=fit), model=problem.model).to_netcdf(tmp_path / "out.nc")
+    out = xr.load_datatree(tmp_path / "out.nc")
+    table = azm.table(out)
+    draw = table.xs("draw", axis=1, level=-1).to_numpy(float)[:8, :2]
+    np.testing.assert_array_equal(draw, out["representative"]["W"])
+    assert int(out["representative"]["source_chain"]) == 0
+    assert "over all rotations" in table.attrs["caption"]
