@@ -70,6 +70,6 @@ def _is_idle(probe: Probe, action: Action) -> bool:
         return False
     moved, rows = probe.moved(action)
     usual = probe.at(rows)
-    halfway = usual | {name: (usual[name] + moved[name]) / 2 for name in action.follows}
+    halfway = usual | {name: (usual[name] + moved[name]) / 2 for name in action.moved}
     here, there = (probe.density.term(probe.likelihood, point) for point in (usual, halfway))
     return bool((here - there < SHALLOW).all())

@@ -5,6 +5,7 @@ which suits one draw nearly suits them all.
 """
 
 from itertools import combinations
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUT
 from arviz_multimodal.symmetry._orbits import Height, Walk, anneal, plane_turns
 
 N_PARTICLES = 96  # of each run
-SWEEPS_AT_ONCE, MOST_SWEEPS = 3, 60
+SWEEPS_AT_ONCE = 3
+MOST_MOVES = 2000  # of each walker: 330 sweeps of three factors, and 54 of eight
 FALSE_ALARM = 0.01  # the chance that walkers which have mixed are made to go on, at each look
 N_ELEMENTS = 32  # visited and redrawn, over which a chain's lean is averaged
 # The sd of a chain's log weights. Normal ones then leave a tenth of its draws in effect.
@@ -57,7 +59,7 @@ def redraw(height: Height, rows: Array, own: Array, rng: np.random.Generator) ->
     walk = Walk(height, rows, starts, rng, runs.steps)
     barred = walk.heights == -np.inf
     walk.matrices[barred], walk.heights[barred] = own[barred], height(rows[barred], own[barred])
-    for _ in range(MOST_SWEEPS // SWEEPS_AT_ONCE):
+    for _ in range(max(MOST_MOVES // (SWEEPS_AT_ONCE * comb(own.shape[1] + 1, 2)), 4)):
         before = walk.heights.copy()
         for _ in range(SWEEPS_AT_ONCE):
             walk.sweep()
