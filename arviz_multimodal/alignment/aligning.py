@@ -116,6 +116,9 @@ def aligned_groups(
         else []
     )
     stuck = _leave_out_unlisted(context, action, unlisted_fix(role), computed)
+    if unsolved := [name for name in test.stuck if name not in stuck] if test else []:
+        warn(f"{listing(unsolved)} cannot follow, so it is left out of {context.aligned_group}.")
+        stuck, context.step.omits = [*stuck, *unsolved], [*context.step.omits, *unsolved]
     # A variable that was moved may have a second such axis under another name.
     done = [*stuck, *action.following("labels", *IMPLYING), *([] if action.dims else aligned)]
     done += [name for name in computed if name not in done]

@@ -1,6 +1,7 @@
 """Whether a model has the symmetry that a role states."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -32,6 +33,7 @@ class RoleTest:
     reason: str = ""
     # What only the model can give for an aligned draw: Deterministics, and what they are made of.
     recomputed: tuple[str, ...] = ()
+    stuck: tuple[str, ...] = ()  # if there is no action, what would have had to follow
     doubt: str = ""  # why it may be no symmetry, though it was not refused
 
     @property
@@ -76,6 +78,12 @@ class BoundModel:
                 warn(found.doubt, "potential")
         return self._tests[key]
 
+    def untested(self) -> "BoundModel":
+        """A copy for trying roles out, which leaves their warnings to the call that uses them."""
+        other = copy(self)
+        other._tests = {}
+        return other
+
     def check(self, role: Role) -> None:
         """Test the role, or each of its members, before any work is spent on it."""
         for pair in actions_of(role, self._draws):
@@ -86,7 +94,7 @@ def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
     free, action = probe.density.free, _with_model(probe, action)
     derived = [name for name in action.follows if name not in free]
     if not {*action.follows} & {*free, *probe.derived.names}:
-        return _declined(derived)
+        return _declined(probe, action, derived)
     strays, change = probe.strays(action), probe.largest_change(action)
     if not (strays or change):
         return _passed(probe, action, action)
@@ -102,14 +110,14 @@ def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
     if strays and not change and any(probe.matters(n) for n in action.follows if n in free):
         return _passed(probe, action, action)  # what does not follow is computed again
     if strays:
-        return _declined(strays)
+        return _declined(probe, action, strays)
     # A Potential may hold a prior too, unless the role only lacks a variable to keep it exactly.
     is_potential = not probe.density.has_likelihood and "prior" in probe.density.source.terms
     if not probe.density.has_likelihood and not (is_potential and unmended):
         doubt = _blame(probe, role, action, change) if is_potential else ""
         return RoleTest(_on_free(probe, action), recomputed=(*probe.outdated(action),), doubt=doubt)
     if unmended is None and (excluded := {*action.excluded} & {*free}) and derived:
-        return _declined(derived, f", and {listing(sorted(excluded))} is excluded")
+        return _declined(probe, action, derived, f", and {listing(sorted(excluded))} is excluded")
     raise BrokenSymmetry(_refusal(probe, role, action, unmended, change))
 
 
@@ -154,9 +162,14 @@ def _on_free(probe: Probe, action: Action) -> Action | None:
     return replace(action, follows=follows) if follows else action if action.views else None
 
 
-def _declined(names: list[str], more: str = "") -> RoleTest:
+def _declined(probe: Probe, action: Action, names: list[str], more: str = "") -> RoleTest:
+    parents = probe.views.parents
+    made_of = {parent for name in names for parent in parents.get(name, ())} - {*action.follows}
+    stuck = [name for name in probe.density.free if name in made_of]
+    stuck += [name for name in parents if made_of & {*parents[name]} and name not in action.follows]
     return RoleTest(
         None,
+        stuck=tuple(stuck),
         reason=f"its symmetry lies in {listing(names)}, which the model computes from other "
         f"variables{more}, and no way was found to solve for those. The draws are aligned all the "
         "same, but their copies cannot be weighed",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action, Point
@@ -18,6 +19,7 @@ from arviz_multimodal.symmetry._views import (
     AgainstLast,
     CholeskyFactor,
     Linear,
+    LinkedSticks,
     NonCentred,
     Sticks,
     Undoable,
@@ -108,6 +110,9 @@ class Views:
                 yield Linear((name,), (1,), sums, np.zeros(size), (name,), way="unsigned")
         elif self._density.support[name] == "real" and reach.only_permutes and size > 2:
             yield from (AgainstLast((name,), (axis,)) for axis in short)
+            if shape[1:] == (size - 1,):
+                for link in (stats.logistic, stats.norm):
+                    yield LinkedSticks((name,), (1,), size, True, link)
 
     def _lies_in(self, name: str, lower: float, upper: float) -> bool:
         support = as_support(self._density.support[name])
@@ -116,21 +121,24 @@ class Views:
         )
 
     @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        """The free variables that each Deterministic is made of."""
+        usual = self._derived.at(self._free)
+        parents: dict[str, list[str]] = {name: [] for name in usual}
+        for name, values in self._free.items() if usual else ():
+            other = self._derived.at(self._free | {name: np.roll(values, 1, axis=0)})
+            for target in usual:
+                if not np.array_equal(other[target], usual[target], equal_nan=True):
+                    parents[target].append(name)
+        return parents
+
+    @cached_property
     def solved(self) -> list[Solved]:
         """The Deterministics that the free variables can be solved from, found by evaluation."""
-        targets = [name for name in self._derived.names if self._point[name].ndim > 1]
-        if not targets:
-            return []
         usual = self._derived.at(self._free)
-        parents: dict[str, list[str]] = {name: [] for name in targets}
-        for name, values in self._free.items():
-            other = self._derived.at(self._free | {name: np.roll(values, 1, axis=0)})
-            for target in targets:
-                if not np.array_equal(other[target], usual[target]):
-                    parents[target].append(name)
         found: list[Solved] = []
-        for target, names in parents.items():
-            if names and {*names} <= {*self._density.columns}:
+        for target, names in self.parents.items():
+            if usual[target].ndim > 1 and names and {*names} <= {*self._density.columns}:
                 with np.errstate(all="ignore"):
                     found += islice(self._solve(target, tuple(names), usual[target]), 1)
         return found

@@ -39,6 +39,7 @@ class Tested:
     action: Action
     is_exact: bool
     doubts: list[str]
+    recomputed: list[str]  # what the role does not name, but the model gives for an aligned draw
 
     def evidence(self) -> str:
         prior = "So is the prior." if self.is_exact else "The prior is not, so the copies differ."
@@ -129,7 +130,8 @@ def _largest_symmetries(
                 action = _with_lead(probe.draws, _with_derived(probe, action))
                 action = _by_group(probe, action, is_exact)
                 doubts = [doubt for dim, doubt in noted if dim in action.dims][:1]
-                found.append(Tested(role_for(action), action, is_exact, doubts))
+                recomputed = [*action.solved, *probe.outdated(action)]
+                found.append(Tested(role_for(action), action, is_exact, doubts, recomputed))
             else:
                 broken.append(action)
                 noted += [(dim, BROKEN.format(symmetry.name)) for dim in action.dims]

@@ -12,10 +12,12 @@ from arviz_multimodal.context import Context, Settings
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.sources import RUN_DIMS
+from arviz_multimodal.errors import noting_warnings
 from arviz_multimodal.model.invariance import Choice, Probe, extended
-from arviz_multimodal.model.role_tests import BrokenSymmetry, run_test
+from arviz_multimodal.model.role_tests import BoundModel, BrokenSymmetry, run_test
 from arviz_multimodal.model.stored_density import sampler_densities
 from arviz_multimodal.roles import Components, Role
+from arviz_multimodal.roles.base import in_order
 from arviz_multimodal.suggestion.angles import Angle, angles, off_the_seam
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
@@ -136,7 +138,30 @@ def suggestions(context: Context) -> Suggestions:
     shown = _from_draws(context.draws, sample, run)
     if not context.model and (stated := _axis_of_runs(context.draws, shown)):
         return Suggestions([*shown.chosen, stated])
-    return _with_model(context.model.probe, shown, sample) if context.model else shown
+    if context.model is None:
+        return shown
+    return _usable(context.model, _with_model(context.model.probe, shown, sample))
+
+
+def _usable(model: BoundModel, found: Suggestions) -> Suggestions:
+    """Without the roles that `summarize` would refuse, as a trial on the probe's draws shows."""
+    chosen: list[Found] = []
+    remarks, model = [*found.remarks], model.untested()
+    for each in found.chosen:
+        trial = Context(model.probe.draws, {"n_jobs": 1, "progressbar": False})
+        trial.model, trial.density = model, model.density
+        trial.roles = tuple(other.role for other in (*chosen, each))
+        try:
+            with noting_warnings({}, hold=True):
+                for role in in_order(trial.roles):
+                    if role.action(trial.draws):
+                        model.check(role)
+                        trial.results(role, role.aligner)
+        except ValueError as error:
+            remarks.append(f"Not usable: {each.role!r}. {error}")
+        else:
+            chosen.append(each)
+    return replace(found, chosen=chosen, remarks=remarks)
 
 
 class _Runs(Candidate):
@@ -257,8 +282,12 @@ def _how_to_stack(families: Mapping[str, list[str]], finding: str) -> str:
 
 
 def _sharing(one: Found, others: Sequence[Rival], draws: xr.Dataset) -> list[Rival]:
-    names = {*one.role.variables(draws)}
-    return [other for other in others if names & {*other.role.variables(draws)}]
+    def names(found: Found) -> set[str]:
+        recomputed = found.recomputed if isinstance(found, Tested) else []
+        return {*found.role.variables(draws), *recomputed}
+
+    own = names(one)
+    return [other for other in others if own & names(other)]
 
 
 def _strongest(found: list[Switched], draws: xr.Dataset) -> tuple[list[Switched], list[Switched]]:

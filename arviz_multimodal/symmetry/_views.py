@@ -101,6 +101,22 @@ class Sticks(Undoable):
 
 
 @dataclass(frozen=True, eq=False)
+class LinkedSticks(Sticks):
+    """Fractions that are the ``cdf`` of real numbers, as in logit and probit stick-breaking."""
+
+    link: Any  # a distribution from scipy.stats
+
+    def _own(self, point: Point) -> Array:
+        return self.link.cdf(super()._own(point))
+
+    def redo(self, values: Array, point: Point) -> Point:
+        return {name: self.link.ppf(x) for name, x in super().redo(values, point).items()}
+
+    def log_jacobian(self, point: Point) -> Array:
+        return super().log_jacobian(point) + _by_row(self.link.logpdf(point[self.stored[0]]))
+
+
+@dataclass(frozen=True, eq=False)
 class CholeskyFactor(Undoable):
     """Of a covariance or correlation matrix. If ``is_packed``, its triangle row after row."""
 

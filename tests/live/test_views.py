@@ -110,3 +110,16 @@ def test_spare_components_give_clusters_in_one_call(pm):  # noqa: F811
     table = azm.table(out)
     assert list(table["size"]) == [10, 10, 10] and azm.diagnose(out).attrs["reportable"]
     np.testing.assert_allclose(np.sort(table["mu", "mean"]), CENTRES, atol=0.1)
+
+
+def test_what_cannot_be_solved_for_is_left_out_and_makes_no_modes(pm):  # noqa: F811
+    with pm.Model() as model:
+        mu = pm.Deterministic("mu", pm.math.cumsum(pm.Normal("steps", shape=3) ** 3))
+        pm.NormalMixture("y", np.ones(3) / 3, mu, 0.5, observed=Y)
+    mu = np.random.default_rng(0).normal(CENTRES[[[[0, 1, 2]], [[2, 0, 1]]]], 0.15, (2, 100, 3))
+    fit = fit_of(mu=("k", mu), steps=("j", np.cbrt(np.diff(mu, prepend=0))))
+    with pytest.warns(azm.MultimodalWarning) as caught:
+        out = azm.summarize(fit, azm.Components("k"), model=model)
+    said = " ".join(str(each.message) for each in caught)
+    assert "no way was found to solve" in said and "'steps' cannot follow" in said
+    assert [*syn.aligned(out)] == ["mu"] and syn.group(out, "modes").sizes["mode"] == 1

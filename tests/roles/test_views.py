@@ -20,6 +20,7 @@ from arviz_multimodal.symmetry._views import (
     AgainstLast,
     CholeskyFactor,
     Linear,
+    LinkedSticks,
     NonCentred,
     Sticks,
 )
@@ -58,6 +59,10 @@ VIEWS = {
     "sticks": (Sticks(X, (1,), 3, False), PERMUTATION, UNIT, (3,), weights),
     "sticks, one short": (Sticks(X, (1,), 3, True), PERMUTATION, UNIT, (2,), with_rest),
     "sticks, last ignored": (Sticks(X, (1,), 3, True), PERMUTATION, UNIT, (3,), with_rest),
+    "logit sticks": (
+        LinkedSticks(X, (1,), 3, True, stats.logistic),
+        *(PERMUTATION, Support(), (2,), lambda x: with_rest(special.expit(x))),
+    ),
     "covariance": (CholeskyFactor(X, (1, 2), 3), ROTATION, Cholesky(), (3, 3), gram),
     "correlation": (
         CholeskyFactor(X, (1, 2), 3, is_correlation=True),
