@@ -72,8 +72,13 @@ def needs_redrawing(probe: Probe, action: Action) -> bool:
     if not probe.largest_change(replace(turning, symmetry=SIGNED_PERMUTATION), *probe.prior):
         return False
     # A scale for each factor belongs to the rotation that it was sampled in, and holds it there.
-    others = (name for name in density.free if name not in turning.moved)
-    scales = (name for name in others if size in probe.point[name].shape[1:])
+    made_of = {name: [name] for name in density.free} | probe.views.parents
+    scales = (
+        part
+        for name, parts in made_of.items()
+        if size in probe.point[name].shape[1:] and {*parts}.isdisjoint(turning.moved)
+        for part in parts
+    )
     if any(name in turning.absorbed or not probe.matters(name) for name in scales):
         return False
     prior, rng = OrbitPrior(density, turning, probe.draws), np.random.default_rng(0)
