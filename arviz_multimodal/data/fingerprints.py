@@ -68,7 +68,7 @@ def has_same_probes(variable: xr.Variable, mark: Fingerprint, draws: xr.Dataset)
 
 def _draw_sums(variable: xr.Variable, mark: Fingerprint, places: list[Array]) -> list[int]:
     variable = _in_marked_order(variable, mark)
-    values = np.moveaxis(variable.values, variable.get_axis_num(list(PROBED)), (0, 1))
+    values = np.moveaxis(variable.values, [*map(variable.dims.index, PROBED)], (0, 1))
     return [zlib.crc32(_cast(values[at], np.float32).data) for at in product(*places)]
 
 

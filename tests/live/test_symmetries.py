@@ -62,8 +62,9 @@ def test_a_role_on_a_non_centred_deterministic_is_tested_through_it(pm):  # noqa
     assert (role.symmetry, role.unsigned) == ("signed_permutation", ("tau",))
     assert {role.var_name, *role.linked} == {"W", "F", "raw"}
     role = azm.Loadings("W", "factor", symmetry="signed_permutation", linked="F")
-    with pytest.warns(azm.MultimodalWarning, match="left out"):
-        out = azm.summarize(draws, role, model=model, using=["align_loadings"])
+    out = azm.summarize(draws, role, model=model, using=["align_loadings"])
+    aligned = syn.aligned(out)
+    np.testing.assert_allclose(aligned.raw * aligned.tau, aligned.W)
     assert azm.diagnose(out).loc["W", "basis"] == "tested"
 
 
