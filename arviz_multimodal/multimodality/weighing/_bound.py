@@ -8,18 +8,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, ndtr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 
 NEGLIGIBLE = 1e-3  # a mass that changes no digit which a paper prints
-# Widths and correlations give the entropy of a normal mode. The log density's spread grows with
-# whatever else a mode has, such as a funnel or variables that were not stored, so this many of its
-# standard deviations are allowed besides. `benchmarks/mass.py bound` measures how often that errs.
+# The entries' own entropies and their correlations give that of most modes. The log density's
+# spread grows with whatever else a mode has, such as a funnel or variables that were not stored, so
+# this many of its standard deviations are allowed besides. benchmarks/mass.py measures the errors.
 SLACK = 2.0
 MOST_DRAWS = 1000
-TAIL = 0.05  # of the draws at each end, which must not pass for a mode's width
+MOST_BINS, DRAWS_PER_BIN = 12, 20
+REACH = 2.75  # in normal scores: the bins leave out the outermost 0.3% of the draws at each end
 TIED = 1e-4  # a direction with less of the variance is a constraint, or a Deterministic
 
 
@@ -72,11 +73,10 @@ def _log_width_ratios(values: Array, usual: Array) -> Array:
         is_positive = both.min(axis=0) > 0
         free = np.log(np.where(is_positive, both, 1))
         free -= np.log1p(-both * (is_positive & (both.max(axis=0) < 1)))
+        n_bins = np.clip(min(len(values), len(usual)) // DRAWS_PER_BIN, 1, MOST_BINS)
         ratios = [
-            np.subtract(
-                *(np.sort(np.log(_tamed(x).std(axis=0))) for x in np.split(s, [len(values)]))
-            )
-            for s in (both, np.where(is_positive, free, both))
+            np.subtract(*(np.sort(_log_widths(x, n_bins)) for x in np.split(scale, [len(values)])))
+            for scale in (both, np.where(is_positive, free, both))
         ]
     return np.where(np.isnan(ratios), 0, ratios)  # constant in both
 
@@ -86,8 +86,13 @@ def _entropies(values: Array) -> Array:
     return np.array([entr(share).sum() for share in shares])
 
 
-def _tamed(values: Array) -> Array:
-    return values.clip(*np.quantile(values, [TAIL, 1 - TAIL], axis=0))
+def _log_widths(values: Array, n_bins: int) -> Array:
+    """Each entry's entropy, from the spacing of its quantiles (Vasicek 1976).
+
+    A standard deviation would overstate the volume of a skewed or heavy-tailed entry.
+    """
+    levels = ndtr(np.linspace(-REACH, REACH, n_bins + 1))
+    return np.diff(levels) @ np.log(np.diff(np.quantile(values, levels, axis=0), axis=0))
 
 
 def _log_axis_ratios(cloud: Cloud, top: Cloud) -> Array:
