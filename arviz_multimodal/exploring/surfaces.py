@@ -9,6 +9,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.errors import listing
 from arviz_multimodal.exploring.sampler import Surface
 from arviz_multimodal.model._functions import Functions
+from arviz_multimodal.model._stacked import Stacked
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.binding import Density
 
@@ -25,6 +26,11 @@ def surface_of(density: Density, draws: Point, *, has_sampler: bool) -> Surface:
             f"explore follows gradients, and {listing(discrete)} is discrete. Sum it out of the "
             "model, as pm.Mixture and NumPyro's enumeration do, and pass that model with these "
             "draws."
+        )
+    if isinstance(source, Stacked):
+        raise ValueError(
+            "The model's sampler needs its variables apart. Explore the fit as it was sampled, "
+            "and stack or summarize what explore returns."
         )
     if isinstance(source, Functions):
         if source.sample_prior is None or not has_sampler:

@@ -28,7 +28,7 @@ from arviz_multimodal.mixtures._pieces import (
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Components
-from arviz_multimodal.symmetry._ways import IMPLYING, in_full, own_axis
+from arviz_multimodal.symmetry._ways import IMPLYING, undone
 
 SELDOM_INTACT = 0.5
 FEW_DRAWS = 100
@@ -200,9 +200,7 @@ def _along_clusters(
     values, axes, dims = flatten(variable), action.axes(variable), event_dims(variable)
     if not axes:  # of two components, a share or a contrast needs no axis
         values, axes, dims = values[:, None], [1], [dim, *dims]
-    if way in IMPLYING:
-        own = own_axis(values.shape, axes)
-        values = in_full(way, values, own, size)
+    values, own = undone(way, values, axes, size)
     sample = np.asarray(values[spaced_rows(len(values), INSPECTED_DRAWS)])
     shares = [holds_shares(sample, axis, WEIGHT_TOLERANCE) for axis in axes]
     shape = list(values.shape[1:])

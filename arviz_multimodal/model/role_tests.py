@@ -193,8 +193,8 @@ def _blame(probe: Probe, role: Role, action: Action, change: float) -> str:
 
 
 def _move(probe: Probe, action: Action) -> str:
-    kind = "flip" if action.following("flipped") else action.symmetry.name
-    return f"a {kind} of {listing(n for n in action.follows if n in probe.density.free)}"
+    moved = (name for name in action.follows if name in probe.density.free)
+    return f"a {action.symmetry.name} of {listing(moved)}"
 
 
 def _fix(probe: Probe, role: Role, action: Action, mended: Action | None) -> str:

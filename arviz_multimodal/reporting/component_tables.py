@@ -28,7 +28,7 @@ from arviz_multimodal.reporting.frame import (
 from arviz_multimodal.reporting.plan import Topic
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.subsets import Mode, checked_mode, default_source, subset
-from arviz_multimodal.symmetry._ways import IMPLYING, in_full, own_axis
+from arviz_multimodal.symmetry._ways import undone
 
 DESCRIPTION = {
     "size": "Size is the number of items in the estimated partition.",
@@ -106,12 +106,10 @@ def whole_draws(shown: Shown, action: Action, name: str) -> tuple[xr.DataArray, 
     draws, way = shown.draws(name), action.follows[name]
     dims, values = ["draw", *event_dims(draws)], draws.values
     axes = [axis for axis, dim in enumerate(dims) if dim in action.dims]
-    if way not in IMPLYING:
+    values, axis = undone(way, values, axes, shown.dataset.sizes[action.name])
+    if values.shape == draws.shape:
         return draws, dims[axes[0]]
-    if not axes:
-        dims, values, axes = [*dims, action.name], values[..., None], [len(dims)]
-    axis = own_axis(values.shape, axes)
-    values = in_full(way, values, axis, shown.dataset.sizes[action.name])
+    dims, axes = (dims, axes) if axes else ([*dims, action.name], [axis])
     coords = {dim: draws[dim] for dim in dims[1:] if dim != dims[axis]}
     coords[dims[axis]] = xr.DataArray(shown.dataset[action.name].values, dims=dims[axis])
     return xr.DataArray(values, coords, dims), dims[axes[0]]

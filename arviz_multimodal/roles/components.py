@@ -28,7 +28,7 @@ from arviz_multimodal.roles.base import (
     variables_along,
 )
 from arviz_multimodal.symmetry import PERMUTATION
-from arviz_multimodal.symmetry._ways import are_shares, in_full, own_axis
+from arviz_multimodal.symmetry._ways import are_shares, undone
 
 OFTEN_EMPTY = 0.1  # of draws: enough prior noise to fill the tails of an aligned interval
 INSPECTED_DRAWS = 100
@@ -216,13 +216,11 @@ def written_in_full(action: Action, variable: xr.DataArray, dim: str, size: int)
         event_dims(variable),
         action.axes(variable),
     )
-    if not axes:
-        values, dims, axes = values[..., None], [*dims, dim], [values.ndim]
-    own = own_axis(values.shape, axes)
-    full, dims[own - 1] = in_full(way, values, own, size), dim
+    full, own = undone(way, values, axes, size)
+    dims[own - 1 : own] = [dim]
     if way == "contrasts":
         full = full - full.mean(axis=own, keepdims=True)
-    elif not are_shares(values, (own,)):
+    elif not are_shares(values, (own,) if axes else ()):
         raise ValueError(
             f"{name!r} is negative or sums to more than 1, so it does not hold shares. If it is "
             "on the logit scale, list it in contrasts."

@@ -15,7 +15,7 @@ from arviz_multimodal.action import Action, Point
 from arviz_multimodal.data.draws import flatten, is_sampled, n_samples
 from arviz_multimodal.errors import listing
 from arviz_multimodal.roles.base import Role
-from arviz_multimodal.symmetry import SIGN
+from arviz_multimodal.symmetry._signed_permutation import FLIP
 from arviz_multimodal.symmetry._views import Involution, agree, copied
 
 INSPECTED_DRAWS = 13  # unlike any usual size of a dim, so that a wrong axis shows
@@ -104,7 +104,7 @@ class Flip(Role):
                 "an angle into the range in which it is stored."
             )
         label = self._name if self._name.isidentifier() else "_".join([*changed, "flip"])
-        return Action(SIGN, (), dict.fromkeys(changed, "flipped"), views=(view,), label=label)
+        return Action(FLIP, (), dict.fromkeys(changed, "flipped"), views=(view,), label=label)
 
 
 def _few_draws(draws: xr.Dataset) -> Point:

@@ -82,6 +82,15 @@ class SignedPermutation(Symmetry):
         return np.abs(scores) if self.flips else np.ascontiguousarray(scores)
 
 
+class _Flip(SignedPermutation):
+    """One sign, which says whether a role's own function is applied."""
+
+    @property
+    def name(self) -> str:
+        return "flip"
+
+
+FLIP = _Flip(permutes=False)
 PERMUTATION = SignedPermutation(flips=False)
 SIGN = SignedPermutation(permutes=False)
 SIGNED_PERMUTATION = SignedPermutation()

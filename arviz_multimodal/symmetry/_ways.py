@@ -1,6 +1,7 @@
 """The ways in which a variable's (sample, ...) values can follow a transform along some axes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -27,30 +28,18 @@ def _labels(transform: Transform, codes: Array, axes: Sequence[int]) -> Array:
     return transform.recode(codes)
 
 
-def _shares(transform: Transform, values: Array, axes: Sequence[int]) -> Array:
-    if not axes:
-        return _shares(transform, values[:, None], [1])[:, 0]
-    own = own_axis(values.shape, axes)
-    moved = _unsigned(transform, in_full("shares", values, own, transform.size), axes)
-    return np.delete(moved, -1, own)
-
-
-def _contrasts(transform: Transform, values: Array, axes: Sequence[int]) -> Array:
-    if not axes:
-        return _contrasts(transform, values[:, None], [1])[:, 0]
-    own = own_axis(values.shape, axes)
-    moved = _unsigned(transform, in_full("contrasts", values, own, transform.size), axes)
-    moved = moved - moved.take([0], own)
-    return moved if moved.shape == values.shape else np.delete(moved, 0, own)
+def _implying(way: str, transform: Transform, values: Array, axes: Sequence[int]) -> Array:
+    """Undo, permute, and leave the same entry implied again."""
+    full, own = undone(way, values, axes, transform.size)
+    moved = _unsigned(transform, full, axes or [own])
+    moved = moved - moved.take([0], own) if way == "contrasts" else moved
+    if moved.shape == values.shape and way == "contrasts":
+        return moved
+    return np.delete(moved, -1 if way == "shares" else 0, own).reshape(values.shape)
 
 
 def _flipped(transform: Transform, values: Array, axes: Sequence[int]) -> Array:
     return values  # until the action's own function has been applied
-
-
-def own_axis(shape: Sequence[int], axes: Sequence[int]) -> int:
-    """The axis that shares sum along, or contrasts compare along: the short one, or the last."""
-    return min(reversed(axes), key=lambda axis: shape[axis])
 
 
 def are_shares(values: Array, axes: tuple[int, ...]) -> bool:
@@ -58,13 +47,19 @@ def are_shares(values: Array, axes: tuple[int, ...]) -> bool:
     return bool(values.min() >= 0 and values.sum(axes).max() <= 1 + SUM_TOLERANCE)
 
 
-def in_full(way: str, values: Array, axis: int, size: int) -> Array:
-    """Shares with their last entry, or contrasts with their first."""
-    if values.shape[axis] == size:
-        return values
+def undone(way: str, values: Array, axes: Sequence[int], size: int) -> tuple[Array, int]:
+    """Shares with their last entry or contrasts with their first, and the axis that gained it.
+
+    That is the short one, or the last, or a new last one. Other ways leave nothing implied.
+    """
+    if not axes:
+        values, axes = values[..., None], [values.ndim]
+    axis = min(reversed(axes), key=lambda axis: values.shape[axis])
+    if way not in IMPLYING or values.shape[axis] == size:
+        return values, axis
     total = values.sum(axis, keepdims=True)
     parts = [values, np.maximum(1 - total, 0)] if way == "shares" else [0 * total, values]
-    return np.concatenate(parts, axis)
+    return np.concatenate(parts, axis), axis
 
 
 WAYS: dict[str, Way] = {
@@ -72,7 +67,7 @@ WAYS: dict[str, Way] = {
     "unsigned": _unsigned,
     "inverse": _inverse,
     "labels": _labels,
-    "shares": _shares,
-    "contrasts": _contrasts,
+    "shares": partial(_implying, "shares"),
+    "contrasts": partial(_implying, "contrasts"),
     "flipped": _flipped,
 }

@@ -115,7 +115,11 @@ class Findings:
             return self._several(self.modes)
         if self.unlisted_modes:
             return f"There are several modes in {named(self.unlisted_modes)}, so means mislead."
-        if self.diagnosis.has_unequal_copies:
+        # Clusters are the same in any order of the components.
+        moved = {name for step in self.aligning if self.differs(step) for name in step.subjects}
+        clustered = {*self.result.made("clusters")}
+        is_by_cluster = clustered and moved <= {*clustered, *self.result.allocations}
+        if self.diagnosis.has_unequal_copies and not is_by_cluster:
             return (
                 f"The {self.result.chain_word}s found one mode, whose orientations (signs or "
                 "orders) are not equally probable. Say which one you report, and its mass."
