@@ -228,6 +228,13 @@ def _unwrap(result: Result, step: Step) -> str:
     )
 
 
+def _align_flip(result: Result, step: Step) -> str:
+    return (
+        f"A flip of {named(step.subjects)}, which is its own inverse, was applied to each draw "
+        "that it brought nearer the others."
+    )
+
+
 def _loss(recorded: dict[str, Any]) -> str:
     return LOSSES.get(recorded["loss"], f"loss {recorded['loss']!r}")
 
@@ -343,6 +350,7 @@ SENTENCES: dict[str, Callable[[Result, Step], str]] = {
     "align_loadings": _align_loadings,
     "align_positions": _align_positions,
     "align_factorization": _align_factorization,
+    "align_flip": _align_flip,
     "align": _align,
     "unwrap": _unwrap,
     "similarity": _silent,
