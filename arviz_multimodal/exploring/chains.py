@@ -44,10 +44,16 @@ class Runner(NamedTuple):
             chains = self._from_fit(self.sample(self.surface.points(starts)))
         else:
             chains = [self._nuts(start, widths, int(rng.integers(2**31))) for start in starts]
+        chains = [chain for chain in chains if self._is_finite(chain[self.context.group])]
         for chain in chains:
             own = chain[self.context.group]
             own |= derived(self.surface.density, self.context.draws, own) | own
         return chains
+
+    def _is_finite(self, point: Point) -> bool:
+        """In the fit's own precision. A chain can run off where the posterior is improper."""
+        draws, free = self.context.draws, self.surface.density.free
+        return all(np.isfinite(point[name].astype(draws[name].dtype)).all() for name in free)
 
     def _nuts(self, start: Array, widths: Array, seed: int) -> Chain:
         context, surface = self.context, self.surface

@@ -24,6 +24,7 @@ from arviz_multimodal.roles.base import actions_of
 
 FEWEST_DRAWS = 20  # of a chain, which give the widths that a search measures in
 SETTLED = 0.9  # of a new chain's draws must be in a mode, or it drifted or froze
+HELD = 0.5  # chains' worth of the fit's draws, with which a mode needs no more
 
 
 def explore(
@@ -154,6 +155,12 @@ class _Fit:
             "random_seed": context.random_seed,
         }
         self._alone: WeighedModes | None = None
+        assert context.model is not None
+        self._unequal = [
+            action
+            for role, action in actions_of(joint, context.draws)
+            if context.model.test(role, action).copies != "equal"
+        ]
 
     def modes(self, chains: list[Chain]) -> WeighedModes:
         if self._alone and not chains:
@@ -172,14 +179,8 @@ class _Fit:
 
     def weighs_its_copies(self) -> bool:
         """Whether the prior tells copies apart, and importance sampling reaches all that matter."""
-        draws, model = self._context.draws, self._context.model
-        assert model is not None
-        unequal = [
-            action
-            for role, action in actions_of(self._joint, draws)
-            if model.test(role, action).copies == "unequal"
-        ]
-        if not unequal or not all(action.is_finite(draws) for action in unequal):
+        draws = self._context.draws
+        if not self._unequal or not all(action.is_finite(draws) for action in self._unequal):
             return False
         found = self.modes([])
         return bool(found.copies and found.copies.differ) and not any(
@@ -187,7 +188,7 @@ class _Fit:
         )
 
     def confirm(self, chains: list[Chain]) -> tuple[list[Chain], xr.Dataset, Array, int]:
-        """Drop the new chains that did not settle, and those whose modes are negligible.
+        """Drop the new chains that did not settle, and those whose modes do not need them.
 
         It returns the rest, their modes, the mode of every draw, which is -1 in a dropped chain,
         and the number that did not settle.
@@ -199,7 +200,10 @@ class _Fit:
             shares = found["chain_share"].transpose("chain", "mode").values[n_old:]
             is_light = (found["mass"] + found["mass_error"] < NEGLIGIBLE) | found["negligible"]
             has_settled = shares.sum(axis=1) >= SETTLED
-            is_kept = has_settled & (shares[:, ~is_light.values].sum(axis=1) > 0)
+            # In a mode that has its chains, more matter only as other copies, or if they disagree.
+            is_held = found["chain_share"].isel(chain=slice(n_old)).sum("chain") >= HELD
+            is_held &= not (self._unequal or found["label"].attrs["note"])
+            is_kept = has_settled & (shares[:, ~(is_light | is_held).values].sum(axis=1) > 0)
             if is_kept.all():
                 break
             kept, n_unsettled = kept[is_kept], n_unsettled + int((~has_settled).sum())

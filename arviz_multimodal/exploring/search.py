@@ -153,7 +153,10 @@ class Search:
         if any(name not in point or not np.isfinite(point[name]).all() for name in subjects):
             return positions / self._climber.widths
         fit = _as_draws(point, draws)
-        aligned = self._joint.comparable(Context(fit, {"n_jobs": 1, "progressbar": False}))
+        try:
+            aligned = self._joint.comparable(Context(fit, {"n_jobs": 1, "progressbar": False}))
+        except ValueError:  # optima can be degenerate as draws never are. Copies then cost chains.
+            return positions / self._climber.widths
         unmoved = [name for name in density.free if name not in {*self._moved, *subjects}]
         columns = []
         for name, variable in {**fit[unmoved], **aligned}.items():

@@ -22,9 +22,10 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.ledger import Ledger, steps_of
 from arviz_multimodal.data.sources import opened
-from arviz_multimodal.data.steps import Step, is_result
+from arviz_multimodal.data.steps import Step
 from arviz_multimodal.data.weights import SOURCE, statistics_group
 from arviz_multimodal.errors import warn
+from arviz_multimodal.multimodality.explored import Exploration, stored_exploration
 from arviz_multimodal.multimodality.mode_groups import is_redrawn
 from arviz_multimodal.reporting.wording import labels_along
 
@@ -96,18 +97,6 @@ class Modes:
         if len(found) > MOST_CHAINS:
             return f"{len(found)} of {len(shares)}"
         return ", ".join(labels_along(self.group, "chain", found))
-
-
-@dataclass(frozen=True)
-class Exploration:
-    """How thorough `explore` was."""
-
-    n_starts: int
-    n_failed: int
-    n_untried: int
-    n_new_modes: int
-    n_new_chains: int
-    unseen: float
 
 
 class Result:
@@ -309,14 +298,7 @@ class Result:
 
     @cached_property
     def exploration(self) -> Exploration | None:
-        """None if no search was made, or if these draws lack any of the chains that it left."""
-        found = self.ledger.groups.get("exploration", xr.Dataset())
-        if not is_result(found) or found.attrs["group"] != self.group:
-            return None
-        if np.isin(found["chain"], self.raw["chain"]).sum() < found.attrs["n_chains"]:
-            return None
-        names = ("n_starts", "n_failed", "n_untried", "is_new", "added", "unseen")
-        return Exploration(*(found[name].values.sum().item() for name in names))
+        return stored_exploration(self.ledger.groups, self.group, self.raw)
 
     @property
     def n_modes(self) -> int:

@@ -95,36 +95,48 @@ def test_copies_of_a_known_mode_get_no_chain_but_a_mode_as_high_does():
     assert more["exploration"]["hits"].sum() == 30
 
 
-def test_a_copy_beyond_importance_sampling_gets_chains():
-    def log_likelihood(p):
-        return -((np.abs(p["x"][:, 0]) - 3) ** 2) / (2 * 0.2**2)
+@pytest.mark.parametrize("masses", [[0.25] * 4, [0.2, 0.3, 0.2, 0.3]])
+def test_a_flipped_copy_gets_no_chain_whether_or_not_the_prior_favours_it(masses):
+    hills = Hills([[-4, 1], [4, -1], [-2, -5], [2, 5]], masses)
+    hills.explore(hills.draws([0, 0]), azm.Flip(lambda p: {"x": -p["x"]}))
+    assert hills.calls in ([2], [3])
 
-    def log_prior(p):  # which holds the second entry far from its mirror image
-        return -((p["x"][:, 1] - 1) ** 2) / (2 * 0.05**2) + np.log(np.where(p["x"][:, 0] > 0, 4, 1))
+
+def mirrored(log_heights):
+    """Modes at each given |x|. A tight prior holds y far from its own mirror image."""
+    centres, heights = np.array([*log_heights]), np.array([*log_heights.values()])
+
+    def log_likelihood(p):
+        return np.logaddexp.reduce(heights - (np.abs(p["x"])[:, None] - centres) ** 2 / 0.08, 1)
+
+    def log_prior(p):
+        return -((p["y"] - 1) ** 2) / (2 * 0.05**2) + np.log(np.where(p["x"] > 0, 4, 1))
 
     def sample(starts):
-        centres = np.column_stack([3 * np.sign(starts["x"][:, 0]), np.ones(2)])
-        return {"x": np.random.default_rng(0).normal(centres[:, None], [0.2, 0.05], (2, 300, 2))}
-
-    class Mirror(azm.Role):
-        def action(self, draws):
-            return azm.Action(Negation(), (), {"x": "along"})
-
-    class Negation(azm.Symmetry):
-        def elements(self, size):
-            return azm.Transform(np.zeros((2, 1), int), np.array([[1], [-1]], np.int8))
+        nearest = centres[np.abs(np.abs(starts["x"])[:, None] - centres).argmin(axis=1)]
+        x, y = np.random.default_rng(0).normal(size=(2, 300, 2)).transpose(2, 0, 1)
+        return {"x": (np.sign(starts["x"]) * nearest)[:, None] + 0.2 * x, "y": 1 + 0.05 * y}
 
     model = azm.Model(
         log_prior=log_prior,
         log_likelihood=log_likelihood,
-        sample_prior=lambda n, rng: {"x": rng.normal(size=(n, 2))},
+        sample_prior=lambda n, rng: {"x": rng.normal(0, 5, n), "y": rng.normal(1, 0.05, n)},
     )
-    fit = sample({"x": -np.ones((2, 2))})
+    role = azm.Flip(lambda p: {"x": -p["x"], "y": -p["y"]})
+    fit = sample({"x": np.full(2, -centres[0])})
     with pytest.warns(azm.MultimodalWarning, match="Call explore"):
-        azm.modes(fit, Mirror(), model=model)
-    more = azm.explore(fit, Mirror(), model=model, sample=sample, n_starts=20)
-    found = azm.modes(more, Mirror(), model=model)
-    np.testing.assert_allclose(found["orientations"]["mass"][:2], [0.8, 0.2], atol=0.03)
+        azm.modes(fit, role, model=model)
+    more = azm.explore(fit, role, model=model, sample=sample, n_starts=30)
+    return azm.modes(more, role, model=model)
+
+
+def test_a_copy_beyond_importance_sampling_gets_chains():
+    np.testing.assert_allclose(mirrored({3: 0})["orientations"]["mass"][:2], [0.8, 0.2], atol=0.03)
+
+
+def test_a_light_mode_whose_copies_were_out_of_reach_withholds_no_mass_after_a_search():
+    found = mirrored({3: -60, 7: 0})["modes"]
+    np.testing.assert_allclose(found["mass"], [0.8, 0.2, 0], atol=0.03)
 
 
 def test_a_funnel_adds_no_chain():
@@ -158,6 +170,13 @@ def test_chains_that_go_back_to_a_known_mode_are_dropped():
     hills = three()
     with pytest.warns(azm.MultimodalWarning, match="incomplete: 2 of"):
         more = hills.explore(hills.draws([0, 0]), sample=lambda starts: hills.draws([0, 0]))
+    assert not more["exploration"]["added"].any()
+
+
+def test_a_chain_that_runs_off_is_dropped():
+    hills = three()
+    with pytest.warns(azm.MultimodalWarning, match="incomplete: 2 of"):
+        more = hills.explore(hills.draws([0, 0]), sample=lambda s: hills.sample(s) * np.inf)
     assert not more["exploration"]["added"].any()
 
 

@@ -102,7 +102,10 @@ class Masses:
         rng: np.random.Generator,
         taken: Array | None = None,
         is_guest: bool = False,
+        *,
+        is_searched: bool = False,
     ) -> None:
+        self._is_searched = is_searched
         self._prior, self._all_rows, self._own = prior, rows, prior.own[rows]
         canonical = prior.exact.canonical(self._own)
         _, first, self.orientation, self._n_draws = np.unique(
@@ -290,6 +293,8 @@ class Masses:
 
     @cached_property
     def _log_missed(self) -> float:
+        if self._is_searched:  # a heavy copy beyond the draws then has chains of its own
+            return -np.inf
         held = np.minimum(self._n_draws, STAYED)
         home = int(np.lexsort((self._mass[: len(held)], held))[-1])
         rows = self._all_rows[self.orientation == home]

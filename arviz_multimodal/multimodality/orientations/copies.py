@@ -14,6 +14,7 @@ from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.model.role_tests import BoundModel
+from arviz_multimodal.multimodality.explored import is_searched
 from arviz_multimodal.multimodality.orientations._cosets import Group
 from arviz_multimodal.multimodality.orientations._importance_sampling import Masses
 from arviz_multimodal.multimodality.orientations._prior import Prior
@@ -60,7 +61,7 @@ class Copies:
     ) -> None:
         draws, self.density, self.random_seed = context.draws, model.density, context.random_seed
         self.chain = np.arange(n_samples(draws)) // draws.sizes["draw"]
-        self.actions = [action for _, action in roles]
+        self.actions, self.is_searched = [action for _, action in roles], is_searched(context)
         self.obstacle, self._movers, self.is_exact = "", [], True
         self._tested: list[Action] = []
         for role, action in roles:
@@ -175,7 +176,15 @@ class ModeCopies:
         self.log_factor, self.log_factor_error = float(np.log(float(copies.count))), 0.0
         if copies.differ:
             rng = np.random.default_rng(copies.random_seed)
-            self.masses = masses = Masses(copies.prior, rows, copies.chain, rng, taken, is_guest)
+            self.masses = masses = Masses(
+                copies.prior,
+                rows,
+                copies.chain,
+                rng,
+                taken,
+                is_guest,
+                is_searched=copies.is_searched,
+            )
             self.rows, self.log_factor = masses.rows, masses.log_total
             self.log_factor_error = masses.log_total_error
             if masses.obstacle:

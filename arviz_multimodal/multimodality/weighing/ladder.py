@@ -20,6 +20,7 @@ from arviz_multimodal.multimodality._mixing import (
     chains_lie_apart,
     indicator_ess,
 )
+from arviz_multimodal.multimodality.explored import is_searched
 from arviz_multimodal.multimodality.finding._unsettled import SHORTEST_CHAIN
 from arviz_multimodal.multimodality.orientations.copies import Copies
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
@@ -188,7 +189,7 @@ class Ladder:
             gain = whole.log_gain if whole else 0.0
             heights = self.ranking.log_density.values[rows] + (gain if gain < np.inf else 0)
             variables = [self._entries(name, rows) for name in names]
-            clouds.append(Cloud(heights, variables, is_whole=gain < np.inf))
+            clouds.append(Cloud(heights, variables, is_whole=gain < np.inf or is_searched(context)))
         return log_mass_bounds(clouds)
 
     def _entries(self, name: str, rows: Array) -> Array:
