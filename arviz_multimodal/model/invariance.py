@@ -90,11 +90,16 @@ class Probe:
         return np.where(is_real & np.isfinite(before), change, 0)
 
     def _evaluate(self, point: Point, terms: tuple[Term, ...]) -> Array:
-        density = self.density
-        parts = (
-            density.log_prior(point) if t == "prior" else density.term(t, point) for t in terms
-        )
-        return np.sum(list(parts), axis=0)
+        """NaN where a view has no solution, which the model is not asked about."""
+        density, values = self.density, np.full(len(point[self.density.free[0]]), np.nan)
+        gaps = [np.isnan(point[name]).reshape(len(values), -1).any(axis=1) for name in density.free]
+        if (solved := ~np.any(gaps, axis=0)).any():
+            point = {name: point[name][solved] for name in density.free}
+            parts = [
+                density.log_prior(point) if t == "prior" else density.term(t, point) for t in terms
+            ]
+            values[solved] = np.sum(parts, axis=0)
+        return values
 
     def moved(self, action: Action) -> tuple[Point, Array]:
         """The draws under generators and random elements, and the row that each came from."""

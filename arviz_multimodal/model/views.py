@@ -1,6 +1,7 @@
 """The views that a model's free variables may be stored in. The likelihood decides among them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations, islice
@@ -139,7 +140,8 @@ class Views:
         found: list[Solved] = []
         for target, names in self.parents.items():
             if usual[target].ndim > 1 and names and {*names} <= {*self._density.columns}:
-                with np.errstate(all="ignore"):
+                # The model's linear algebra may fail at points that are so far from the draws.
+                with np.errstate(all="ignore"), suppress(ValueError):
                     found += islice(self._solve(target, tuple(names), usual[target]), 1)
         return found
 
