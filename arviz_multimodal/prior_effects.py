@@ -247,7 +247,9 @@ def _log_integrals(
 
 def _bayes_factor(ratios: Ratios, neutral: Array, pareto_k: float) -> tuple[float, float]:
     """With its standard error, given the draws' ``neutral`` weights."""
-    size, limit = effective_size(neutral), min(pareto_k_limit(len(neutral)), FINITE_VARIANCE)
+    size, limit = effective_size(neutral), pareto_k_limit(len(neutral))
+    if size < effective_size(ratios.weight) / 2:  # the k of nearly equal weights is mostly noise
+        limit = min(limit, FINITE_VARIANCE)
     if pareto_k > limit or size < min(TINY_SAMPLE, len(neutral) / 2):
         raise Declined(
             "the informed prior keeps the draws from where the neutral posterior lies (Pareto k "

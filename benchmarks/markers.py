@@ -107,8 +107,8 @@ def effect(case, seed):
 
 if __name__ == "__main__" and sys.argv[1:] == ["effect"]:
     for position, each in enumerate(EFFECTS):
-        effect(each, 2000 + 2 * position)
+        effect(each, 4000 + 2 * position)
 elif __name__ == "__main__":
-    first, *chosen = map(int, sys.argv[1:] or [1000])
+    first, *chosen = map(int, sys.argv[1:] or [3000])
     for position in chosen or range(len(CASES)):
         run(CASES[position], first + 2 * position)

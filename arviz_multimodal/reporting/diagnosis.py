@@ -27,7 +27,7 @@ from arviz_multimodal.multimodality.weighing.log_density import (
 )
 from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.reporting.result import Result, once
-from arviz_multimodal.reporting.subsets import Subset, default_source, subset
+from arviz_multimodal.reporting.subsets import Subset, default_source, resampled, subset
 from arviz_multimodal.reporting.wording import named
 from arviz_multimodal.suggestion.angles import wrapping_notes
 from arviz_multimodal.suggestion.candidates import components_of_labels
@@ -211,6 +211,8 @@ class Diagnosis:
                 return None
             if self.result.is_runs:
                 return Fault("mixing", "the runs differ, and form no modes")
+        if shown.source == "aligned" and self.result.is_redrawn:
+            rows = resampled(shown.weight)  # each chain's weights undo a lean of its own
         values = self._within_orders(name, values) if shown.source == "aligned" else values
         if np.isnan(found := self._r_hat(values, rows)):
             return Fault("values", "too few draws")
@@ -527,7 +529,7 @@ class Diagnosis:
     def _r_hat(self, values: Array, rows: Array | None = None) -> float:
         """The largest. Chains that each hold one value would give infinity, so their ties go."""
         chain = self.result.chain
-        if rows is not None and len(rows) < len(chain):
+        if rows is not None and not np.array_equal(rows, np.arange(len(chain))):
             values, chain = values[rows], chain[rows]
         values = self._screened(values, chain)
         found = rhat(values := values[:, varies(values.T)], chain)

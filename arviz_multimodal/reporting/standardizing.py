@@ -15,7 +15,7 @@ from arviz_multimodal.reporting.wording import named
 Standardize = bool | float | str
 
 # A variable is the noise if it makes up every item's variance to within this share, on the log
-# scale, and the median item's to within a fifth of it. Then either gives much the same loadings.
+# scale, and the median item's to within half of it. Then either gives much the same loadings.
 MADE_UP = 0.25
 GIVE_NOISE = (
     "Pass the noise variance as standardize=: the name of a variable that holds it, or a number, "
@@ -66,15 +66,19 @@ def _item_variances(
             raise ValueError(f"standardize cannot be {how!r}. {GIVE_NOISE}")
         return common + how, implied.format(f"{how:.3g}")
     name, observed = _data_variances(shown, common[0, 0])
+    least, found = (
+        MADE_UP / 2,
+        (0 * common + observed, f"the variances of the data {named([name])}"),
+    )
     for other, noise in shown.dataset.items():
         is_scale = {*noise.dims} - {*SAMPLE_DIMS} <= {*observed.dims} and noise.dtype.kind == "f"
         for power, spelt in ((1, ""), (2, " squared")) if is_scale and (noise > 0).all() else ():
             total = common + noise.variable**power
             means = total.values.reshape(len(shown.weight), -1)[shown.rows].mean(axis=0)
             gaps = np.abs(np.log(means / observed.values))
-            if gaps.max() < MADE_UP and np.median(gaps) < MADE_UP / 5:
-                return total, implied.format(named([str(other)]) + spelt)
-    return 0 * common + observed, f"the variances of the data {named([name])}"
+            if gaps.max() < MADE_UP and np.median(gaps) < least:
+                least, found = np.median(gaps), (total, implied.format(named([str(other)]) + spelt))
+    return found
 
 
 def _data_variances(shown: Shown, like: xr.DataArray) -> tuple[str, xr.DataArray]:

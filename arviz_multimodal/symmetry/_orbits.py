@@ -22,7 +22,7 @@ Height = Callable[[Array, Array], Array]
 ACCEPTED = 0.44  # the best rate for a random walk in one dimension
 JUMPS = 0.2  # of the moves in a plane, which swap or flip its axes
 KEPT_SIZE = 0.7  # of the particles' effective size, at each rise in temperature
-QUADRATURE_PARTICLES, KEPT_PARTICLES = 256, 32  # of each run: annealed, and used for every draw
+QUADRATURE_PARTICLES, KEPT_PARTICLES = 960, 48  # of each run: annealed, and used for every draw
 FEWEST_POSSIBLE = 0.1  # of uniform elements, for a sample of them to start from
 
 

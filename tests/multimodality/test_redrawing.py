@@ -271,3 +271,12 @@ def test_a_draw_in_a_probable_rotation_stands_beside_the_mean_also_from_a_file(t
     np.testing.assert_array_equal(draw, out["representative"]["W"])
     assert int(out["representative"]["source_chain"]) == 0
     assert "over all rotations" in table.attrs["caption"]
+
+
+@pytest.mark.thorough
+def test_chains_that_all_oppose_a_tight_marker_are_not_reportable():
+    problem = Markers.simulate(12, 2, 0.05, seed=100)
+    fit = problem.sample(100, thin=2).isel(chain=[0, 1])
+    with pytest.warns(azm.MultimodalWarning, match="another copy may be heavy"):
+        out = azm.summarize(fit, model=problem.model)
+    assert not azm.diagnose(out).attrs["reportable"]

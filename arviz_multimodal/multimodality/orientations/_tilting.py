@@ -8,12 +8,13 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import autocorrelation_time
-from arviz_multimodal.multimodality.orientations._prior import Prior, spread
+from arviz_multimodal.multimodality.orientations._prior import BATCH_VALUES, Prior, spread
 
 MATERIAL = 0.02  # a mass that must not be missed
 WIDE = 2.5  # a spread of log weights beyond which a few thousand draws miss most of their mean
 N_SCREENED, N_DRAWS, N_SUSPECTS = 64, 1000, 32
 TILTS = np.r_[0, 0.84 ** np.arange(-8, 48)]
+HELD = 5.0  # a change in log density, which is over three standard deviations of one entry
 APART = 6  # standard deviations, in some entry, between two copies that are separate modes
 
 
@@ -45,6 +46,9 @@ class Tilting:
             mass, generous = home_mass * np.exp(np.minimum(logs, 50))
             if generous > MATERIAL and mass > 3 * masses[suspect]:
                 missed = max(missed, logs[1])
+            elif (gain := self._log_gain_of_the_rest(codes[[suspect]])) > HELD:
+                is_new = home_mass * np.exp(min(gain, 50) - HELD) > masses[suspect]
+                missed = max(missed, gain) if is_new else missed
         return missed
 
     def _log_tilted_ratios(self, code: Array) -> tuple[float, float]:
@@ -75,6 +79,28 @@ class Tilting:
         heights = ratios.mean() + gains - gains[0] - costs
         errors = costs * np.sqrt(2 * autocorrelation_time(ratios) / len(ratios))
         return heights.max(), (heights + 2 * errors).max()
+
+    def _log_gain_of_the_rest(self, code: Array) -> float:
+        """The rise in log density if the mean moves into that copy, but for what the prior holds.
+
+        A tight marker can hold on against all the other items of its factor, which then flip alone.
+        """
+        mean = self._model.blend(np.full((1, len(self._rows)), 1 / len(self._rows)), self._rows)
+        there, here = (self._model.place(mean, each) for each in (code, self._home))
+        if (likelihood := self._model.log_likelihood(here)) is None:
+            return -np.inf
+        usual, mixed = self._model.log_prior(here), dict(there)
+        for name, x in here.items():
+            moved = np.flatnonzero(there[name] != x)
+            if x.dtype.kind == "f" and 0 < len(moved) * self._prior.n_entries <= BATCH_VALUES:
+                singly = {n: v.repeat(len(moved), axis=0) for n, v in here.items()}
+                is_moved = (np.arange(x.size) == moved[:, None]).reshape(singly[name].shape)
+                singly[name] = np.where(is_moved, there[name], x)
+                is_held = is_moved[self._model.log_prior(singly) < usual - HELD].any(axis=0)
+                mixed[name] = np.where(is_held, x, there[name])
+        with np.errstate(invalid="ignore"):
+            height = self._model.log_prior(mixed) + self._model.log_likelihood(mixed)
+            return float(np.nan_to_num(height - usual - likelihood, nan=-np.inf)[0])
 
     def _starts_at_a_bound(self, code: Array) -> bool:
         """Whether a separate copy, barred to every draw, is open to draws twice as spread out."""
