@@ -16,7 +16,7 @@ from tests import synthetic as syn
 SAVED = Path(__file__).parent / "saved"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_format_still_opens_plots_and_chains(version):
     saved = az.from_netcdf(SAVED / f"format_{version}.nc")
     table = azm.diagnose(saved)

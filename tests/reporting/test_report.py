@@ -156,7 +156,7 @@ def test_an_angle_that_wraps_needs_a_role_and_not_more_draws():
 
 def test_a_table_that_pools_modes_is_not_recommended():
     mu = np.random.default_rng(0).normal([0, 10], 0.1, (4, 200, 2))
-    mu[2:] += [0, 10]
+    mu[:, ::2] += [0, 10]  # chains that cross agree, so aligning looks for no modes
     verdict = azm.report(azm.relabel({"mu": mu}, "mu_dim_0")).verdict
     assert "Not Table 1 as it stands" in verdict
     assert "azm.modes(result, azm.Components('mu_dim_0'))" in verdict
