@@ -24,7 +24,7 @@ from benchmarks.exploring_cases import FAMILIES, UNIMODAL
 N_CHAINS, N_DRAWS = 2, 500
 MATTERS, TOLERANCE = 0.05, 0.03
 IMPORTANCE_DRAWS = 4000  # for each mode
-DYNESTY_SECONDS = 40
+DYNESTY_SECONDS = 90  # after which a run is stopped, and has no answer
 
 
 def as_fit(model, chains):
