@@ -145,6 +145,9 @@ class Diagnosis:
             shown = subset(result, default_source(result, *self.names))
         except ValueError as error:
             return Verdict("unconverged", f"there are no draws to show. {error}".rstrip("."))
+        parts = (part for stored in result.alignments for part in stored.group.values())
+        if any(part.attrs.get("redrawn") for part in parts) and not result.is_redrawn:
+            return Verdict("stale", "the redrawn rotations lost their weights: pass model= again")
         why = result.modes.group["mass"].attrs.get("unweighed") if result.modes else ""
         if why and not result.written("orientations"):  # longer chains would not mend that
             return Verdict("unranked", why[0].lower() + why[1:].rstrip("."))

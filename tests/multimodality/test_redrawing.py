@@ -75,6 +75,7 @@ def test_the_representative_stays_raw_and_a_second_call_agrees():
     np.testing.assert_allclose(found, means(azm.table(out), (8, 2)), atol=0.03)
     with pytest.raises(ValueError, match="needs the model again"):
         azm.reweight(out)
+    assert "lost their weights" in azm.diagnose(azm.modes(out)).attrs["reason"]
 
 
 def test_a_lean_that_cannot_be_weighed_is_not_reportable():

@@ -98,8 +98,13 @@ class Tilting:
                 singly[name] = np.where(is_moved, there[name], x)
                 is_held = is_moved[self._model.log_prior(singly) < usual - HELD].any(axis=0)
                 mixed[name] = np.where(is_held, x, there[name])
+        # The mean of a funnel fits badly, so a better fit than that one is not enough.
+        draws = self._model.blend(np.eye(len(rows := spread(self._rows, N_SCREENED))), rows)
+        fit, fits = (np.asarray(self._model.log_likelihood(each)) for each in (mixed, draws))
+        if not fit[0] > fits.max() + HELD:
+            return -np.inf
         with np.errstate(invalid="ignore"):
-            height = self._model.log_prior(mixed) + self._model.log_likelihood(mixed)
+            height = self._model.log_prior(mixed) + fit
             return float(np.nan_to_num(height - usual - likelihood, nan=-np.inf)[0])
 
     def _starts_at_a_bound(self, code: Array) -> bool:

@@ -58,6 +58,8 @@ def _redraw(context: Context, ranking: Ranking, rotations: Rotations) -> None:
             after[rest] = ROTATION.match(targets.mT @ loadings[rest]).matrix()
         after[mode.used] = matrices
     _move_on(context, stored, rotations.action, Transform.rotating(before.mT @ after))
+    record = context.ledger.groups[stored.step.scoped("alignment")]
+    record[f"{rotations.action.name}_rotation"].attrs["redrawn"] = 1
 
 
 def _move_on(context: Context, stored: StoredAlignment, action: Action, turn: Transform) -> None:
