@@ -7,7 +7,7 @@ import pytest
 import arviz_multimodal as azm
 from tests.live.test_samplers import sampler
 
-# x² is near 9, and the prior gives the positive root e^(2 · 3 · 0.5 / 4) times the other's mass.
+# (x - 1)² is near 9, which no role explains. The prior gives 4 e^0.75 times the mass of -2.
 Y = 9 + np.array([-0.4, 0.1, 0.5, -0.2])
 MASS = 1 / (1 + np.exp(-0.75))
 
@@ -27,11 +27,11 @@ def check(fit, model):
 
 def test_explore_pymc():
     with sampler("pymc") as pm, pm.Model(coords={"part": ["a", "b", "c"]}) as model:
-        x, w = pm.Normal("x", 0.5, 2), pm.Dirichlet("w", [20.0, 10, 5], dims="part")
+        x, w = pm.Normal("x", 1.5, 2), pm.Dirichlet("w", [20.0, 10, 5], dims="part")
         pm.Deterministic("scaled", x * w, dims="part")
-        pm.Normal("y", x**2, 0.5, observed=Y)
+        pm.Normal("y", (x - 1) ** 2, 0.5, observed=Y)
         options = {"chains": 2, "cores": 1, "nuts_sampler": "pymc", "progressbar": False}
-        fit = pm.sample(200, tune=100, initvals={"x": -3}, random_seed=0, **options)
+        fit = pm.sample(200, tune=100, initvals={"x": -2}, random_seed=0, **options)
     check(fit, model)
 
 
@@ -41,12 +41,12 @@ def test_explore_numpyro():
         from numpyro import distributions, infer
 
         def model(y):
-            x = numpyro.sample("x", distributions.Normal(0.5, 2))
+            x = numpyro.sample("x", distributions.Normal(1.5, 2))
             w = numpyro.sample("w", distributions.Dirichlet(np.array([20.0, 10, 5])))
             numpyro.deterministic("scaled", x * w)
-            numpyro.sample("y", distributions.Normal(x**2, 0.5), obs=y)
+            numpyro.sample("y", distributions.Normal((x - 1) ** 2, 0.5), obs=y)
 
-        kernel = infer.NUTS(model, init_strategy=infer.init_to_value(values={"x": -3.0}))
+        kernel = infer.NUTS(model, init_strategy=infer.init_to_value(values={"x": -2.0}))
         options = {"num_chains": 2, "chain_method": "vectorized", "progress_bar": False}
         mcmc = infer.MCMC(kernel, num_warmup=100, num_samples=200, **options)
         mcmc.run(jax.random.key(0), Y, extra_fields=("potential_energy",))
