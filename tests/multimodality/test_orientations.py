@@ -293,3 +293,17 @@ def test_a_role_that_moves_no_free_variable_is_declined(rng):
         )
     assert "orientations" not in syn.groups(result)
     assert np.isnan(result["representative"].attrs["mode_mass"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_copy_that_is_heavy_where_a_tight_prior_holds_on_is_never_called_light(seed):
+    """Positive x has a mass of 0.8, but y stays at 1 there, so no flipped draw comes near."""
+    x, y = np.random.default_rng(seed).normal(size=(2, 2, 200))
+    model = azm.Model(
+        log_prior=lambda p: -((p["y"] - 1) ** 2) / 0.005 + np.log(np.where(p["x"] > 0, 4, 1)),
+        log_likelihood=lambda p: -((np.abs(p["x"]) - 3) ** 2) / 0.08,
+    )
+    role = azm.Flip(lambda p: {"x": -p["x"], "y": -p["y"]})
+    with pytest.warns(azm.MultimodalWarning, match="Call explore"):
+        out = azm.modes({"x": 0.2 * x - 3, "y": 1 + 0.05 * y}, role, model=model)
+    assert not azm.diagnose(out).attrs["reportable"]

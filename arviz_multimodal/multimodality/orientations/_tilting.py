@@ -7,6 +7,7 @@ is then tiny, and no diagnostic of the weights can tell. So this looks beyond th
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.model._support import Point
 from arviz_multimodal.multimodality._mixing import autocorrelation_time
 from arviz_multimodal.multimodality.orientations._prior import BATCH_VALUES, Prior, spread
 
@@ -46,8 +47,8 @@ class Tilting:
             mass, generous = home_mass * np.exp(np.minimum(logs, 50))
             if generous > MATERIAL and mass > 3 * masses[suspect]:
                 missed = max(missed, logs[1])
-            elif (gain := self._log_gain_of_the_rest(codes[[suspect]])) > HELD:
-                is_new = home_mass * np.exp(min(gain, 50) - HELD) > masses[suspect]
+            elif (gain := self._log_gain_of_the_rest(codes[[suspect]])) > np.log(MATERIAL):
+                is_new = home_mass * np.exp(min(gain, 50)) > 3 * masses[suspect]
                 missed = max(missed, gain) if is_new else missed
         return missed
 
@@ -98,14 +99,17 @@ class Tilting:
                 singly[name] = np.where(is_moved, there[name], x)
                 is_held = is_moved[self._model.log_prior(singly) < usual - HELD].any(axis=0)
                 mixed[name] = np.where(is_held, x, there[name])
-        # The mean of a funnel fits badly, so a better fit than that one is not enough.
         draws = self._model.blend(np.eye(len(rows := spread(self._rows, N_SCREENED))), rows)
-        fit, fits = (np.asarray(self._model.log_likelihood(each)) for each in (mixed, draws))
-        if not fit[0] > fits.max() + HELD:
+        draws = self._model.place(draws, self._home)
+        if not (_are_apart(mixed, here, draws) and _are_apart(mixed, there, draws)):
             return -np.inf
+        # The mean of a funnel lies low, so it must be compared with the highest draw too.
         with np.errstate(invalid="ignore"):
-            height = self._model.log_prior(mixed) + fit
-            return float(np.nan_to_num(height - usual - likelihood, nan=-np.inf)[0])
+            height, highest = (
+                np.max(self._model.log_prior(each) + np.asarray(self._model.log_likelihood(each)))
+                for each in (mixed, draws)
+            )
+            return float(np.nan_to_num(height - max(highest, (usual + likelihood)[0]), nan=-np.inf))
 
     def _starts_at_a_bound(self, code: Array) -> bool:
         """Whether a separate copy, barred to every draw, is open to draws twice as spread out."""
@@ -118,3 +122,12 @@ class Tilting:
             if x.dtype.kind == "f"
         )
         return is_apart and bool(np.mean(self._model.log_prior(there) > -np.inf) > 2.5 * MATERIAL)
+
+
+def _are_apart(first: Point, second: Point, draws: Point) -> bool:
+    """Whether two points differ, in some entry, by more than the draws of one mode do."""
+    return any(
+        (np.abs(first[name] - second[name]) > APART * x.std(axis=0)).any()
+        for name, x in draws.items()
+        if x.dtype.kind == "f"
+    )
