@@ -78,11 +78,12 @@ def explore(
     --------
     >>> rng = np.random.default_rng(0)
     >>> model = azm.Model(
-    ...     log_density=lambda p: np.logaddexp(-((p["x"] + 9) ** 2) / 2, -((p["x"] - 9) ** 2) / 2),
+    ...     log_density=lambda p: np.logaddexp(-((p["x"] + 9) ** 2) / 2, -((p["x"] - 5) ** 2) / 2),
     ...     sample_prior=lambda n, rng: {"x": rng.normal(0, 10, n)},
     ... )
     >>> def sample(starts):  # stands for a sampler, whose chains stay where they start
-    ...     return {"x": rng.normal(9 * np.sign(starts["x"])[:, None], 1, (len(starts["x"]), 500))}
+    ...     centre = np.where(starts["x"] > -2, 5, -9)
+    ...     return {"x": rng.normal(centre[:, None], 1, (len(centre), 500))}
     >>> fit = azm.explore(sample({"x": np.ones(4)}), model=model, sample=sample)
     >>> azm.modes(fit, model=model)["modes"]["mass"].values.round(1)
     array([0.5, 0.5])

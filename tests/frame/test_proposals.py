@@ -62,7 +62,7 @@ def test_a_model_of_distances_gives_positions_though_its_prior_keeps_a_rotation(
 
     assert list(azm.suggest_roles(draws, model=model(0))) == [azm.Positions("z", "node", "axis")]
     (anchored,) = azm.suggest_roles(draws, model=model(truth))
-    assert anchored == azm.Loadings("z", "axis", symmetry="signed_permutation")
+    assert anchored == azm.Loadings("z", "axis", symmetry="rotation")
 
 
 def test_a_model_of_a_nonnegative_product_gives_a_factorization():

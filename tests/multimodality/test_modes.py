@@ -269,6 +269,7 @@ def test_coords_on_a_trees_root_do_not_stop_a_selection(rng):
 def test_a_samplers_unconstrained_copy_is_neither_searched_nor_judged(rng):
     w = rng.dirichlet([80, 20], (4, 200))
     w[2:] = w[2:, :, ::-1]
-    out = azm.relabel({"w": w, "w_simplex__": np.log(w[..., :1] / w[..., 1:])}, "w_dim_0")
+    with pytest.warns(azm.MultimodalWarning, match="'w_simplex__' depends on the labels"):
+        out = azm.relabel({"w": w, "w_simplex__": np.log(w[..., :1] / w[..., 1:])}, "w_dim_0")
     assert azm.diagnose(out)["verdict"].to_dict() == {"w": "symmetry"}
     assert azm.modes(out, group="posterior_aligned")["modes"].sizes["mode"] == 1
