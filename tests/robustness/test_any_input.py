@@ -144,7 +144,7 @@ def test_one_chain_draw_item_component_or_factor(tiny, name):
         # The call has no role for the one factor, whose two signs are then modes.
         is_positive = raw.W.values[0, :, 0, 0] > 0
         label = run(name)["modes"]["label"].values[0]
-        assert_array_equal(label == label[0], is_positive == is_positive[0])
+        np.testing.assert_array_equal(label == label[0], is_positive == is_positive[0])
     else:
         ANSWERS[name](run(name), raw, truth)
 
