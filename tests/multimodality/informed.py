@@ -97,9 +97,11 @@ class Informed:
     def exact_masses(self, result, permutes):
         """For each orientation that a result lists."""
         found = result["orientations"]
-        mean = result["posterior_aligned"]["Lambda"].mean(["chain", "draw"]).values
+        aligned = result["posterior_aligned"]["Lambda"].values
+        label = result["modes"]["label"].values
+        means = np.stack([aligned[label == mode].mean(axis=0) for mode in found["mode"].values])
         to_aligned = azm.Transform(found["factor_permutation"].values, found["factor_sign"].values)
-        copies = to_aligned.inverse().move(np.tile(mean, (to_aligned.n_rows, 1, 1)), [2])
+        copies = to_aligned.inverse().move(means, [2])
         log_mass = self.log_mass(self.match(copies))
         return found["n_copies"].values * np.exp(log_mass - self.log_total(permutes))
 
