@@ -4,18 +4,17 @@ Vehtari, Simpson, Gelman, Yao and Gabry (2024), Pareto smoothed importance sampl
 """
 
 import warnings
-from importlib.metadata import version
 
 import numpy as np
 from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data.generations import LEGACY_ARVIZ
 
 FEWEST_WEIGHTS = 30  # that leave ArviZ a tail to fit
 # The shape ignores scale, so round-off alone can look heavy-tailed. A tail whose largest weight is
 # under twice its smallest is bounded for every purpose.
 FLAT_TAIL = np.log(2)
-LEGACY_ARVIZ = version("arviz").startswith("0.")
 
 
 def pareto_k_limit(n_draws: int) -> float:
@@ -42,11 +41,6 @@ def smooth(log_weights: Array) -> tuple[Array, float]:
         return smoothed, np.inf
     smoothed[positive] = fitted
     return smoothed, float(k)
-
-
-def effective_size(weights: Array) -> float:
-    """How many equally weighted draws these are worth, autocorrelation aside (Kish)."""
-    return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def _psislw(log_weights: Array) -> tuple[Array, float]:

@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
-from arviz_multimodal.data._resampling import systematic
+from arviz_multimodal.data._resampling import effective_size, systematic
 from arviz_multimodal.multimodality._mixing import MIN_ENTRIES
-from arviz_multimodal.multimodality._psis import effective_size, pareto_k_limit, smooth
+from arviz_multimodal.multimodality._psis import pareto_k_limit, smooth
 from arviz_multimodal.multimodality.orientations._mbar import Pool
 from arviz_multimodal.multimodality.orientations._prior import MAX_ENUMERATED, Prior, Table, spread
 from arviz_multimodal.multimodality.orientations._smc import N_RUNS, Terms, search

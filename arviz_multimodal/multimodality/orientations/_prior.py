@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from arviz_multimodal._runtime import Array, blocks
+from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.model._support import Point
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
 
@@ -144,4 +145,4 @@ def _features(group: Group, codes: Array) -> Array:
 
 def spread(rows: Array, most: int) -> Array:
     """At most so many of the rows, evenly from the first to the last."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+    return rows[spaced_rows(len(rows), most)]

@@ -13,7 +13,8 @@ from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.multimodality._psis import effective_size, smooth
+from arviz_multimodal.data._resampling import effective_size
+from arviz_multimodal.multimodality._psis import smooth
 from arviz_multimodal.multimodality.orientations._prior import N_PROBES, UNCHANGED, spread
 from arviz_multimodal.multimodality.orientations._smc import N_RUNS
 from arviz_multimodal.symmetry import PERMUTATION, ROTATION, SIGN, SIGNED_PERMUTATION, Symmetry

@@ -10,8 +10,8 @@ from scipy.optimize import brentq
 from scipy.special import log_expit
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._resampling import effective_size
 from arviz_multimodal.multimodality._mixing import autocorrelation_time, standard_error
-from arviz_multimodal.multimodality._psis import effective_size
 
 # With fewer effective draws where the two densities overlap, the error cannot be estimated.
 MIN_OVERLAP = 15
