@@ -19,6 +19,11 @@ CLEAN = TABLE.to_csv(index=False)
 HEADER, *ROWS = CLEAN.splitlines()
 
 
+def assert_same(found, wanted):
+    """Some versions of pandas parse the last digit of a number inexactly."""
+    xr.testing.assert_allclose(found, wanted, rtol=1e-13, atol=0)
+
+
 def posterior(data):
     return read(data).groups["posterior"]
 
@@ -56,7 +61,7 @@ AS_SAVED = {
 
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_table_as_people_save_it(tmp_path, form):
-    xr.testing.assert_equal(posterior(saved(tmp_path, AS_SAVED[form])), posterior(TABLE))
+    assert_same(posterior(saved(tmp_path, AS_SAVED[form])), posterior(TABLE))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +115,7 @@ def test_several_files_or_tables_are_a_chain_each(tmp_path):
     for chain, path in enumerate(fits):
         syn.container(posterior=wanted.isel(chain=[chain])).to_netcdf(path)
     for data in (tables, [str(first), second], fits):
-        xr.testing.assert_equal(posterior(data), wanted)
+        assert_same(posterior(data), wanted)
     for data, cause in [
         ([first, first], "twice"),
         ([first, fits[0]], "tables and fits"),
@@ -121,7 +126,7 @@ def test_several_files_or_tables_are_a_chain_each(tmp_path):
             posterior(data)
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:.*Zarr format 3 specification")
 @pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
 def test_a_result_is_read_from_its_path(tmp_path, name):
     out = azm.modes(TABLE, n_modes=1)
@@ -160,7 +165,7 @@ def test_q_matrices_are_runs(tmp_path):
                 f"runs/{k}.Q", pd.DataFrame(run).to_csv(sep=" ", header=False, index=False)
             )
     wanted = azm.concat_runs(runs, "k")["posterior"]["x"]
-    xr.testing.assert_equal(posterior(tmp_path / "runs.zip")["x"], wanted)
+    assert_same(posterior(tmp_path / "runs.zip")["x"], wanted)
     np.testing.assert_array_equal(
         azm.concat_runs(tmp_path / "runs.zip", "k")["posterior"]["x"], wanted
     )
