@@ -185,8 +185,8 @@ def _align_loadings(result: Result, step: Step) -> str:
         counts = 0 if matrices is None else matrices.attrs.get("n_shrunk_items", 0)
         if n_shrunk := int(np.max(json.loads(str(counts)))):  # within= gives several
             turn = (
-                f"{turn.rstrip(',')}, computed after scaling down the loadings of {n_shrunk} "
-                f"item{'s' * (n_shrunk > 1)} of unusually large posterior spread,"
+                f"{turn.rstrip(',')}, computed with the loadings of {n_shrunk} "
+                f"item{'s' * (n_shrunk > 1)} of unusually large posterior spread scaled down,"
             )
         if "procrustes" in method:
             match = f"{match}, and that mean was given {turn.rstrip(',')}"
