@@ -16,26 +16,24 @@ MISSED = (
 FEWEST_DRAWS = 5  # in other labellings
 
 
-def depends_on_labels(values: Array, raw: Array, aligned: Array, is_usual: Array) -> bool:
-    """Whether it is a function of the raw entries that would have other values at the aligned ones.
+def depends_on_labels(values: Array, raw: Array, aligned: Array, is_usual: Array) -> Array:
+    """Which entries are functions of the raw draws, with other values at the aligned ones.
 
     ``is_usual`` marks the draws of the commonest labelling.
     """
     share, predicted = _fitted(values, raw, np.ones(len(raw), bool), aligned)
-    is_linear = share > EXACT
-    if (is_linear & (((predicted - values) ** 2).mean(axis=0) > 1e-3 * values.var(axis=0))).any():
-        return True
+    found = (share > EXACT) & (((predicted - values) ** 2).mean(axis=0) > 1e-3 * values.var(axis=0))
     if is_usual.sum() < 2 * DRAWS_PER_PREDICTOR:
-        return False
+        return found
     usual = aligned[is_usual]
     scores = (aligned - usual.mean(axis=0)) / usual.std(axis=0).clip(1e-300)
     compared = ~is_usual & ((scores.clip(-1e9, 1e9) ** 2).mean(axis=1) < ALIKE)
     if compared.sum() < FEWEST_DRAWS:
-        return False
+        return found
     share, predicted = _fitted(values, aligned, is_usual, aligned)
     # Some of the other labellings may happen to give it the same value.
     missed = np.quantile(np.abs(predicted - values)[compared], 0.75, axis=0)
-    return bool(((share > SMOOTH) & (missed > MISSED * values[is_usual].std(axis=0))).any())
+    return found | ((share > SMOOTH) & (missed > MISSED * values[is_usual].std(axis=0)))
 
 
 def _fitted(values: Array, predictors: Array, rows: Array, at: Array) -> tuple[Array, Array]:

@@ -135,13 +135,14 @@ def _dependent(context: Context, stored: StoredAlignment, names: Sequence[str]) 
         keys = np.hstack([part.reshape(len(rows), -1) for part in parts])
         _, kind, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         is_usual = kind.ravel() == counts.argmax()
-    found = []
-    for name in names:
-        columns = spaced_rows(raw[name].size // n_samples(raw), INSPECTED_ENTRIES)
-        with np.errstate(all="ignore"):
-            if depends_on_labels(_entries(raw[name], rows, columns), before, after, is_usual):
-                found.append(name)
-    return found
+    inspected = [
+        _entries(variable, rows, spaced_rows(variable.size // n_samples(raw), INSPECTED_ENTRIES))
+        for variable in (raw[name] for name in names)
+    ]
+    owners = np.repeat(names, [entries.shape[1] for entries in inspected])
+    with np.errstate(all="ignore"):
+        depends = depends_on_labels(np.hstack(inspected), before, after, is_usual)
+    return list(dict.fromkeys(owners[depends].tolist()))
 
 
 def _is_plain(variable: xr.DataArray) -> bool:

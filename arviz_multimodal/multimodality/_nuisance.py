@@ -1,5 +1,7 @@
 """What makes no mode, though it can make a valley: taken out of (sample, entry) values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -37,13 +39,17 @@ def switched_off(values: Array, chain: Array, distinct: Array | slice) -> Array:
     return off
 
 
-def explained_share(values: Array, predictors: Array) -> Array:
-    """For each entry, the adjusted R² of a linear regression. Surplus predictors are left out."""
-    rows = spaced_rows(len(values), FITTED_DRAWS)
-    target = values[rows].astype(float)
-    design = predictors[rows, : len(rows) // DRAWS_PER_PREDICTOR].astype(float)
+def explained_share(variables: Sequence[Array], rows: Array, predictors: Array) -> Array:
+    """For each entry, the adjusted R² of a linear regression on these rows, or 0 if it is constant.
+
+    ``predictors`` has only those rows. Surplus predictors are left out.
+    """
+    used = spaced_rows(len(rows), FITTED_DRAWS)
+    target = np.hstack([values[rows[used]] for values in variables], dtype=float)
+    design = predictors[used, : len(used) // DRAWS_PER_PREDICTOR].astype(float)
+    varies = np.ptp(target, axis=0) > 0
     target, design = target - target.mean(axis=0), design - design.mean(axis=0)
     design /= np.linalg.norm(design, axis=0).clip(1e-300)
     slopes, _, rank, _ = np.linalg.lstsq(design, target)
-    left = ((target - design @ slopes) ** 2).sum(axis=0) / max(len(rows) - 1 - rank, 1)
-    return 1 - left / (target.var(axis=0) + 1e-300)
+    left = ((target - design @ slopes) ** 2).sum(axis=0) / max(len(used) - 1 - rank, 1)
+    return np.where(varies, 1 - left / (target.var(axis=0) + 1e-300), 0)

@@ -176,28 +176,25 @@ class Subjects:
             if is_vast or was_drawn_afterwards(variable):
                 continue
             values = np.asarray(flatten(variable)).reshape(len(self.chain), -1)
-            if np.isfinite(values).all() and not self._switches(
-                values, may_be_derived=not is_known
-            ):
+            if np.isfinite(values).all():
                 found[name] = values
-        return found
+        switching = self._switching(found, may_be_derived=not is_known) if found else set()
+        return {name: values for name, values in found.items() if name not in switching}
 
-    def _switches(self, values: Array, *, may_be_derived: bool) -> bool:
-        """Whether a variable depends on the raw labels, so that its modes would be their copies."""
-        values = telling_entries(values, self.chain)
+    def _switching(self, variables: dict[str, Array], *, may_be_derived: bool) -> set[str]:
+        """Those that depend on the raw labels, so that their modes would be the labels' copies."""
+        telling = [telling_entries(values, self.chain) for values in variables.values()]
+        owners = np.repeat([*variables], [values.shape[1] for values in telling])
+        switches = np.zeros(len(owners), bool)
         followed = {name for _, action in self.actions for name in action.follows}
         for name, labels in self.partitions.items():
             if name not in followed:
                 anchors = labels[:, spaced_rows(labels.shape[1], N_ANCHORS)]
                 design = pd.get_dummies(pd.DataFrame(anchors).astype("category")).to_numpy()
-                if explained_share(values, design).max() > LABELLED:
-                    return True
-        return may_be_derived and bool(self.entries) and self._is_derived(values)
-
-    def _is_derived(self, values: Array) -> bool:
-        rows, raw = self._one_labelling
-        varying = np.ptp(values[rows].astype(float), axis=0) > 0
-        return bool((explained_share(values[rows], raw)[varying] > DERIVED).any())
+                switches |= explained_share(telling, np.arange(len(design)), design) > LABELLED
+        if may_be_derived and self.entries:
+            switches |= explained_share(telling, *self._one_labelling) > DERIVED
+        return {*owners[switches].tolist()}
 
     @cached_property
     def _one_labelling(self) -> tuple[Array, Array]:

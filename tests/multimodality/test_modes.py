@@ -273,3 +273,11 @@ def test_a_samplers_unconstrained_copy_is_neither_searched_nor_judged(rng):
         out = azm.relabel({"w": w, "w_simplex__": np.log(w[..., :1] / w[..., 1:])}, "w_dim_0")
     assert azm.diagnose(out)["verdict"].to_dict() == {"w": "symmetry"}
     assert azm.modes(out, group="posterior_aligned")["modes"].sizes["mode"] == 1
+
+
+def test_a_fixed_entry_does_not_hide_a_variables_modes_beside_a_partition(rng):
+    z = np.broadcast_to(np.arange(12) % 3, (4, 200, 12))
+    beta = rng.normal(np.array([0, 0, 9, 9])[:, None, None], 1, (4, 200, 2))
+    beta[..., 0] = 0  # a reference class
+    out = azm.modes({"z": z, "beta": beta}, azm.Allocation("z"))
+    assert out["modes"]["share"].values.tolist() == [0.5, 0.5]
