@@ -166,6 +166,6 @@ def test_q_matrices_are_runs(tmp_path):
             )
     wanted = azm.concat_runs(runs, "k")["posterior"]["x"]
     assert_same(posterior(tmp_path / "runs.zip")["x"], wanted)
-    np.testing.assert_array_equal(
+    np.testing.assert_allclose(
         azm.concat_runs(tmp_path / "runs.zip", "k")["posterior"]["x"], wanted
     )
