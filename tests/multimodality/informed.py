@@ -99,9 +99,9 @@ class Informed:
         found = result["orientations"]
         aligned = result["posterior_aligned"]["Lambda"].values
         label = result["modes"]["label"].values
-        means = np.stack([aligned[label == mode].mean(axis=0) for mode in found["mode"].values])
+        means = np.stack([aligned[label == mode].mean(axis=0) for mode in range(label.max() + 1)])
         to_aligned = azm.Transform(found["factor_permutation"].values, found["factor_sign"].values)
-        copies = to_aligned.inverse().move(means, [2])
+        copies = to_aligned.inverse().move(means[found["mode"].values], [2])
         log_mass = self.log_mass(self.match(copies))
         return found["n_copies"].values * np.exp(log_mass - self.log_total(permutes))
 
