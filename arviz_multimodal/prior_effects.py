@@ -31,9 +31,9 @@ from arviz_multimodal.multimodality.orientations.rotations import OrbitIntegral,
 from arviz_multimodal.multimodality.weighing._masses import Declined
 from arviz_multimodal.multimodality.weighing.evidence import MAX_ERROR, log_prior_integral
 from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
-from arviz_multimodal.reporting.diagnosis import TINY_SAMPLE
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import TINY_SAMPLE
 from arviz_multimodal.roles import Joint, Role
 from arviz_multimodal.symmetry import ROTATION, Transform
 

@@ -13,7 +13,6 @@ from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing
 from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.estimates import Shown, show, warn_of_other_modes
 from arviz_multimodal.reporting.frame import (
     Table,
@@ -28,6 +27,7 @@ from arviz_multimodal.reporting.frame import (
 from arviz_multimodal.reporting.plan import Topic
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.subsets import Mode, checked_mode, default_source, subset
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.symmetry._ways import undone
 
 DESCRIPTION = {

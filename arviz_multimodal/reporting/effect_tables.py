@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from arviz_multimodal.reporting.diagnosis import Verdict
 from arviz_multimodal.reporting.frame import Table, captioned, entry_names, two_levels
+from arviz_multimodal.reporting.verdict import Verdict
 from arviz_multimodal.reporting.wording import named
 
 SHIFT = (

@@ -21,7 +21,6 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.data.probability import Interval, resolve_interval
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.reporting._intervals import circular_mean, describe, unwrapped
-from arviz_multimodal.reporting.diagnosis import Verdict, judge
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.subsets import (
     Mode,
@@ -31,6 +30,7 @@ from arviz_multimodal.reporting.subsets import (
     reweighting_switches,
     subset,
 )
+from arviz_multimodal.reporting.verdict import Verdict, judge
 from arviz_multimodal.reporting.wording import labels_along, probability
 
 MOST_NAMED = 12  # columns that a caption lists

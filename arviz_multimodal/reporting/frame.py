@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.reporting.diagnosis import Verdict
 from arviz_multimodal.reporting.estimates import Shown
+from arviz_multimodal.reporting.verdict import Verdict
 from arviz_multimodal.reporting.wording import as_text, labels_along
 
 # pdfLaTeX stops at a Greek letter, which PyMC's users like as a name.

@@ -9,10 +9,10 @@ import xarray as xr
 
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.estimates import matched_names, show
 from arviz_multimodal.reporting.frame import Table, captioned, entry_names
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import joined, labels_along
 
 MOST_TELLING = 4  # entries whose means are shown by mode

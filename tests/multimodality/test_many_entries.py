@@ -4,12 +4,12 @@ import pytest
 
 import arviz_multimodal as azm
 from arviz_multimodal.multimodality.finding._views import _discriminant
-from arviz_multimodal.reporting import diagnosis
+from arviz_multimodal.reporting import verdict
 
 
 @pytest.mark.parametrize(("shift", "width"), [(0.8, 1), (0, 4)])
 def test_one_bad_entry_among_many_gives_its_r_hat(monkeypatch, shift, width):
-    monkeypatch.setattr(diagnosis, "MOST_ENTRIES", 5)
+    monkeypatch.setattr(verdict, "MOST_ENTRIES", 5)
     x = np.random.default_rng(0).normal(size=(4, 200, 60))
     x[0, :, 37] = shift + width * x[0, :, 37]
     found = azm.diagnose({"x": x}).loc["x"]

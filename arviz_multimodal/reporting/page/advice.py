@@ -86,7 +86,7 @@ def _standing(found: Findings) -> str:
             f"{percent(chosen['mode_share'])} of the draws and has "
             f"{'an unknown mass' if np.isnan(mass) else f'a mass of {mass:.2g}'}."
         )
-    if not found.diagnosis.has_unequal_copies or found.result.n_modes > 1:
+    if not found.judged.has_unequal_copies or found.result.n_modes > 1:
         return ""
     if np.isnan(mass := chosen.get("mode_mass", np.nan)) or not found.orientations:
         return (
@@ -153,12 +153,12 @@ def _exploring(found: Findings) -> Iterator[Point]:
 def _sampling(found: Findings) -> Iterator[str]:
     result, rows = found.result, found.relevant
     for note, alike in found.unconverged.groupby("note", sort=False):
-        if (fault := found.diagnosis.faults[alike.index[0]]) and fault.mend == "role":
+        if (fault := found.judged.faults[alike.index[0]]) and fault.mend == "role":
             yield f"Mend the role for {named(alike.index)} ({note})."
             continue
         if found.n_unsettled or found.verdict.cause == "few":  # the first things to mend
             continue
-        faults = filter(None, map(found.diagnosis.faults.get, alike.index))
+        faults = filter(None, map(found.judged.faults.get, alike.index))
         worst = np.fmax.reduce([fault.r_hat for fault in faults], initial=np.nan)
         facts = "; ".join(filter(None, ["" if np.isnan(worst) else f"R-hat {worst:.3f}", note]))
         yield f"Sample for longer, or reparameterise, to mend {named(alike.index)} ({facts})."
@@ -204,7 +204,7 @@ def _weighing(found: Findings) -> Iterator[Point]:
         yield Point(f"Weigh the {what}. {reason}".strip(), "" if is_said else with_model)
     elif found.untested and not (found.had_model or result.is_runs):
         text = "Pass the model, to weigh the orientations, even those that no chain visited."
-        if not found.diagnosis.has_unequal_copies:
+        if not found.judged.has_unequal_copies:
             text = (
                 "Pass the model to test the symmetry, unless you know that the likelihood and the "
                 "prior both have it."

@@ -8,9 +8,10 @@ import numpy as np
 
 from arviz_multimodal.data.draws import STACKED_FROM
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.reporting.diagnosis import judge
+from arviz_multimodal.reporting.diagnosis import Diagnosis
 from arviz_multimodal.reporting.page.exhibits import Exhibit
 from arviz_multimodal.reporting.result import Modes, Result
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import joined, named, probability
 
 
@@ -28,13 +29,13 @@ class Headline(NamedTuple):
 
 class Findings:
     def __init__(self, result: Result, exhibits: list[Exhibit]) -> None:
-        self.result, self.exhibits, self.diagnosis = result, exhibits, judge(result)
-        self.verdict, self.rows = self.diagnosis.verdict, self.diagnosis.table
-        self.relevant = self.rows.loc[self.diagnosis.reported]
+        self.result, self.exhibits, self.judged = result, exhibits, judge(result)
+        self.verdict, self.rows = self.judged.verdict, Diagnosis(self.judged).table
+        self.relevant = self.rows.loc[self.judged.reported]
         self.modes, self.orientations = result.modes, result.written("orientations")
         self.aligning = result.aligning
         self.left_out = [name for step in self.aligning for name in step.omits]
-        rows = self.rows.drop({*self.left_out} - {*self.diagnosis.reported}, errors="ignore")
+        rows = self.rows.drop({*self.left_out} - {*self.judged.reported}, errors="ignore")
         self.unconverged = rows[rows["verdict"] == "unconverged"]
         self.bare_labels = [name for name in result.allocations if not result.alignments_of(name)]
         options = self.modes.step.options if self.modes else {}
@@ -74,7 +75,7 @@ class Findings:
 
     def differs(self, step: Step) -> bool:
         """Whether an alignment is known to have folded together copies of unequal mass."""
-        return is_finite(step) and step.copies != "equal" and self.diagnosis.has_unequal_copies
+        return is_finite(step) and step.copies != "equal" and self.judged.has_unequal_copies
 
     def tables(self, source: str, about: str = "") -> str:
         found = [each for each in self.exhibits if (each.source, each.about) == (source, about)]
@@ -119,7 +120,7 @@ class Findings:
         moved = {name for step in self.aligning if self.differs(step) for name in step.subjects}
         clustered = {*self.result.made("clusters")}
         is_by_cluster = clustered and moved <= {*clustered, *self.result.allocations}
-        if self.diagnosis.has_unequal_copies and not is_by_cluster:
+        if self.judged.has_unequal_copies and not is_by_cluster:
             return (
                 f"The {self.result.chain_word}s found one mode, whose orientations (signs or "
                 "orders) are not equally probable. Say which one you report, and its mass."

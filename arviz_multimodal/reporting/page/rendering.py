@@ -14,7 +14,6 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.files import check_writable, whole_or_nothing
 from arviz_multimodal.data.probability import Interval, resolve_interval
 from arviz_multimodal.errors import noting_warnings, silenced
-from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
 from arviz_multimodal.reporting.effect_tables import METHOD, findings_of, is_effect
 from arviz_multimodal.reporting.frame import NOT_MATHS
 from arviz_multimodal.reporting.page.exhibits import convergence_grid, effect_exhibit, exhibits_of
@@ -24,6 +23,7 @@ from arviz_multimodal.reporting.page.references import cited_in
 from arviz_multimodal.reporting.page.sections import as_plain_text, verdict_of
 from arviz_multimodal.reporting.plots.figures import Planned, figures_for
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import R_HAT_LIMIT
 
 if TYPE_CHECKING:
     from jinja2 import Template

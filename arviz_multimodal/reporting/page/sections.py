@@ -6,10 +6,10 @@ import numpy as np
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.reporting.diagnosis import R_HAT_LIMIT
 from arviz_multimodal.reporting.page.advice import to_do, to_report
 from arviz_multimodal.reporting.page.findings import Findings, Point, is_finite, negligible_modes
 from arviz_multimodal.reporting.plan import MOST_MODES
+from arviz_multimodal.reporting.verdict import R_HAT_LIMIT
 from arviz_multimodal.reporting.wording import counted, named, percent, probability
 
 Sections = dict[str, list[Point]]

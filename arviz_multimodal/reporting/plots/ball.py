@@ -14,7 +14,6 @@ from arviz_multimodal.data.draws import select
 from arviz_multimodal.data.observed import Groups, Observed, along_items, as_numbers, read_observed
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import (
     Clusters,
@@ -25,6 +24,7 @@ from arviz_multimodal.reporting.plots.colors import (
 from arviz_multimodal.reporting.plots.items import ItemGrid, share_shown, spread_sample
 from arviz_multimodal.reporting.plots.reading import Coords, named_step, result_for
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import counted, labels_along
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.reporting.diagnosis import Verdict
 from arviz_multimodal.reporting.plots.colors import GREY_SLOT, colors_of, marker_of
+from arviz_multimodal.reporting.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,6 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.items import (
@@ -23,6 +22,7 @@ from arviz_multimodal.reporting.plots.items import (
 )
 from arviz_multimodal.reporting.plots.reading import Coords, check_item_coords, result_for
 from arviz_multimodal.reporting.plots.shares import Shares, draw_sets, find_shares
+from arviz_multimodal.reporting.verdict import judge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

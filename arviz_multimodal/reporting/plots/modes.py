@@ -13,7 +13,6 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import SAMPLE_DIMS, flatten, with_sample_dims
 from arviz_multimodal.errors import check_count, listing
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of, marker_of
 from arviz_multimodal.reporting.plots.items import spread_sample
@@ -24,6 +23,7 @@ from arviz_multimodal.reporting.plots.reading import (
     keep_dims,
     result_for,
 )
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import labels_along
 
 if TYPE_CHECKING:

@@ -18,7 +18,6 @@ from arviz_multimodal.data.draws import (
     with_sample_dims,
 )
 from arviz_multimodal.errors import listing
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.reading import (
@@ -28,6 +27,7 @@ from arviz_multimodal.reporting.plots.reading import (
     result_for,
 )
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import judge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

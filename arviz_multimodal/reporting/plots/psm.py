@@ -15,12 +15,12 @@ from arviz_multimodal.data.draws import check_dims
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
 from arviz_multimodal.partitions._arrays import similarity_matrix
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import Clusters, colors_of, estimated_clusters
 from arviz_multimodal.reporting.plots.items import ItemGrid, picked, share_shown, spread_sample
 from arviz_multimodal.reporting.plots.reading import Coords, named_step, result_for
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.verdict import judge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

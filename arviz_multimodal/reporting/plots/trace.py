@@ -20,7 +20,6 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import check_count
-from arviz_multimodal.reporting.diagnosis import judge
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
 from arviz_multimodal.reporting.plots.reading import (
@@ -30,6 +29,7 @@ from arviz_multimodal.reporting.plots.reading import (
     nothing,
     result_for,
 )
+from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import labels_along
 
 if TYPE_CHECKING:
