@@ -60,6 +60,11 @@ class Action:
     label : str
         Its name in a result, where neither a dim nor the first variable would tell it apart.
 
+    See Also
+    --------
+    Role : Returns an action, from its method of that name.
+    Symmetry : The group that acts.
+
     Examples
     --------
     >>> class Reversal(azm.Symmetry):

@@ -67,6 +67,15 @@ class Context:
     random_seed : int
     workers : Workers
         Threads and progress: ``workers.map(function, items, "label")``.
+
+    See Also
+    --------
+    register : Adds a summarizer.
+
+    Notes
+    -----
+    ``results(role, name, **options)`` returns another summarizer's groups, and runs it only if they
+    are not stored. ``rng()`` returns a new seeded generator. Everything else is internal.
     """
 
     def __init__(

@@ -90,9 +90,26 @@ def prior_effect(
         orientation. What cannot be vouched for is NaN, with a warning and the attribute
         ``reason``. `table` and `report` take this Dataset.
 
+    See Also
+    --------
+    log_evidence : Compares two fits, where one is not enough.
+    table : Prints the comparison.
+
+    Notes
+    -----
+    The inverse of the Bayes factor is the posterior mean of the neutral prior over the informed
+    one, each integrated over the draw's symmetric copies. The limit on ``pareto_k`` is 0.5 if the
+    weights halve the effective size, and otherwise min(1 − 1 / log₁₀ S, 0.7) for S draws.
+
+    Keep a hyperparameter in the neutral model even if nothing there depends on it. A mode that the
+    informed prior makes negligible is left out of the neutral posterior too. The neutral intervals
+    leave out any uncertainty about the rotation, and where that is large, ``shift`` is not the
+    difference of the two means.
+
     References
     ----------
-    Vehtari, Simpson, Gelman, Yao and Gabry (2024), Pareto smoothed importance sampling.
+    .. [1] Vehtari, A., Simpson, D., Gelman, A., Yao, Y. and Gabry, J. (2024). Pareto smoothed
+       importance sampling. Journal of Machine Learning Research 25(72), 1–58.
 
     Examples
     --------

@@ -36,6 +36,11 @@ def register(role_type: type, name: str) -> Callable[[Registered], Registered]:
     callable
         A decorator for a function ``(context, role, **options) -> {group: Dataset}``.
 
+    See Also
+    --------
+    summarizers : Lists what is registered.
+    Context : What a summarizer is given.
+
     Examples
     --------
     >>> @azm.register(azm.Allocation, "largest_label")
@@ -67,6 +72,11 @@ def summarizers() -> dict[str, list[str]]:
     dict
         Their names, by the name of the role type. Those under ``"Role"`` serve any role, and those
         under ``"Joint"`` run once, over all the roles of a call.
+
+    See Also
+    --------
+    register : Adds one.
+    summarize : Runs them.
 
     Examples
     --------

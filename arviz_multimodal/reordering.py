@@ -57,6 +57,16 @@ def reorder(
     -------
     InferenceData or DataTree
 
+    See Also
+    --------
+    relabel : Takes ``by`` too.
+    align_loadings : Takes ``anchors``.
+
+    Notes
+    -----
+    Deterministics that a model computed again are left out under a new order. To keep them, ask for
+    the order in `summarize`, with ``options={"relabel": {"by": ...}}``.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")

@@ -43,6 +43,24 @@ def resample(
     MultimodalWarning
         If the weights are worth fewer than 100 draws.
 
+    See Also
+    --------
+    modes : Takes a mode's weighted share as its mass.
+    reweight : Makes weights for stuck chains, and resamples by them.
+
+    Notes
+    -----
+    In ``sample_stats``, or in a table beside a sampler's ``logl`` or the like, any usual name is
+    taken for weights. UltraNest's ``logw`` is a prior volume, so its ``weights`` are needed. Among
+    the parameters, ``log_weight`` and ``logwt`` are weights unless the fit has an ``lp``. A
+    ``weight`` there is taken for weights if it sums to one, for counts if it is whole numbers from
+    1 in a fit with no ``lp``, and for a parameter if it is negative somewhere, the fit has an
+    ``lp``, or it is below 1 outside a table. In doubt the call is refused.
+
+    Counted chains are thinned to the shortest. Shuffled draws have no R-hat to speak of. Keep their
+    ``sample_stats``, which tells later calls that draws repeat. The effective size is (Σw)² / Σw²,
+    and below 50 a result is not reportable.
+
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(1, 4000)) + np.tile([-5, 5], 2000)

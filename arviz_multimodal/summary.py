@@ -55,6 +55,33 @@ def summarize(
     InferenceData or DataTree
         The input's groups, shared rather than copied, and the result groups.
 
+    See Also
+    --------
+    table : The estimates, from the result.
+    diagnose : Whether they can be reported.
+    report : One page with both.
+    suggest_roles : The roles that are used by default.
+
+    Notes
+    -----
+    With a model, a role may be stated on Deterministics. The free variables are then solved for,
+    with their Jacobian, if they are one of these:
+
+    - ``z`` in a stored ``mean + sd * z``, entry by entry;
+    - up to 500 entries of which a stored Deterministic is a linear function;
+    - the factors of a cumulative product, as in a multiplicative gamma process;
+    - stick fractions, or their logits or probits;
+    - a Cholesky factor of a covariance or correlation matrix, packed or not;
+    - logits against the last class;
+    - a variable for each component, with names such as ``mu_0`` or ``mu_low``.
+
+    Otherwise, or if the role has ``within``, it is used untested, with a warning. Its copies are
+    then not weighed, and the variables that it is made of are left out of the aligned draws.
+
+    A Potential or factor may be a prior, so beside observed variables it refuses no role. If
+    nothing is observed it stands for the likelihood. With a model and no role, a symmetry with over
+    720 copies is ignored if they are not separate, as with the orders of independent entries.
+
     Examples
     --------
     >>> fit = azm.load_example("galaxies")

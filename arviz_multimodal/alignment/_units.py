@@ -12,7 +12,9 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import entries_per_draw, spaced_rows, take_rows
 
 # Items whose noise is within this ratio are left as they are, so that the published methods are
-# followed exactly. benchmarks/units.py measures how often that errs, in either direction.
+# followed exactly. benchmarks/units.py measures how often that errs, in either direction. Of 60
+# posteriors with equal units it shrank no item: the largest ratio was 2.5. With one item's units
+# 100 times larger, 49% of draws were misaligned without the rule, and 0.0% with it.
 SAME_UNITS = 6.0
 LEAST_DRAWS = 10  # fewer do not measure an item's noise
 SAMPLE_DRAWS = 256

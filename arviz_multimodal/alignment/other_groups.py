@@ -71,6 +71,11 @@ def apply_alignment(
     InferenceData or DataTree
         With a group ``<group>_aligned``.
 
+    See Also
+    --------
+    summarize : Stores the alignments.
+    reorder : Changes their order or names.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")

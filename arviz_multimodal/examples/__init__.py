@@ -27,6 +27,10 @@ def load_example(name: str) -> Data:
     -------
     InferenceData or DataTree
 
+    See Also
+    --------
+    summarize : The first call to try on it.
+
     Examples
     --------
     >>> azm.load_example("galaxies")["posterior"]["mu"].shape

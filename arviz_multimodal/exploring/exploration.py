@@ -69,10 +69,32 @@ def explore(
     MultimodalWarning
         If candidates were left without a chain, or the new chains lack a variable of the fit.
 
+    See Also
+    --------
+    summarize : Weighs the modes afterwards.
+    log_evidence : Needs every mode that has some mass.
+
+    Notes
+    -----
+    Half the starts are prior draws, and the rest are known points with one part redrawn, split,
+    merged or scattered. L-BFGS climbs from each, on one core. Laplace's method ranks the optima, or
+    their height does beyond 300 parameters. Each that may hold 0.001 of the heaviest's mass gets
+    two chains, up to 12 optima in a call. ``n_untried`` counts the candidates left without a
+    settled chain, and a second call goes on with them. A new chain is dropped if it returns to a
+    known optimum, does not settle, or lies in a mode of mass under 0.001.
+
+    ``unseen`` is (modes hit once + ``n_untried`` + 1) / (starts that did not fail + 1).
+
+    ``sample`` must return chains at least as long as the fit's. If chains are added, earlier
+    results are dropped, and so is whatever the new chains lack: sampler statistics silently, and a
+    group such as ``log_likelihood`` with a warning.
+
     References
     ----------
-    Pompe, Holmes and Łatuszyński (2020) also find the modes by optimisation before sampling them.
-    Good (1953), for the chance of an unseen kind.
+    .. [1] Pompe, E., Holmes, C. and Łatuszyński, K. (2020). A framework for adaptive MCMC targeting
+       multimodal distributions. Annals of Statistics 48, 2930–2952.
+    .. [2] Good, I. J. (1953). The population frequencies of species and the estimation of
+       population parameters. Biometrika 40, 237–264.
 
     Examples
     --------

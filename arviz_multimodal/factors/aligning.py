@@ -91,6 +91,48 @@ def align_loadings(
         If a variable that was left out has a factor dim, or follows the switching; or if there
         are more factors than items.
 
+    See Also
+    --------
+    summarize : Also finds modes, and can weigh the rotations by a model's prior.
+    summarize_loadings : Summarises the aligned draws.
+    plot_loadings : Draws them.
+
+    Notes
+    -----
+    Procrustes intervals are narrower than the others, because they leave out the uncertainty about
+    where simple structure lies. Under an oblique rotation, each draw is then rotated obliquely
+    towards the mean, so that it has correlations of its own. Their mean can be well below the
+    correlation of the rotated mean loadings if a factor is weakly determined.
+
+    MatchAlign's pivot is the draw of median spectral norm. The published version matches greedily,
+    where this is exact, and uses ``normalize=True``. Weighted Procrustes weighs an item by
+    det(covariance)^(−1/q) after plain Procrustes. It does not iterate the weights, because a
+    rotation can pin one item down, whose weight would then grow without bound.
+
+    Varimax can have local optima, but the one found does not depend on how the sampler turned the
+    draw. Quartimax, oblimin, geomin and targets use gradient projection from 3 to 30 fixed starts.
+    A draw whose search does not settle, or in which a factor would merge with the others (R² over
+    0.99), keeps an orthogonal rotation, with a warning. That points to too many factors, or to a
+    target with too few entries. With ``normalize``, a target is for the scaled rows; promax ignores
+    the option.
+
+    An item that is over 6 times as noisy as the quietest is shrunk for the match and for varimax.
+    The other rotations warn of it. A factor that is NaN in a draw is absent from it, which needs
+    ``method="rsp"`` and a named orthogonal rotation.
+
+    References
+    ----------
+    .. [1] Papastamoulis, P. and Ntzoufras, I. (2022). On the identifiability of Bayesian factor
+       analytic models. Statistics and Computing 32, 23.
+    .. [2] Poworoznek, E., Anceschi, N., Ferrari, F. and Dunson, D. (2025). Efficiently resolving
+       rotational ambiguity in Bayesian matrix sampling with matching. Bayesian Analysis.
+       doi:10.1214/25-BA1544.
+    .. [3] Aßmann, C., Boysen-Hogrefe, J. and Pape, M. (2016). Bayesian analysis of static and
+       dynamic factor models: an ex-post approach towards the rotation problem. Journal of
+       Econometrics 192, 190–206.
+    .. [4] Kaiser, H. F. (1958). The varimax criterion for analytic rotation in factor analysis.
+       Psychometrika 23, 187–200.
+
     Examples
     --------
     >>> fit = azm.load_example("wine")

@@ -66,6 +66,24 @@ def membership(
         Along chain, draw, the items and the components. It is lazy if the draws are. A component
         that is absent from a draw has probability zero.
 
+    See Also
+    --------
+    draw_allocations : Samples labels from the probabilities.
+    relabel : Takes them as ``probabilities``.
+    state_probabilities : The same for a hidden Markov model.
+
+    Notes
+    -----
+    A model's labels may be sampled or enumerated, and must be independent given the parameters,
+    which is checked. A masked observation gets the weights. A likelihood in a Potential or a
+    factor, or one that ``marginalize`` has summed, shows no components; the error then gives the
+    call that describes them.
+
+    New points in a table may have their columns in any order, and further columns are ignored. A
+    plain array must be in the model's order. To classify by cluster, pass
+    ``group="posterior_clusters"`` and ``dims="z_cluster"``, which leaves out the chance that a
+    point starts a cluster of its own.
+
     Examples
     --------
     >>> import scipy.stats
@@ -119,6 +137,11 @@ def mixture_density(
     DataArray
         The density, not its log, along chain, draw and the points. A plain list of numbers
         becomes the coordinates of a dim ``at``.
+
+    See Also
+    --------
+    membership : Takes the same description of the components.
+    plot_components : Draws the density over the data.
 
     Examples
     --------

@@ -70,10 +70,27 @@ def clusters(
         ``z_cluster``, NaN in draws that ``n_clusters`` excludes. ``z_intact``, in ``partition``,
         is the share of the draws used in which each cluster was neither split nor merged.
 
+    See Also
+    --------
+    partition : Estimates the clusters.
+    relabel : For a known number of components.
+    plot_n_clusters : Shows which numbers are probable.
+
+    Notes
+    -----
+    A weight is any variable that sums to one over the components. Items that stray into another
+    cluster's component are ignored, and so, except for its weight, is a piece with under a tenth of
+    the cluster's items. Integers and text come from the component with most items. Angles, and
+    loadings that each piece may rotate, cannot be averaged, so they are left out with a warning if
+    the result has a role for them.
+
+    ``n_clusters`` follows the stored partition if that has as many clusters, and otherwise
+    estimates one. `table` and xarray's reductions skip the NaN draws, but ``az.summary`` does not.
+
     References
     ----------
-    Malsiner-Walli, Frühwirth-Schnatter and Grün (2016), for
-    conditioning on the number of occupied components.
+    .. [1] Malsiner-Walli, G., Frühwirth-Schnatter, S. and Grün, B. (2016). Model-based clustering
+       based on sparse finite Gaussian mixtures. Statistics and Computing 26, 303–324.
 
     Examples
     --------

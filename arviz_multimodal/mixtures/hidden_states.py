@@ -67,6 +67,25 @@ def state_probabilities(
     DataArray
         Along chain, draw, any sequences, time and the first of ``dims``.
 
+    See Also
+    --------
+    relabel : Takes the result as ``probabilities``.
+    membership : The same for a mixture.
+
+    Notes
+    -----
+    This is the forward-backward algorithm. The result takes 8 bytes an entry, and is lazy if the
+    draws are.
+
+    A Series or DataFrame with a (sequence, time) MultiIndex is unstacked. A dim that the data
+    shares with a parameter holds features if it follows both time and the state, and sequences if
+    it precedes both.
+
+    References
+    ----------
+    .. [1] Rabiner, L. R. (1989). A tutorial on hidden Markov models and selected applications in
+       speech recognition. Proceedings of the IEEE 77, 257–286.
+
     Examples
     --------
     >>> import scipy.stats

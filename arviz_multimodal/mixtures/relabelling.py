@@ -88,6 +88,45 @@ def relabel(
     MultimodalWarning
         If many matches are doubtful, or a variable that was left out follows the switching.
 
+    See Also
+    --------
+    summarize : Also estimates a clustering, and finds modes.
+    reorder : Orders or names the aligned components.
+    clusters : For mixtures whose components are often empty.
+
+    Notes
+    -----
+    ``"auto"`` takes the first that applies: given a ``pivot``, ``"ecr"`` with an allocation and no
+    ``by``, or else ``"pivot"``; given ``probabilities``, ``"stephens"``; given ``observed``,
+    ``"data"``; given an allocation and no ``by``, ``"ecr_iterative"``, unless a draw has two empty
+    components or an absent one; and otherwise ``"parameters"``. A method ignores inputs that it
+    does not use.
+
+    ``"parameters"`` minimises the distance from each component's mean parameters, in units of their
+    own spread and with far tails clipped. A matrix with two component axes is matched by its
+    diagonal and its sorted rows and columns. ``"stephens"`` clips probabilities at 1e-6. Units
+    matter to ``"pivot"`` and outliers to ``"data"``. ``"order"`` fails where components share the
+    value that it sorts on. ``"pivot"`` and ``"order"`` refuse absent components.
+
+    The iterative methods try up to 10 starts, and end at a local optimum. ``<dim>_margin`` is the
+    least rise in the cost from swapping two components of a draw. Under ``"parameters"`` it is a
+    log odds, and doubtful below 3; otherwise it is doubtful below 35% of its median.
+
+    A variable that the draws show to be a linear or nearly linear function of the raw components is
+    left out of the aligned draws, with a warning. If chains still lie apart after aligning, the
+    groups of `modes` are added, except with a named ``pivot`` or ``"order"``.
+
+    References
+    ----------
+    .. [1] Stephens, M. (2000). Dealing with label switching in mixture models. Journal of the Royal
+       Statistical Society, Series B 62, 795–809.
+    .. [2] Papastamoulis, P. and Iliopoulos, G. (2010). An artificial allocations based solution to
+       the label switching problem in Bayesian analysis of mixtures of distributions. Journal of
+       Computational and Graphical Statistics 19, 313–331.
+    .. [3] Rodríguez, C. E. and Walker, S. G. (2014). Label switching in Bayesian mixture models:
+       deterministic relabeling strategies. Journal of Computational and Graphical Statistics 23,
+       25–45.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")

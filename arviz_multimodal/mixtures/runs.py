@@ -55,6 +55,25 @@ def concat_runs(runs: Iterable[Data], dim: Names, **settings: Unpack[Settings]) 
     InferenceData or DataTree
         With the runs' draws, and the sampler's statistics and the data that they all have.
 
+    See Also
+    --------
+    modes : Groups the runs that agree.
+    relabel : Aligns the runs within and across K.
+    plot_membership : Draws each group as stacked bars.
+
+    Notes
+    -----
+    Items are matched by their labels. `summarize` takes ``dim`` for that of `Components`.
+
+    Runs with different numbers of components are different modes. Within one number, `modes` first
+    looks for Louvain communities, as Clumppling does, and keeps them if they are better separated
+    than in normal clouds of the same covariance. Within a community, a group of runs, even of one,
+    is a mode if its gap from the rest is over twice its own width. If no runs agree there is one
+    mode, which `diagnose` calls unconverged.
+
+    Matching works down from the largest K, so a cluster keeps the place of one of the two that it
+    splits into at K + 1.
+
     Examples
     --------
     >>> two, three = np.full((50, 2), 1 / 2), np.full((50, 3), 1 / 3)

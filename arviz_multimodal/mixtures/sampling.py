@@ -45,6 +45,11 @@ def draw_allocations(
     InferenceData or DataTree
         With the labels in its posterior. They are lazy if the probabilities are.
 
+    See Also
+    --------
+    membership : Computes the probabilities.
+    partition : Estimates a clustering from the labels.
+
     Examples
     --------
     >>> import scipy.stats

@@ -43,6 +43,11 @@ def stack_components(
     -------
     InferenceData or DataTree
 
+    See Also
+    --------
+    relabel : Aligns the joined variables.
+    summarize : Joins variables by itself, where their names show the pattern.
+
     Examples
     --------
     >>> draws = {"mu0": np.zeros((4, 100)), "mu1": np.ones((4, 100))}

@@ -31,6 +31,36 @@ class Model:
         ``sample_prior(n, rng)`` returns a dict of ``n`` draws of each free variable, from which
         `explore` starts. For an improper prior, any wide distribution will do.
 
+    See Also
+    --------
+    summarize : Takes it as ``model=``, as it does a PyMC model.
+    Model.from_numpyro : Makes one from a NumPyro model.
+
+    Notes
+    -----
+    Add no Jacobian. The free variables are those that a function reads or that have a support; an
+    entry that is the same in every draw is held at that value. Integers are ``"discrete"`` by
+    default, and take the values that the draws show. Bounds may be None, or differ by entry.
+
+    The density of a simplex is over all its entries but the last, that of a covariance matrix over
+    its triangle with the diagonal, and that of a correlation matrix or its Cholesky factor over the
+    entries below the diagonal.
+
+    A lone ``log_density`` hides a symmetry that the prior breaks, unless chains lie in different
+    copies, so state that role.
+
+    A PyMC or NumPyro model is compiled once, and kept for as long as the model is. Imputed values
+    are free variables, and must be among the draws. On a Dirichlet or a ``ZeroSumNormal``, PyMC's
+    ``ordered`` leaves the last entry out of the order. NumPyro is evaluated in float64, which
+    clears JAX's caches if it is set to float32. Its ``scale`` and ``mask`` count as they do for the
+    sampler, and a plate's ``subsample_size`` is ignored. A ``numpyro.param`` keeps its initial
+    value; set a random one with ``handlers.substitute``.
+
+    A model is refused if a free variable is missing from the draws, has another shape or lies
+    outside its support, if the density is not finite at over 5% of the draws checked, or if it
+    contradicts the stored ``lp``. That last check is skipped if a free variable is discrete, and
+    only warns for plain functions that may integrate variables out.
+
     Examples
     --------
     >>> import arviz_multimodal as azm

@@ -11,6 +11,8 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.data._convergence import ess
 
 UNSETTLED = -1  # the label of drift and of frozen chains
+# A share of the draws is a mass once chains have entered the mode so often, and its indicator has
+# this effective size, which leaves a standard error of at most 0.07.
 MIN_INDICATOR_ESS = 50
 MIN_ENTRIES = 5
 SCREENED_DRAWS, SCREENED_ENTRIES = 32, 2000  # of each chain, and of each variable

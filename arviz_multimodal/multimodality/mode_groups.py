@@ -93,11 +93,72 @@ def modes(
     MultimodalWarning
         If chains drift at their start, are frozen, or lie apart without having settled.
 
+    See Also
+    --------
+    select_mode : One mode's draws.
+    explore : Looks for the modes that no chain found.
+    reweight : Resamples the draws by the masses.
+    plot_modes : Draws the modes.
+
+    Notes
+    -----
+    The draws are cut in two wherever a projection of them has a valley that is deep, and too well
+    supported for chance. Each part is searched again. Under a symmetry, each mode is aligned to a
+    reference of its own, and the references are then matched to one another. The search stops at 64
+    modes; with more, the masses are NaN.
+
+    These make no mode: neighbouring whole numbers, a probability that piles up at 0 and 1, an
+    indicator or a spike at zero that chains switch 10 times or more, a function that jumps while
+    its arguments do not, and a change in a partition of two items or under 1% of the pairs. A
+    variable with NaN or infinite draws is not searched, with a warning. With ``n_modes``, a lone
+    `Allocation` is summarised by WASABI; otherwise the nearest modes are joined or the widest is
+    halved.
+
+    ``mass.attrs["method"]`` is one of the following, and ``assumes`` says what was not checked.
+
+    - ``single mode``: its ``mass_error`` is NaN if the chains lie apart within it.
+    - ``weighted share``: the draws have weights. The error of a share p is √(p(1 − p) / their
+      effective size), or more where a few heavy draws hold the mode.
+    - ``share``: each mode was entered 5 times, and its indicator has an ESS of 50.
+    - ``bridge sampling``: with a model of up to 5,000 parameters, as in `log_evidence`. It also
+      replaces a share whose error is over 0.01, if it is more precise.
+    - ``log density``: reciprocal importance sampling from a truncated normal, for up to 100
+      continuous parameters. Each mode needs 30 effective draws, and 3 for each parameter. An array,
+      a name or ``lp`` needs ``transforms``; a function must include no Jacobian. A parameter or two
+      that is missing from among many cannot be seen in the draws.
+    - ``bound``: the log density shows that all modes but one hold under 0.001. The bound could fail
+      if the higher mode is a thin curved ridge in dozens of directions.
+    - ``none``: the mass is NaN, also where its standard error would exceed 0.12.
+
+    ``model`` cannot be given with ``log_density``, ``free_vars`` or ``transforms``. ``free_vars``
+    defaults to the variables of ``log_prior``, or else to all. A stored density is passed over if
+    it evidently omits a Potential or does not belong to its draw.
+
+    The group ``modes`` also holds:
+
+    - ``drift_share`` and ``frozen_share``: each chain's draws that are in no mode.
+    - ``negligible``: whether the bound set a mode aside. Its ``mass_error`` is then the bound.
+    - ``entry_mean``, ``entry_sd`` and ``entry_separation``: up to 10 entries that differ most, and
+      their distance from mode 0 in pooled standard deviations.
+    - ``log_density``: each mode's mean.
+    - ``weight`` and ``orientation_mass``: where copies differ, each aligned draw's weight in the
+      heaviest orientation, and that orientation's mass.
+    - ``as_sampled`` and ``densest``: the raw draws in the heaviest copy that chains visited, and
+      the position of the densest among all draws, chain after chain.
+
+    ``mass.attrs["heaviest_known"]`` says whether mode 0 is known to be the heaviest.
+    ``mode_estimates`` holds each mode's densest aligned draw, or its best partition with each
+    item's certainty. A dim of yours that is called ``mode`` becomes ``mode_`` there.
+
     References
     ----------
-    Balocchi and Wade (2025), WASABI, for the modes of a partition. Metodiev, Perrot-Dockès,
-    Ouadah, Irons, Latouche and Raftery (2024), doi:10.1214/24-BA1422, for integrals by truncated
-    reciprocal importance sampling.
+    .. [1] Meng, X.-L. and Wong, W. H. (1996). Simulating ratios of normalizing constants via a
+       simple identity: a theoretical exploration. Statistica Sinica 6, 831–860.
+    .. [2] Metodiev, M., Perrot-Dockès, M., Ouadah, S., Irons, N. J., Latouche, P. and Raftery, A.
+       E. (2025). Easily computed marginal likelihoods from posterior simulation using the THAMES
+       estimator. Bayesian Analysis 20, 1003–1030.
+    .. [3] Balocchi, C. and Wade, S. (2025). Understanding uncertainty in Bayesian cluster analysis.
+       arXiv:2506.16295.
 
     Examples
     --------

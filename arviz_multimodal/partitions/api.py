@@ -53,6 +53,11 @@ def similarity(
     TooLargeError
         If the matrix would take more than ``max_bytes``.
 
+    See Also
+    --------
+    plot_psm : Draws the matrix.
+    partition : Estimates one clustering.
+
     Examples
     --------
     >>> draws = np.array([[0, 0, 1], [5, 5, 5], [2, 2, 7], [0, 1, 1]])
@@ -127,10 +132,52 @@ def partition(
     MultimodalWarning
         If the draws fall into separate modes that no one partition represents. See `modes`.
 
+    See Also
+    --------
+    similarity : How often each pair of items is together.
+    credible_ball : How far the plausible clusterings lie from the estimate.
+    clusters : Each cluster's parameters.
+
+    Notes
+    -----
+    For a draw z, an estimate c and their cross table j, let H be the entropy of the cluster
+    proportions in bits, and Q the sum of their squares. The losses are on salso's scales:
+
+    - ``"vi"``: 2 H_j − a H_z − (2 − a) H_c, and ``"nvi"`` is VI / H_j.
+    - ``"binder"``: a Q_z + (2 − a) Q_c − 2 Q_j.
+    - ``"id"``: H_j − min(H_z, H_c), and ``"nid"`` is that over max(H_z, H_c).
+    - ``"omari"``: one minus the adjusted Rand index, taken draw by draw.
+    - ``"vi_lb"``: VI with the mean over draws inside the logarithms. It is not a lower bound, and
+      its Monte Carlo error is NaN.
+
+    Equal partitions have loss 0. If no ``a`` gives ``n_clusters``, the result is the best partition
+    under that limit, with a warning.
+
+    For S draws of N items, ``"search"`` takes time about S N, ``"draws"`` S² N and ``"linkage"`` S
+    N². VI and Binder have the fastest search, up to a mean of 160 clusters a draw. Beyond 512
+    singletons, not every pair of them is tried. The labels are copied once, at a byte each up to
+    256 clusters.
+
+    ``z_exemplar`` is the item that is most often with the rest of its cluster, by its coordinate
+    or, with several item dims, its flat position. ``z_cluster_similarity`` is how often an item of
+    one cluster is with an item of the other, and is left out above 2,048 clusters.
+
+    Dask draws of over 67 million labels are streamed, from a search of 2,000 to 50,000 items. They
+    are loaded after all for the other methods, ``"vi_lb"``, text labels, and clusters that average
+    under 32 of the sampled items, as in record linkage.
+
     References
     ----------
-    Dahl, Johnson and Müller (2022). Search algorithms and loss functions for Bayesian
-    clustering. doi:10.1080/10618600.2022.2069779
+    .. [1] Dahl, D. B., Johnson, D. J. and Müller, P. (2022). Search algorithms and loss functions
+       for Bayesian clustering. Journal of Computational and Graphical Statistics 31, 1189–1201.
+    .. [2] Binder, D. A. (1978). Bayesian cluster analysis. Biometrika 65, 31–38.
+    .. [3] Meilă, M. (2007). Comparing clusterings—an information based distance. Journal of
+       Multivariate Analysis 98, 873–895.
+    .. [4] Wade, S. and Ghahramani, Z. (2018). Bayesian cluster analysis: point estimation and
+       credible balls (with discussion). Bayesian Analysis 13, 559–626.
+    .. [5] Dahl, D. B. (2006). Model-based clustering for expression data via a Dirichlet process
+       mixture model. In Bayesian Inference for Gene Expression and Proteomics, 201–218. Cambridge
+       University Press.
 
     Examples
     --------
@@ -173,6 +220,10 @@ def expected_loss(
     -------
     DataArray
         The mean loss over draws: 0-d for one estimate.
+
+    See Also
+    --------
+    partition : Minimises it, and defines the losses.
 
     Examples
     --------
@@ -247,9 +298,16 @@ def credible_ball(
         ``"upper"`` the farthest of those with fewest clusters, and ``"lower"`` the farthest of
         those with most. Ties go to the first draw.
 
+    See Also
+    --------
+    partition : Estimates the centre.
+    subpartition : The part of a clustering that is nearly certain.
+    plot_credible_ball : Draws the bounds.
+
     References
     ----------
-    Wade and Ghahramani (2018). Bayesian cluster analysis: point estimation and credible balls.
+    .. [1] Wade, S. and Ghahramani, Z. (2018). Bayesian cluster analysis: point estimation and
+       credible balls (with discussion). Bayesian Analysis 13, 559–626.
 
     Examples
     --------
@@ -295,6 +353,11 @@ def subpartition(
         The input with a ``subpartition`` group. For ``z(obs)`` it holds ``z(obs)``, which is −1
         for items left out; its ``z_probability``; and ``z_curve(z_n_items)``, the highest
         probability found for each number of items from 0.
+
+    See Also
+    --------
+    partition : A clustering of all the items.
+    credible_ball : The uncertainty of that clustering.
 
     Examples
     --------

@@ -67,6 +67,29 @@ def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFram
         ``basis`` is ``tested`` where a model's likelihood was shown to keep the variable's
         symmetry, and ``inferred`` where the verdict rests on the draws alone.
 
+    See Also
+    --------
+    table : Carries the same verdict.
+    report : Explains it in words.
+    modes : Finds the modes that it counts.
+
+    Notes
+    -----
+    An allocation's R-hat is that of its partition and, where the result has `clusters`, a
+    parameter's is that of the clusters. Runs that are single estimates have no R-hat, and agree if
+    they differ by under 20% of the spread of their entries. After `resample`, the ESS is at most
+    that of the weights. A sampler's unconstrained copy of a variable, such as nutpie's
+    ``w_simplex__``, is left out.
+
+    The log density's noise grows with the number of parameters, so without a model a slight
+    asymmetry in a large fit can pass for ``symmetry``.
+
+    References
+    ----------
+    .. [1] Vehtari, A., Gelman, A., Simpson, D., Carpenter, B. and Bürkner, P.-C. (2021).
+       Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of
+       MCMC. Bayesian Analysis 16, 667–718.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")

@@ -64,6 +64,27 @@ def summarize_loadings(
         If there are so few draws that the box is just their range, or if several modes have
         some mass and none is named.
 
+    See Also
+    --------
+    align_loadings : Aligns the draws.
+    table : The loadings as a paper prints them.
+    plot_loadings : Draws them.
+
+    Notes
+    -----
+    The box needs about 2 (number of loadings) / (1 − ``prob``) independent draws. ``unsigned``
+    scales do not enter the variances: if they are the factors' standard deviations, link the
+    covariance that they make.
+
+    A model is sparse if a loading is exactly zero in only some draws, or if the role has an
+    ``unsigned`` indicator with the loadings' dims. Where a factor is absent from some draws, its
+    mean, sd and interval are over the others, and the box and the variances count it as zero.
+
+    References
+    ----------
+    .. [1] Besag, J., Green, P., Higdon, D. and Mengersen, K. (1995). Bayesian computation and
+       stochastic systems. Statistical Science 10, 3–66.
+
     Examples
     --------
     >>> fit = azm.load_example("wine")

@@ -32,6 +32,11 @@ def select_mode(result: Data, mode: int) -> Data:
         The fit's groups at those draws, without summaries of the whole posterior. If a role was
         aligned, ``posterior`` holds the raw draws and ``posterior_aligned`` those to summarise.
 
+    See Also
+    --------
+    modes : Finds the modes.
+    table : Takes ``mode`` directly.
+
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(4, 500)) + [[0], [0], [10], [0]]

@@ -48,6 +48,11 @@ def mode_intervals(
         by leaning to one sign, or by another width than the variable's usual prior. The attribute
         ``n_draws`` counts the draws used; ``reportable`` (0 or 1) and ``reason`` are as in `table`.
 
+    See Also
+    --------
+    representative : Chooses the draw.
+    table : Gives the same intervals as a DataFrame.
+
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(4, 500)) + 10 * np.array([[1], [1], [-1], [1]])

@@ -22,6 +22,11 @@ class Allocation(Role):
     var_name : str
         The variable. All its dims but the sample dims index items.
 
+    See Also
+    --------
+    partition : Estimates one clustering from the labels.
+    Components : For labels whose components also have parameters.
+
     Examples
     --------
     >>> azm.Allocation("z")

@@ -51,6 +51,11 @@ class Role(ABC):  # noqa: B024  (a subclass chooses which methods to give)
     aligner : str
         The summarizer that aligns the draws.
 
+    See Also
+    --------
+    Action : What a subclass returns.
+    register : Adds a summarizer for a type of role.
+
     Examples
     --------
     >>> from dataclasses import dataclass

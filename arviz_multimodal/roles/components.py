@@ -59,6 +59,22 @@ class Components(Role):
     within : str or list of str, optional
         Dims whose entries each have their own labels, such as groups with a mixture each.
 
+    See Also
+    --------
+    relabel : Undoes the label switching.
+    clusters : For mixtures whose components are often empty.
+
+    Notes
+    -----
+    The dims to list include those that the sampler named itself, such as ``w_dim_0``. Labels come
+    back as they were stored: integers or floats from 0 or 1, or the dim's coordinates as text.
+
+    If the reference class of ``contrasts`` is the last, pass the model to `summarize`, or store the
+    zero and subtract the first entry from all.
+
+    With ``within``, labels are recoded group by group and make no partition of all the items. Ask
+    `partition` for each group's with ``coords``.
+
     Examples
     --------
     >>> azm.Components(["component", "w_dim_0"], allocation="z")

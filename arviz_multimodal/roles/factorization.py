@@ -31,6 +31,27 @@ class Factorization(Role):
         may be negative, as in NMF and CP tensors. ``"linear"`` is any invertible matrix between
         two factors, as in unconstrained matrix factorization.
 
+    See Also
+    --------
+    Loadings : For factors whose scale the prior fixes.
+    summarize : Aligns the draws.
+
+    Notes
+    -----
+    A term is the product of one column of every factor. ``"scale"`` matches whole terms to an
+    iterated mean, each weighted by its size. ``"linear"`` makes the first factor's columns
+    orthonormal, rotates each draw towards an iterated mean, and ends on that mean's principal axes,
+    which stays stable when singular values are close.
+
+    Where a sign is free, the largest mean entry is made positive, and the last factor with negative
+    values makes up the sign of the term. Unit length depends on the items' units, so name last a
+    factor whose items differ in units.
+
+    A term below a thousandth of its draw's largest has no meaningful direction, and gets a warning,
+    as does a nearly singular draw. Such a column is left shorter than 1. Any other variable along
+    the axis is left out of the aligned draws, with a warning. Under ``"scale"``, a term that is NaN
+    in every factor of a draw is absent from it, so runs of several ranks can be aligned together.
+
     Examples
     --------
     >>> role = azm.Factorization(["F", "W"], "factor", symmetry="linear")

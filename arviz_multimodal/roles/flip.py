@@ -34,6 +34,20 @@ class Flip(Role):
         It takes a dict of the variables, each with one leading batch axis, and returns a dict with
         the new values of those that change.
 
+    See Also
+    --------
+    Loadings : With ``factor_dims=None``, states a change of sign without a function.
+    Periodic : For an angle that wraps.
+
+    Notes
+    -----
+    Keep an angle within its stored range, or the function is not its own inverse. Give `Components`
+    before any flip. If any draw is flipped, the first variable that changes ends with the larger
+    mean, unless that puts an angle on the ends of its range.
+
+    With a model, the flip is tested and its two copies are weighed, with a numerical Jacobian.
+    `apply_alignment` leaves the flipped variables out of other groups.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

@@ -125,6 +125,42 @@ class Loadings(Role):
     oblique : bool, default False
         Let the factors correlate on the way to a target.
 
+    See Also
+    --------
+    align_loadings : Aligns the draws, with further options.
+    summarize_loadings : Intervals, communalities and the number of factors.
+
+    Notes
+    -----
+    Oblimin has γ = 0, and is also called quartimin. Geomin has δ = 0.01, which suits standardised
+    items. Promax raises normalised varimax to the fourth power, as R's ``stats::promax`` does.
+
+    A target fixes the factors' order, and the sign of each factor that has a non-zero entry. If its
+    columns have names of their own, they are taken in order. With q factors, an oblique target
+    needs q − 1 entries in each column, an orthogonal one needs 0, 1, ..., q − 1, and no two columns
+    may be alike. Otherwise many rotations fit it, and a warning says so.
+
+    If an oblique rotation takes the loadings to ``W @ M``, scores become ``inv(M) @ F`` and the
+    factors' covariance becomes ``inv(M) @ Phi @ inv(M).T``. A linked matrix that is symmetric and
+    positive definite is taken for ``Phi``, so do not link a precision; any other matrix with two
+    factor axes is refused. Without a linked ``Phi``, the model's factors are taken to be
+    uncorrelated with unit variance. Stack whatever else multiplies the factors with the loadings,
+    or leave it unlinked.
+
+    Several item dims make one matrix. If they evidently hold matrices that rotate separately, the
+    call is refused and asks for ``within``.
+
+    References
+    ----------
+    .. [1] Kaiser, H. F. (1958). The varimax criterion for analytic rotation in factor analysis.
+       Psychometrika 23, 187–200.
+    .. [2] Hendrickson, A. E. and White, P. O. (1964). Promax: a quick method for rotation to
+       oblique simple structure. British Journal of Statistical Psychology 17, 65–70.
+    .. [3] Jennrich, R. I. (2001). A simple general procedure for orthogonal rotation. Psychometrika
+       66, 289–306.
+    .. [4] Jennrich, R. I. (2002). A simple general method for oblique rotation. Psychometrika 67,
+       7–19.
+
     Examples
     --------
     >>> azm.Loadings("W", "factor", symmetry="rotation", linked="F")

@@ -26,6 +26,20 @@ class Periodic(Role):
     period : float, default 2π
         Such as 24 for hours, or 360 for degrees.
 
+    See Also
+    --------
+    Flip : For a phase that changes with a sign.
+    summarize : Unwraps the draws.
+
+    Notes
+    -----
+    If a second mode lies opposite the mean, the circle is cut where it is emptiest. Draws that go
+    evenly round the circle have no useful mean, and get a warning.
+
+    Without a role, `summarize` assumes this one only where draws run across the ends of 0 to 2π, or
+    of −π to π. It suggests the role where they cross the ends of a range of 24 or 360, or lie whole
+    multiples of 2π apart, and assumes that too if a model confirms it.
+
     Examples
     --------
     >>> hour = np.random.default_rng(0).normal(0.5, 1, (4, 500)) % 24

@@ -39,6 +39,20 @@ class Positions(Role):
     scale : bool, default False
         Whether the size is unknown too. Every draw then gets the geometric mean of their sizes.
 
+    See Also
+    --------
+    plot_positions : Draws the aligned points.
+    summarize : Aligns the draws.
+
+    Notes
+    -----
+    The longer tail of each principal axis is made positive, so another run gives the same picture
+    unless two axes are about equally wide.
+
+    References
+    ----------
+    .. [1] Gower, J. C. (1975). Generalized Procrustes analysis. Psychometrika 40, 33–51.
+
     Examples
     --------
     >>> azm.Positions("z", "node", "axis", linked="centre")

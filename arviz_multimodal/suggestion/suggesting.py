@@ -125,6 +125,25 @@ def suggest_roles(data: Data, *, model: Any = None, **settings: Unpack[Settings]
         It prints with the evidence and code to paste. A role in doubt is not in the sequence, but
         is offered in ``questions``, as are rivals that explain the draws about equally well.
 
+    See Also
+    --------
+    summarize : Uses these roles when it is given none.
+    Model : What can be passed as ``model``.
+
+    Notes
+    -----
+    With a model, rotations, signs and orders are tried along each axis of up to 100 entries, with
+    the other variables that might have to move too. Nothing is proposed where a constraint rules
+    out every copy, as for ordered means. `Positions` and `Factorization` are proposed when the
+    likelihood keeps them and the prior treats all of a variable's entries alike. A mixture of
+    latent effects is found when the whole density keeps it.
+
+    Without a model, two copies are told apart from about 5.4 standard deviations. Copies that
+    differ by about 0.7 standard deviations in place, or 2 to 1 in width, are only offered. Labels
+    need five items to a cluster, and an axis may have up to 50 entries, in at least 40 draws.
+    `Positions` and `Factorization` are assumed only where the axes or the terms also switch.
+    Loadings that could rotate get ``"sign"`` if the chains only happened to flip.
+
     Examples
     --------
     >>> list(azm.suggest_roles(azm.load_example("galaxies")))

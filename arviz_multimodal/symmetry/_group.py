@@ -38,6 +38,11 @@ class Symmetry:
     gives `count`, `sample`, `generators` and `match` in their place. Alignment takes the elements
     to keep lengths, as permutations, flips and rotations do.
 
+    See Also
+    --------
+    Action : Applies a symmetry to variables.
+    Transform : Holds its elements.
+
     Examples
     --------
     >>> class Reversal(azm.Symmetry):

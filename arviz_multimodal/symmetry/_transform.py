@@ -14,6 +14,10 @@ class Transform(NamedTuple):
 
     ``aligned[k] = scale[k] * sign[k] * (raw @ rotation)[permutation[k]] + shift[k]``
 
+    See Also
+    --------
+    Symmetry : The group whose elements it holds.
+
     Examples
     --------
     >>> swap = azm.Transform.permuting(np.array([[1, 0, 2]]))

@@ -55,6 +55,10 @@ def factor_log_likelihood(
     DataArray
         Along ``chain`` and ``draw``.
 
+    See Also
+    --------
+    representative : Takes the sum as ``log_density``, or integrates any model by itself.
+
     Examples
     --------
     >>> fit = {"W": [[[[1.0], [1.0]], [[1.0], [-1.0]]]], "psi": [[0.5, 0.5]]}

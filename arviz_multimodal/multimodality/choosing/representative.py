@@ -79,10 +79,36 @@ def representative(
         orientation; if that is NaN, ``reason`` says why. The groups of `modes` are added too,
         where the rule needs them.
 
+    See Also
+    --------
+    mode_intervals : Intervals to publish with the draw.
+    reweight : Draws from copies that no chain visited.
+
+    Notes
+    -----
+    ``"density"`` scales each entry by its spread in the mode. Of S draws, its bandwidth is the
+    median distance to the √S-th neighbour. A draw gets no support from its own repeats, and a
+    linked variable with more entries than the loadings plays no part.
+
+    ``"marginal"`` applies Laplace's method to a shortlist of 20 to 60 draws, and corrects the best
+    six by importance sampling, with a warning if the winner's Pareto k is over 0.67. The other
+    variables must be continuous, with at most 4,000 entries and 25,000 pairs that interact.
+
+    The other rules look at all the draws, so first drop any drift or frozen chain. Where there are
+    too many pairs for ``"medoid"`` to compare, it samples them, and the attribute ``exact`` is 0.
+
+    Where a model's prior weighs the rotations, the draw is the one nearest the posterior mean,
+    among those sampled in a probable rotation. Without a model, the stored log density keeps the
+    draw out of clearly lower copies, and ``mode_mass`` is NaN unless chains tried out the whole
+    symmetry and agree in log density.
+
+    The group's other attributes are ``mode_share``, ``n_modes``, ``approximate_symmetry``, the
+    ``roles`` that were found in the model, and ``orientation`` and ``heavier_orientation``, which
+    are rows of ``orientations``.
+
     References
     ----------
-    Bariletto, Ho and Rinaldo, Conformalized Bayesian Inference, arXiv:2511.05746, score sampled
-    partitions by a kernel in the same way.
+    .. [1] Bariletto, Ho and Rinaldo. Conformalized Bayesian inference. arXiv:2511.05746.
 
     Examples
     --------

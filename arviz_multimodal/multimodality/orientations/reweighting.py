@@ -81,10 +81,40 @@ def reweight(
     ValueError
         If the modes or their copies cannot be weighed. The message says why.
 
+    See Also
+    --------
+    modes : Computes the masses.
+    explore : Runs chains where the draws do not reach.
+    resample : For weights that the sampler gave.
+
+    Notes
+    -----
+    Equally probable copies are all drawn from, so a loading whose sign the prior leaves open has a
+    mean of zero. A PyMC or NumPyro model's Deterministics are computed again, and any other
+    variable that cannot be shown to follow the symmetry is left out, with a warning.
+
+    The mass of a copy g, over that of the sampled copy, is the mean of p(gθ) / p(θ) over the draws.
+    The visited copies are pooled by multistate bridge sampling, and the weights are Pareto
+    smoothed. Up to 4,096 orientations are all weighed. Of more, a search finds the heaviest, and
+    sequential Monte Carlo estimates the mass of the rest. Visited copies whose draws do not overlap
+    are weighed as separate modes.
+
+    In ``orientations``, ``n_copies`` counts the equally probable copies in each, and
+    ``unlisted_mass`` is what lies beyond the visited ones and 400 others of each mode. Where
+    ``pareto_k`` is over min(1 − 1 / log₁₀ S, 0.7) for S draws, a mass is rough and its error is
+    widened.
+
     References
     ----------
-    Vehtari, Simpson, Gelman, Yao and Gabry (2024), Pareto smoothed importance sampling. Yao,
-    Vehtari and Gelman (2022), Stacking for non-mixing Bayesian computations.
+    .. [1] Shirts, M. R. and Chodera, J. D. (2008). Statistically optimal analysis of samples from
+       multiple equilibrium states. Journal of Chemical Physics 129, 124105.
+    .. [2] Vehtari, A., Simpson, D., Gelman, A., Yao, Y. and Gabry, J. (2024). Pareto smoothed
+       importance sampling. Journal of Machine Learning Research 25(72), 1–58.
+    .. [3] Liu, J. S. and Sabatti, C. (2000). Generalised Gibbs sampler and multigrid Monte Carlo
+       for Bayesian computation. Biometrika 87, 353–369.
+    .. [4] Yao, Y., Vehtari, A. and Gelman, A. (2022). Stacking for non-mixing Bayesian
+       computations: the curse and blessing of multimodal posteriors. Journal of Machine Learning
+       Research 23(79), 1–45.
 
     Examples
     --------

@@ -65,10 +65,36 @@ def log_evidence(data: Data, *roles: Role, model: Any, **settings: Unpack[Settin
         ``roles`` lists the symmetries counted, ``n_modes`` the modes, and ``prior_correction`` is
         what normalising the prior added.
 
+    See Also
+    --------
+    explore : Looks for the modes that no chain found.
+    prior_effect : The Bayes factor of a prior, from one fit.
+
+    Notes
+    -----
+    The method is bridge sampling from a multivariate t, fitted to other draws than those that it is
+    compared with. The proposal is summed over the symmetric copies that it reaches, so overlapping
+    components are not counted twice. Rotations of factors are integrated over; any other continuous
+    symmetry is declined. So is an estimate whose error would exceed 0.5.
+
+    ``prior_correction`` is log k! for k exchangeable entries that are ordered, and for another
+    confined prior is found from 50,000 prior draws. It also mends the constants of PyMC's ``CAR``
+    and ``ICAR``, and of an LKJ prior under PyMC 5 or with an ``sd_dist`` that can be negative. An
+    ``ICAR`` whose ``sigma`` is a variable is declined.
+
+    A prior that is flat, masked, built from a flat one, scaled, censored or given by a custom
+    ``logp`` is declined, as it may not integrate to one. A custom likelihood is taken as given. A
+    Potential or factor beside observed variables counts as likelihood, with a warning; if it
+    belongs to the prior, you must normalise it.
+
     References
     ----------
-    Meng and Wong (1996), Simulating ratios of normalizing constants via a simple identity. Lee and
-    Robert (2016), Importance sampling schemes for evidence approximation in mixture models.
+    .. [1] Meng, X.-L. and Wong, W. H. (1996). Simulating ratios of normalizing constants via a
+       simple identity: a theoretical exploration. Statistica Sinica 6, 831–860.
+    .. [2] Frühwirth-Schnatter, S. (2004). Estimating marginal likelihoods for mixture and Markov
+       switching models using bridge sampling techniques. Econometrics Journal 7, 143–167.
+    .. [3] Lee and Robert (2016). Importance sampling schemes for evidence approximation in mixture
+       models.
 
     Examples
     --------

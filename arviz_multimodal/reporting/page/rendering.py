@@ -83,6 +83,11 @@ def report(
         The HTML document, as a string that shows itself in a notebook. Its attributes ``verdict``
         and ``methods`` hold those parts as plain text.
 
+    See Also
+    --------
+    table : Each of the page's tables, as a DataFrame.
+    diagnose : The verdict, variable by variable.
+
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(4, 200))
