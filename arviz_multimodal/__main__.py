@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import pandas as pd
 import xarray as xr
 
 import arviz_multimodal as azm
@@ -17,6 +18,8 @@ from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.reporting.plots.figures import figures_for
 from arviz_multimodal.role_flags import add_role_flags, roles_from_flags
+
+PRINTED_ROWS = 60  # of a longer table: its first and last
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,6 +62,12 @@ def print_summary(result: xr.DataTree) -> None:
         print(f"{name}: {len(sizes)} clusters of sizes {shown}; expected loss {loss:.3g}")
 
 
+def print_table(result: xr.DataTree) -> None:
+    """With all its columns, which pandas would cut to fit the terminal."""
+    with pd.option_context("display.max_columns", None, "display.min_rows", PRINTED_ROWS):
+        print(f"\n{azm.table(result)!r}")
+
+
 def save_plots(result: xr.DataTree, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     import matplotlib.pyplot as plt
@@ -86,6 +95,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output:  # first, so that nothing after it can cost the result
         save_tree(result, args.output)
     print_summary(result)
+    print_table(result)
     if args.plots:
         save_plots(result, args.plots)
     if args.report:

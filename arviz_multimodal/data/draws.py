@@ -1,5 +1,6 @@
 """Draws in one standard form, and labelled <-> plain arrays."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -130,6 +131,11 @@ def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
     if variable.size == 0:
         raise ValueError(f"{name!r} is empty: its sizes are {dict(variable.sizes)}.")
     return variable
+
+
+def is_unnamed_dim(dim: str) -> bool:
+    """Whether a sampler named it, as it does ``mu_dim_0``, because the user did not."""
+    return re.search(r"_dim_\d+$", dim) is not None
 
 
 def event_dims(variable: xr.DataArray) -> list[str]:

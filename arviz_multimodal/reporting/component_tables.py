@@ -11,7 +11,6 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims, flatten
 from arviz_multimodal.data.steps import Step
-from arviz_multimodal.errors import listing
 from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
 from arviz_multimodal.reporting.estimates import Shown, show, warn_of_other_modes
 from arviz_multimodal.reporting.frame import (
@@ -20,14 +19,17 @@ from arviz_multimodal.reporting.frame import (
     cells,
     entry_names,
     index_along,
+    indexed,
     others,
     two_levels,
     with_intervals,
 )
 from arviz_multimodal.reporting.plan import Topic
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shown import axis_index, transition_axes
 from arviz_multimodal.reporting.subsets import Mode, checked_mode, default_source, subset
 from arviz_multimodal.reporting.verdict import judge
+from arviz_multimodal.reporting.wording import label_text, labels_along
 from arviz_multimodal.symmetry._ways import undone
 
 DESCRIPTION = {
@@ -42,62 +44,77 @@ DESCRIPTION = {
 
 def component_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
     """Each component's size and parameters, and sentences for the caption."""
-    assert topic.action is not None
-    stored, dataset = shown.result.relabelling(topic.action), shown.dataset
-    if stored is None:
-        raise ValueError("These components were not aligned. Pass source='clusters', or relabel.")
-    action = stored.action
-    labels = [name for name in action.following("labels") if name in dataset]
-    names, notes = _parameters(shown, topic, action)
-    index = index_along(dataset, [*action.within, action.name])
-    parts = []
-    if labels:
-        sizes = cells(shown.summary_of(component_sizes(shown, stored, labels[0])), ["component"])
-        parts.append(with_intervals(shown, sizes, index, [_free("size", names)]))
-        notes.append(f"Size counts the items that {labels[0]!r} puts in the component.")
-    presence = {}
+    stored, dataset = relabelling_of(shown, topic), shown.dataset
+    action, names = stored.action, _parameters(shown, topic)
+    index = components = axis_index(dataset, action, topic.kind)
+    if action.within:
+        groups = (index_along(dataset, [dim]) for dim in action.within)
+        index = pd.MultiIndex.from_product([*groups, components])
+    parts, notes = [], []
+    for name in (name for name in action.following("labels")[:1] if name in dataset):
+        sizes = cells(shown.summary_of(component_sizes(shown, stored, name)), ["component"])
+        parts.append(with_intervals(shown, sizes, index, [own_head("size", names)]))
+        notes.append(size_note(name))
     for name in names:
         draws, own = whole_draws(shown, action, name)
+        dims, states = event_dims(draws), list(map(label_text, components))
+        if transition := transition_axes(dataset[name], action):
+            draws, states = draws.copy(), [f"to {state}" for state in states]
+            if transition[0] > transition[1]:
+                draws.values = draws.values.swapaxes(*(axis + 1 for axis in transition))
+            notes.append(f"{name!r} goes from the row's state to the column's.")
         row_dims = [*action.within, own]
         values = cells(shown.summary_of(draws, shown.result.period(name)), row_dims)
-        heads = entry_names(name, draws, others(event_dims(draws), row_dims))
-        parts.append(with_intervals(shown, values, index, heads))
-        if (held := draws.notnull().any(others(event_dims(draws), row_dims))).mean() < 1:
-            presence = {"presence": held.mean("draw").transpose(*row_dims).values.ravel()}
-    if presence:
+        labels = [
+            states if dim in action.dims else labels_along(draws, dim)
+            for dim in others(dims, row_dims)
+        ]
+        parts.append(with_intervals(shown, values, index, indexed(name, labels)))
+    facts: dict[str, Array] = {}
+    if (presence := presence_of(shown, action, names)) is not None:
+        facts["presence"] = presence
         notes.append(DESCRIPTION["presence"])
-    matches = shown.aligned_names(stored)
-    facts = presence | ({} if matches is None else {"aligned as": matches.values.ravel()})
+    if (matches := shown.aligned_names(stored)) is not None:
+        facts["aligned as"] = matches.values.ravel()
     return _joined(pd.DataFrame(facts, index), parts, names), " ".join(notes)
 
 
-def _parameters(shown: Shown, topic: Topic, action: Action) -> tuple[list[str], list[str]]:
-    """The variables to show, and a sentence on any others of the mixture."""
-    held = [n for n, way in action.follows.items() if way != "labels" and n in shown.dataset]
-    large = [name for name in held if name not in topic.names and topic.is_whole]
-    notes = [f"Each of these has a table of its own, by name: {listing(large)}."] * bool(large)
-    raw, result = shown.result.raw, shown.result
-    alike = [
-        name
-        for name, variable in raw.items()
-        if name not in action.follows and not result.alignments_of(str(name))
-        if raw.sizes[action.name] in map(raw.sizes.get, event_dims(variable))
-    ]
-    if alike and topic.is_whole:
-        notes.append(
-            f"Left out, with an axis of the same size but outside the role: {listing(alike)}."
-        )
-    return [name for name in held if name in topic.names], notes
+def relabelling_of(shown: Shown, topic: Topic) -> StoredAlignment:
+    assert topic.action is not None
+    if (stored := shown.result.relabelling(topic.action)) is None:
+        raise ValueError("These components were not aligned. Pass source='clusters', or relabel.")
+    return stored
 
 
-def _free(head: str, names: Sequence[str]) -> str:
+def size_note(labels: str) -> str:
+    return f"Size counts the items that {labels!r} puts in the component."
+
+
+def presence_of(shown: Shown, action: Action, names: Sequence[str]) -> Array | None:
+    """The share of draws that hold each component, unless all do."""
+    for name in reversed(names):
+        draws, own = whole_draws(shown, action, name)
+        row_dims = [*action.within, own]
+        if (held := draws.notnull().any(others(event_dims(draws), row_dims))).mean() < 1:
+            return held.mean("draw").transpose(*row_dims).values.ravel()
+    return None
+
+
+def _parameters(shown: Shown, topic: Topic) -> list[str]:
+    assert topic.action is not None
+    labels = topic.action.following("labels")
+    return [name for name in topic.names if name in shown.dataset and name not in labels]
+
+
+def own_head(head: str, names: Sequence[str]) -> str:
     """Our column makes way for the user's variable of that name."""
     return f"({head})" if head in names else head
 
 
 def _joined(facts: pd.DataFrame, parts: list[pd.DataFrame], names: list[str]) -> pd.DataFrame:
     if facts.shape[1]:
-        parts = [facts.set_axis(two_levels([(_free(h, names), "") for h in facts]), axis=1), *parts]
+        heads = two_levels([(own_head(head, names), "") for head in facts])
+        parts = [facts.set_axis(heads, axis=1), *parts]
     return pd.concat(parts, axis=1)
 
 
@@ -134,7 +151,7 @@ def cluster_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
     assert topic.action is not None
     (labels,) = topic.action.following("labels")
     facts = cluster_facts(shown, labels).drop(columns=["exemplar", "component"], errors="ignore")
-    names, notes = _parameters(shown, topic, topic.action)
+    names, notes = _parameters(shown, topic), []
     parts, dim = [], f"{labels}_cluster"
     for name in names:
         summary = shown.summary(name)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.alignment.stored import StoredAlignment
-from arviz_multimodal.data.draws import event_dims, flatten
+from arviz_multimodal.data.draws import event_dims, flatten, is_unnamed_dim
 from arviz_multimodal.errors import warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError
 from arviz_multimodal.reporting._intervals import BLOCK_ENTRIES
@@ -29,6 +29,7 @@ from arviz_multimodal.reporting.loadings import (
     inclusion,
     variance_parts,
 )
+from arviz_multimodal.reporting.shown import axis_index, is_factor_model
 from arviz_multimodal.reporting.wording import labels_along
 
 EXPLAINED = "variance explained"
@@ -75,8 +76,13 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
     index, values = index_along(summary, row_dims), cells(summary, row_dims)
     if not across:
         return pd.DataFrame(values[:, 0], index, statistic_names(shown)), " ".join(notes)
-    frame = with_intervals(shown, values, index, index_along(summary, across))
-    if stored and stored.step.kind == "loadings" and name == stored.action.lead:
+    columns = index_along(summary, across)
+    if stored and own and is_unnamed_dim(across[0]):
+        named = axis_index(shown.dataset, stored.action, stored.step.kind)
+        columns = named if len(named) == len(columns) else columns
+    frame = with_intervals(shown, values, index, columns)
+    is_lead = stored and stored.step.kind == "loadings" and name == stored.action.lead
+    if stored and is_lead and is_factor_model(shown.result, stored.action):
         try:
             frame = _with_variances(frame, shown, stored, row_dims, cut)
             notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
@@ -85,7 +91,30 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
         if not (cut or within or shown.position is not None):
             frame, note = _with_inclusion(frame, shown, stored, row_dims, across[0])
             notes += [note] if note else []
-    return frame.rename_axis(columns=[across[0], None]), " ".join(notes)
+    return frame.rename_axis(columns=[columns.name, None]), " ".join(notes)
+
+
+def item_table(
+    shown: Shown, names: Sequence[str], most_rows: int | None
+) -> tuple[pd.DataFrame, str]:
+    """The first variable by item and column, and beside it the others, which have its items."""
+    if not event_dims(shown.dataset[names[0]]):
+        return entry_list(shown, names, most_rows)
+    frame, note = entry_table(shown, names[0], most_rows)
+    if names[1:] and frame.columns.nlevels == 1:
+        frame = frame.set_axis(two_levels([(names[0], part) for part in frame]), axis=1)
+    elif names[1:]:
+        note = f"The first columns are of {names[0]!r}. {note}".strip()
+    items, parts = {*event_dims(shown.dataset[names[0]])}, [frame]
+    for name in names[1:]:
+        (dim,) = event_dims(shown.dataset[name])
+        values = np.full((len(frame), 3), np.nan)
+        own = cells(shown.summary(name, _first(shown.dataset, [dim], most_rows)), [])[0]
+        values[: len(own)] = own
+        head = f"({name})" if name in frame.columns.unique(0) else name
+        parts.append(with_intervals(shown, values, frame.index, [head]))
+        note += f" {name!r} is matched to the rows by position." * (dim not in items)
+    return pd.concat(parts, axis=1).rename_axis(columns=frame.columns.names), note.strip()
 
 
 def _cut_notes(dataset: xr.Dataset, cut: Cut) -> list[str]:

@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -14,7 +15,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.verdict import Verdict
-from arviz_multimodal.reporting.wording import as_text, labels_along
+from arviz_multimodal.reporting.wording import ROUND_OFF, as_text, labels_along
 
 # pdfLaTeX stops at a Greek letter, which PyMC's users like as a name.
 GREEK = {
@@ -53,10 +54,12 @@ class Table(pd.DataFrame):
         return Table
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caption")]))
+        with _printing(self):
+            return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caption")]))
 
     def _repr_html_(self) -> str | None:
-        caption, cells = html.escape(self.attrs.get("caption", "")), super()._repr_html_()
+        with _printing(self):
+            caption, cells = html.escape(self.attrs.get("caption", "")), super()._repr_html_()
         return cells and f'<div class="{NOT_MATHS}">{cells}<p>{caption}</p></div>'
 
     def to_csv(self, path_or_buf: Any = None, **options: Any) -> Any:
@@ -81,6 +84,17 @@ class Table(pd.DataFrame):
         return plain.to_latex(buf, escape=False, **usual | {"multicolumn_format": "c"} | options)
 
 
+def _printing(frame: pd.DataFrame) -> pd.option_context:
+    """With decimals enough for the narrowest interval, unless the user has set a format."""
+    parts = frame.columns.get_level_values(-1)
+    lower, upper = (frame.loc[:, parts == end].to_numpy(float) for end in ("lower", "upper"))
+    widths = (upper - lower if lower.shape == upper.shape else np.zeros(0)).ravel()
+    needed = np.ceil(-np.log10(widths[widths > ROUND_OFF].min(initial=1))) + 1
+    digits = min(max(int(needed), DIGITS), pd.get_option("display.precision"))
+    name = "display.float_format"
+    return pd.option_context(name, pd.get_option(name) or partial(rounded, digits=digits))
+
+
 def _with_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
     """With every label, name and cell changed."""
     plain = pd.DataFrame(frame).rename(index=change, columns=change)
@@ -102,11 +116,11 @@ def _latex(value: Any) -> Any:
     return "{}" + text if text.startswith(("[", "*")) else text  # which \\ would take as its own
 
 
-def rounded(number: float) -> str:
+def rounded(number: float, digits: int = DIGITS) -> str:
     """To three decimals, or to three digits where those would hide it."""
-    if number == 0 or 0.001 <= abs(number) < 1e7:
-        return f"{number:.{DIGITS}f}"
-    return f"{number:.{DIGITS - 1}e}"
+    if number == 0 or 10.0**-digits <= abs(number) < 1e7:
+        return f"{number:z.{digits}f}"
+    return f"{number:.{max(digits - 1, 0)}e}"
 
 
 def captioned(
@@ -125,8 +139,11 @@ def index_along(like: xr.Dataset | xr.DataArray, dims: Sequence[str]) -> pd.Inde
 
 def entry_names(name: str, like: xr.Dataset | xr.DataArray, dims: Sequence[str]) -> list[str]:
     """Such as ``mu[a, b]``."""
-    labels = product(*(labels_along(like, dim) for dim in dims))
-    return [f"{name}[{', '.join(each)}]" if dims else name for each in labels]
+    return indexed(name, [labels_along(like, dim) for dim in dims])
+
+
+def indexed(name: str, labels: Sequence[Sequence[str]]) -> list[str]:
+    return [f"{name}[{', '.join(each)}]" if labels else name for each in product(*labels)]
 
 
 def statistic_names(shown: Shown) -> list[str]:

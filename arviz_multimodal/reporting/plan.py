@@ -1,25 +1,40 @@
 """What a result has to show, most telling first: one plan for tables, figures and the report."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import xarray as xr
+
 from arviz_multimodal.action import Action
-from arviz_multimodal.data.draws import event_dims, get_variable
+from arviz_multimodal.data.draws import event_dims, get_variable, is_unnamed_dim
 from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.result import Result, once
+from arviz_multimodal.reporting.shown import (
+    is_factor_model,
+    item_dims,
+    n_items,
+    raw_variables,
+    shown_variables,
+    simplex_axes,
+)
 from arviz_multimodal.reporting.subsets import default_source, reweighting_switches
 
 MOST_MODES = 3  # that get tables of their own in the report
-MOST_ENTRIES = 36  # for each component; a variable with more is by item, and has its own table
+# Entries of one variable for each component. A row holds a point in space, but not a list of items.
+MOST_IN_A_ROW = 3
+MOST_ENTRIES = 50  # a questionnaire. A variable with more is by observation, and has its own table.
+TOP_ENTRIES = 10  # of a topic's words, as papers list them
+MOST_BESIDE = 6  # variables in the rows of the first table's items
 
 
 @dataclass(frozen=True)
 class Topic:
     """The subject of one table, and of its figure."""
 
-    # A row for each component, for each cluster of labels, for each item, or for each entry.
-    layout: Literal["components", "partition", "items", "entries"]
+    # A mixture's parameters, the weights of units, the clusters of labels, one variable by item
+    # with any others of those items, or any variables entry by entry.
+    layout: Literal["components", "weights", "partition", "items", "entries"]
     names: tuple[str, ...]  # the variables; of a mixture, its parameters or else its labels
     kind: str = ""  # of its role
     action: Action | None = None
@@ -37,6 +52,8 @@ def plan(result: Result) -> list[Topic]:
     numeric, topics = numeric_variables(result.raw), list[Topic]()
     covered = {*result.allocations}
     covered |= {name for step in result.aligning for name in step.omits}
+    leads = {action.lead for kind, action in result.roles if kind != "components"}
+    covered |= raw_variables(result).keys() - leads
 
     def add(topic: Topic) -> None:
         topics.append(topic)
@@ -48,7 +65,9 @@ def plan(result: Result) -> list[Topic]:
             add(Topic("items", (name,), kind, action, is_chief))
 
     for kind, action in result.roles:
-        if kind == "components" and (whole := _mixture(result, action)).names:
+        if (kind == "components" and (whole := _mixture(result, action)).names) or (
+            kind == "loadings" and (whole := _weights(result, action, covered)).names
+        ):
             add(whole)
         add_variable(action.lead, kind, action)
     for step in result.aligning:
@@ -62,12 +81,17 @@ def plan(result: Result) -> list[Topic]:
         for name in subjects:
             if is_single or (name in numeric and len(event_dims(result.raw[name])) > 1):
                 add_variable(name, "", None)
+    switching = {name for step in result.aligning for name in step.overlooked}
+    held = result.made("aligned") or result.raw
+    sound = [name for name in numeric if name in held and name not in switching]
+    if topics and topics[0].layout == "items" and topics[0].action:
+        beside = _of_the_same_items(result, topics[0], [n for n in sound if n not in covered])
+        topics[0] = replace(topics[0], names=(topics[0].name, *beside))
+        covered.update(beside)
     for kind, action in result.roles:
         for name in action.follows:
             add_variable(name, kind, action, is_chief=False)
-    switching = {name for step in result.aligning for name in step.overlooked}
-    held = result.made("aligned") or result.raw
-    rest = tuple(name for name in numeric if name in held and name not in covered | switching)
+    rest = tuple(name for name in sound if name not in covered)
     # Beside a partition alone, nothing is known of the other variables' symmetry or modes.
     if rest and (result.aligning or result.modes or not result.allocations):
         add(Topic("entries", rest, is_chief=not topics))
@@ -84,9 +108,73 @@ def _partitioned(result: Result) -> list[str]:
 
 def _mixture(result: Result, action: Action) -> Topic:
     held = result.made("aligned") or result.made("clusters")
-    names = [name for name in row_parameters(result, action) if name in held]
+    draws, small = result.raw, row_parameters(result, action)
+    names = [
+        name
+        for name in shown_variables(result, action.follows)
+        if name in held and not _is_membership(draws[name], action)
+        if name in small or (is_long_simplex(draws[name], action) and not result.made("clusters"))
+    ]
     names = names or [name for name in action.following("labels") if name in held][:1]
     return Topic("components", tuple(names), "components", action)
+
+
+def _is_membership(variable: xr.DataArray, action: Action) -> bool:
+    """Whether it holds each item's shares of the components, and so describes the items."""
+    is_by_item = (
+        len(axes := action.axes(variable)) == 1 and n_items(variable, action) > MOST_IN_A_ROW
+    )
+    return is_by_item and axes[0] - 1 in simplex_axes(variable)
+
+
+def is_long_simplex(variable: xr.DataArray, action: Action) -> bool:
+    """Whether each component has a distribution over more words than a paper would list."""
+    dims, items = event_dims(variable), item_dims(variable, action)
+    is_long = len(dims) == 2 and len(items) == 1 and n_items(variable, action) > TOP_ENTRIES
+    return is_long and not action.within and dims.index(items[0]) in simplex_axes(variable)
+
+
+def _weights(result: Result, action: Action, covered: set[str]) -> Topic:
+    """What has the axis of a network's units, which no one variable stands for."""
+    names = []
+    if action.dims and not action.within and not is_factor_model(result, action):
+        held = [name for name in action.follows if name in result.made("aligned")]
+        small = (name for name in held if n_items(result.raw[name], action) <= MOST_ENTRIES)
+        names = [name for name in small if name not in covered and action.axes(result.raw[name])]
+    return Topic("weights", tuple(names), "loadings", action)
+
+
+def _of_the_same_items(result: Result, topic: Topic, names: list[str]) -> list[str]:
+    """The variables with one entry for each of a table's rows, as a difficulty has."""
+    assert topic.action is not None
+    draws, action = result.raw, topic.action
+    dims = [dim for dim in event_dims(draws[topic.name]) if dim not in action.dims]
+    if action.within or len(dims) > 1 or (not dims and action.dims):
+        return []
+
+    def is_same(own: str, dim: str) -> bool:
+        is_unknown = is_unnamed_dim(own) or is_unnamed_dim(dim)
+        return own == dim or (is_unknown and draws.sizes[own] == draws.sizes[dim])
+
+    axes = {dim for _, each in result.roles for dim in each.dims}
+    found = [
+        name
+        for name in names
+        if len(own := event_dims(draws[name])) == len(dims) and not axes & {*own}
+        if all(map(is_same, own, dims))
+    ]
+    return found[:MOST_BESIDE] if dims else found
+
+
+def is_by_column(result: Result, topic: Topic) -> bool:
+    """Whether the components head the columns, because each has a list of items or is a state."""
+    action, variables = topic.action, [result.raw[name] for name in topic.names]
+    if topic.layout != "components" or action is None or action.within:
+        return topic.layout == "weights"
+    if not topic.is_whole and len(action.axes(variables[0])) > 1:
+        return True
+    parameters = (v for v in variables if action.follows[str(v.name)] != "labels")
+    return any(n_items(variable, action) > MOST_IN_A_ROW for variable in parameters)
 
 
 def topic_of(result: Result, name: str | None, source: str | None = None) -> Topic:

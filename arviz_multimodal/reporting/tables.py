@@ -7,21 +7,23 @@ import pandas as pd
 import xarray as xr
 
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import get_variable
+from arviz_multimodal.data.draws import event_dims, get_variable
 from arviz_multimodal.data.probability import resolve_prob
 from arviz_multimodal.errors import check_choice, listing
+from arviz_multimodal.reporting.column_tables import column_table, with_top_entries
 from arviz_multimodal.reporting.component_tables import (
     cluster_table,
     component_table,
     partition_table,
 )
 from arviz_multimodal.reporting.effect_tables import effect_table, is_effect
-from arviz_multimodal.reporting.entry_tables import VARIANCES, entry_list, entry_table
+from arviz_multimodal.reporting.entry_tables import VARIANCES, entry_list, item_table
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.frame import Table, captioned
 from arviz_multimodal.reporting.mode_tables import mode_table, orientation_table
-from arviz_multimodal.reporting.plan import Topic, plan, topic_of
+from arviz_multimodal.reporting.plan import Topic, is_by_column, plan, topic_of
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shown import raw_variables
 from arviz_multimodal.reporting.standardizing import Standardize, standardized
 from arviz_multimodal.reporting.subsets import MAKERS, Mode, checked_mode
 
@@ -47,8 +49,8 @@ def table(
         From `summarize`, or from any call that adds groups; in memory or reloaded. Or what
         `prior_effect` returns, with no other argument.
     var_name : str, optional
-        By default, the first role's: all of a mixture's parameters, the loadings, and so on. An
-        allocation gives its partition's clusters.
+        By default, the first role's: all of a mixture's parameters, or the loadings with the items'
+        other parameters, and the caption names the rest. An allocation gives its clusters.
     source : {"aligned", "representative", "reweighted", "clusters", "modes", "orientations"}
         By default the aligned draws in their heaviest orientation, or the clusters if the result
         has them. ``"representative"`` is the unrotated draw, with intervals from the raw draws
@@ -66,12 +68,19 @@ def table(
     Returns
     -------
     DataFrame
-        A row for each component, cluster, item, mode or orientation. Each quantity has the
-        columns ``mean``, ``lower`` and ``upper``. Where the prior tells the copies apart, the
+        A row for each component, cluster, item, mode or orientation. Components that have more
+        than three entries of a parameter head the columns instead. Each quantity has the columns
+        ``mean``, ``lower`` and ``upper``. Where the prior tells the copies apart, the
         representative stands beside the mean as ``draw``. Loadings also get communalities and
         variance explained. ``attrs`` holds ``reportable`` and ``reason``, as in `diagnose`, the
         ``source``, and a ``caption``, which is printed under the table. ``to_latex`` escapes
         names and rounds numbers, and ``to_latex(caption=True)`` includes that caption.
+
+    See Also
+    --------
+    report : All of a result's tables and figures, on one page.
+    diagnose : Why a table may or may not be reported.
+    summarize_loadings : The same numbers as a Dataset, with a simultaneous region.
 
     Examples
     --------
@@ -89,12 +98,7 @@ def table(
     opened.refuse_cut()
     if source not in ("modes", "orientations"):
         topic = topic_of(opened, var_name, source)
-        found = table_of(opened, topic, source, mode, prob, None, standardize)
-        chief = [other for other in plan(opened)[1:] if other.is_chief and other.action]
-        if var_name is None and chief:
-            names = listing(name for other in chief for name in other.names)
-            found.attrs["caption"] += f" Other roles have tables of their own, by name: {names}."
-        return found
+        return table_of(opened, topic, source, mode, prob, None, standardize)
     if standardize:
         raise ValueError(NOT_LOADINGS)
     if var_name is not None:
@@ -119,8 +123,14 @@ def table_of(
     """``most_rows`` leaves later items unread."""
     if standardize and topic.layout != "items":
         raise ValueError(NOT_LOADINGS)
+    is_default = [topic] == plan(result)[:1]
     if topic.layout == "partition":
-        return partition_table(result, topic.name, source, mode)
+        found = partition_table(result, topic.name, source, mode)
+        if is_default:
+            found.attrs["caption"] = " ".join([found.attrs["caption"], *_not_shown(result, topic)])
+        return found
+    if standardize:  # the items' other variables would stay in their own units
+        topic = replace(topic, names=topic.names[:1])
     if topic.layout == "components" and topic.is_whole and result.made("clusters"):
         # The clusters lack any parameter that has a symmetry of its own.
         held = tuple(name for name in topic.names if name in result.made("clusters"))
@@ -135,14 +145,50 @@ def table_of(
     if beside:
         frame = _with_draw(frame, _laid_out(beside, topic, most_rows)[0])
         note = f"{BESIDE.format(**beside.where)} {note}".strip()
-    return described(frame, shown, note, shown.columns_note(topic.name))
+    if topic.is_whole and topic.layout == "components" and _is_turned(shown, topic):
+        frame, top = with_top_entries(frame, shown, topic)
+        note = f"{note} {top}".strip()
+    rest = _not_shown(result, topic) if is_default else []
+    return described(frame, shown, note, shown.columns_note(topic.name), *rest)
+
+
+def _is_turned(shown: Shown, topic: Topic) -> bool:
+    """Clusters, whose number is open and whose descriptions are words, always have a row each."""
+    return shown.source != "clusters" and is_by_column(shown.result, topic)
+
+
+def _not_shown(result: Result, topic: Topic) -> list[str]:
+    """Sentences that name each variable of a role that the default table lacks."""
+    draws, action, steps = result.raw, topic.action, result.aligning
+    moved = [name for step in steps for name in (*step.subjects, *step.recomputed)]
+    moved += [name for _, each in result.roles for name in each.follows] + result.allocations
+    omitted = [name for step in steps for name in step.omits]
+    counted = action.following("labels")[:1] if action and topic.layout == "components" else []
+    raw = {name: made for name, made in raw_variables(result).items() if name not in topic.names}
+    rest = [name for name in moved if name not in (*topic.names, *counted, *omitted, *raw)]
+    size = draws.sizes[action.name] if action and topic.layout == "components" else 0
+    alike = [
+        str(name)
+        for name, variable in (draws.items() if size else ())
+        if name not in (*moved, *raw, *omitted)
+        and size in map(draws.sizes.get, event_dims(variable))
+    ]
+    sentences = {
+        "In tables of their own, by name: {}.": rest,
+        "Hidden behind their Deterministics: {}.": list(raw),
+        "Left out, as they cannot follow the role: {}.": omitted,
+        "Left out, with an axis of the same size but outside the role: {}.": alike,
+    }
+    return [text.format(listing(dict.fromkeys(n))) for text, n in sentences.items() if n]
 
 
 def _laid_out(shown: Shown, topic: Topic, most_rows: int | None) -> tuple[pd.DataFrame, str]:
+    if _is_turned(shown, topic):
+        return column_table(shown, topic)
     if topic.layout == "components":
         return (cluster_table if shown.source == "clusters" else component_table)(shown, topic)
     if topic.layout == "items":
-        return entry_table(shown, topic.name, most_rows)
+        return item_table(shown, topic.names, most_rows)
     return entry_list(shown, topic.names, most_rows)
 
 

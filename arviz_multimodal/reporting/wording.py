@@ -119,16 +119,17 @@ def grid_of(frame: pd.DataFrame) -> Grid:
         if part in ("lower", "upper"):
             continue
         is_beside = part == "draw" and position > 0 and labels[position - 1] == (head, "mean")
-        heads.append(_label(head) + ", one draw" * is_beside)
-        if part:
+        is_words = bool(part) and part not in ("mean", "draw", "estimate")
+        heads.append(label_text(label if is_words else head) + ", one draw" * is_beside)
+        if part and not is_words:
             ends = next(at for at in range(position, len(labels)) if labels[at][-1] == "lower")
             triples = zip(values[position], *values[ends : ends + 2], strict=True)
             texts = (estimate(*triple) for triple in triples)
             columns.append([Cell(text, "" if is_beside else span) for text, span in texts])
         else:
             columns.append([Cell(number(x), is_words=isinstance(x, str)) for x in values[position]])
-    names = [_label(label) for label in frame.index]
-    down, across = _label(tuple(frame.index.names)), _label(frame.columns.names[0])
+    names = [label_text(label) for label in frame.index]
+    down, across = label_text(tuple(frame.index.names)), label_text(frame.columns.names[0])
     if frame.columns.nlevels > 1 and len(heads) > max(MOST_COLUMNS, len(names)):
         return Grid(_corner(across, down), names, list(zip(heads, columns, strict=True)))
     rows = map(list, zip(*columns, strict=True))
@@ -139,7 +140,7 @@ def _corner(down: str, across: str) -> str:
     return f"{down} ↓  {across} →" if down and across else down or (across and f"{across} →")
 
 
-def _label(label: object) -> str:
+def label_text(label: object) -> str:
     if isinstance(label, tuple):
-        return ", ".join(filter(None, map(_label, label)))
+        return ", ".join(filter(None, map(label_text, label)))
     return "" if label is None else as_text(label)

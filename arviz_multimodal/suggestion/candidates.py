@@ -17,7 +17,7 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence, deviations, is_numeric
-from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, per_draw
+from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_unnamed_dim, per_draw
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
@@ -206,7 +206,7 @@ def _components(
     # The lead may have further such axes, or hold contrasts, but it keeps the axis that it showed.
     followers = [e for e in evidence if e.follows and (e.name != lead or {*dims} <= {*e.dims})]
     named = dict.fromkeys([*dims, *(dim for e in followers for dim in e.dims)])
-    axis = tuple(sorted(named, key=lambda dim: "_dim_" in dim))  # results are named after the first
+    axis = tuple(sorted(named, key=is_unnamed_dim))  # results are named after the first
     labels = [e.name for e in followers if e.way == "labels"]
     follows = {lead: "along"} | {e.name: e.way for e in followers}
     doubts = [

@@ -10,7 +10,7 @@ import xarray as xr
 
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.aligning import as_table
-from arviz_multimodal.data.draws import event_dims, flatten
+from arviz_multimodal.data.draws import event_dims, flatten, is_unnamed_dim
 from arviz_multimodal.errors import listing
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.orbits import needs_redrawing
@@ -270,4 +270,7 @@ def _with_lead(draws: xr.Dataset, action: Action) -> Action:
         return False, looks_like_scores(values), noise
 
     lead = min(action.following("along"), key=rank)
-    return replace(action, follows={lead: "along", **action.follows})
+    # Results are named after the first dim, which must be of the full size.
+    size = draws.sizes[action.dims[0]] if action.dims else 0
+    dims = sorted(action.dims, key=lambda dim: (draws.sizes[dim] != size, is_unnamed_dim(dim)))
+    return replace(action, dims=tuple(dims), follows={lead: "along", **action.follows})

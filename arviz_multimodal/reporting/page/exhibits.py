@@ -100,7 +100,7 @@ def _call(*names: str, **options: object) -> str:
 
 def _exhibit(result: Result, topic: Topic, source: str, mode: int | None, prob: float) -> Exhibit:
     title, is_folded, most_rows = named(topic.names), not topic.is_chief, MOST_ROWS
-    names = [] if topic == plan(result)[0] and topic.layout != "items" else [topic.name]
+    names = [] if topic == plan(result)[0] else [topic.name]
     if topic.layout == "components":
         title = f"The {'clusters' if source == 'clusters' else 'components'} of {title}"
     elif topic.layout == "entries":

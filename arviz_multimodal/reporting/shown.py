@@ -1,0 +1,116 @@
+"""What a reader takes from the dims and the draws: which variables to show, and in what shape."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.passes import spaced_rows
+from arviz_multimodal.action import Action
+from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sampled, is_unnamed_dim
+from arviz_multimodal.factors.covariance import square_matrices
+from arviz_multimodal.reporting._non_centring import N_DRAWS, non_centred
+from arviz_multimodal.reporting.result import Result, once
+
+AXIS_NOUNS = {
+    "components": "component",
+    "loadings": "factor",
+    "positions": "axis",
+    "weights": "unit",
+}
+SUM_TOLERANCE = 1e-3  # loose enough for a long simplex in single precision, or in printed digits
+LEAST_SCORES = 20  # people or samples. Fewer rows are a network's inputs or outputs.
+
+
+def shown_variables(result: Result, names: Iterable[str]) -> list[str]:
+    """Without the raw variables that a Deterministic stands for."""
+    return [name for name in names if name not in raw_variables(result)]
+
+
+@once
+def raw_variables(result: Result) -> dict[str, str]:
+    """Each array that is non-centred or on a link's scale, with the Deterministic made from it."""
+    draws = result.made("aligned") or result.raw
+    shapes: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for name in map(str, draws):
+        variable = draws.variables[name]
+        if variable.dtype.kind == "f" and variable.size and {*SAMPLE_DIMS} <= {*variable.dims}:
+            sizes = zip(variable.dims, variable.shape, strict=True)
+            shapes[tuple(sorted(n for dim, n in sizes if dim not in SAMPLE_DIMS))].append(name)
+    rows = spaced_rows(len(result.chain), N_DRAWS)
+
+    def corners(name: str) -> Array:
+        """The first and the last entry, which meet those of whatever is broadcast against it."""
+        values = flatten(draws[name])
+        ends = (values[(slice(None), *[end] * (values.ndim - 1))] for end in (0, -1))
+        return np.stack([np.asarray(each)[rows] for each in ends], axis=1)
+
+    found: dict[str, str] = {}
+    for shape, names in shapes.items():
+        if len(names) > 1 and math.prod(shape) > 1:
+            smaller = sorted((s for s in shapes if math.prod(s) < math.prod(shape)), key=math.prod)
+            hyperparameters = (corners(name) for each in smaller for name in shapes[each])
+            pairs = non_centred([*map(corners, names)], hyperparameters, result.chain[rows])
+            found |= {names[raw]: names[made] for raw, made in pairs}
+    return found
+
+
+def axis_index(draws: xr.Dataset, action: Action, kind: str) -> pd.Index:
+    """The columns of a role, under the user's own labels and dim, whichever dim has them."""
+    size = draws.sizes[action.dims[0]]
+    dims = [dim for dim in action.dims if draws.sizes.get(dim) == size]
+    indexes = [draws.get_index(dim).to_flat_index() for dim in dims]
+    index = next((i for i in indexes if not i.equals(pd.RangeIndex(size))), indexes[0])
+    names = (dim for dim in dims if not is_unnamed_dim(dim))
+    return index.rename(next(names, AXIS_NOUNS.get(kind, dims[0])))
+
+
+def item_dims(variable: xr.DataArray, action: Action) -> list[str]:
+    """Those along which one component or factor has several entries."""
+    return [dim for dim in event_dims(variable) if dim not in (*action.dims, *action.within)]
+
+
+def simplex_axes(variable: xr.DataArray) -> list[int]:
+    """Among its own dims, those along which a variable holds probabilities that sum to one."""
+    values = np.asarray(flatten(variable)[-1], float)
+    if not (values >= 0).all():
+        return []
+    axes = (axis for axis, size in enumerate(values.shape) if size > 1)
+    return [axis for axis in axes if np.allclose(values.sum(axis), 1, 0, SUM_TOLERANCE)]
+
+
+def transition_axes(variable: xr.DataArray, action: Action) -> tuple[int, int] | None:
+    """From and to, among its own dims, if it is a stochastic matrix over the components."""
+    axes = [axis - 1 for axis in action.axes(variable)]
+    if len(axes) != 2:
+        return None
+    sums = simplex_axes(variable)
+    first, second = axes
+    if second in sums or action.follows[str(variable.name)] == "shares":
+        return first, second
+    return (second, first) if first in sums else None
+
+
+def is_factor_model(result: Result, action: Action) -> bool:
+    """Whether the columns multiply factors of known variance, as communalities assume.
+
+    The units of a network also swap and flip, but what follows their weights is more weights.
+    """
+    draws, lead = result.raw, result.raw[action.lead]
+    linked = [
+        draws[name]
+        for name in action.following("along", "inverse")
+        if name in draws and is_sampled(draws[name]) and draws[name].dims != lead.dims
+        if raw_variables(result).get(name) != action.lead
+    ]
+    if action.reach(draws).mixes or not linked or square_matrices(linked, action.dims):
+        return True
+    return any(n_items(variable, action) >= LEAST_SCORES for variable in linked)
+
+
+def n_items(variable: xr.DataArray, action: Action) -> int:
+    return math.prod(variable.sizes[dim] for dim in item_dims(variable, action))
