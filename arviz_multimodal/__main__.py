@@ -17,9 +17,10 @@ from arviz_multimodal.data.files import check_writable, is_netcdf, save_tree
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.examples import EXAMPLES
 from arviz_multimodal.reporting.plots.figures import figures_for
+from arviz_multimodal.reporting.wording import grid_of
 from arviz_multimodal.role_flags import add_role_flags, roles_from_flags
 
-PRINTED_ROWS = 60  # of a longer table: its first and last
+PRINTED_ROWS = 60
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,9 +64,14 @@ def print_summary(result: xr.DataTree) -> None:
 
 
 def print_table(result: xr.DataTree) -> None:
-    """With all its columns, which pandas would cut to fit the terminal."""
-    with pd.option_context("display.max_columns", None, "display.min_rows", PRINTED_ROWS):
-        print(f"\n{azm.table(result)!r}")
+    """As the report has it, with an estimate and its interval in one cell."""
+    table = azm.table(result)
+    grid = grid_of(table.head(PRINTED_ROWS))
+    texts = [[f"{cell.text} {cell.interval}".strip() for cell in row] for _, row in grid.rows]
+    frame = pd.DataFrame(texts, [label for label, _ in grid.rows], grid.heads)
+    print(f"\n{frame.rename_axis(columns=grid.corner).to_string()}\n{table.attrs['caption']}")
+    if len(table) > PRINTED_ROWS:
+        print(f"Only the first {PRINTED_ROWS} of {len(table):,} rows are shown.")
 
 
 def save_plots(result: xr.DataTree, folder: Path) -> None:

@@ -46,7 +46,7 @@ def raw_variables(result: Result) -> dict[str, str]:
     def corners(name: str) -> Array:
         """The first and the last entry, which meet those of whatever is broadcast against it."""
         values = flatten(draws[name])
-        ends = (values[(slice(None), *[end] * (values.ndim - 1))] for end in (0, -1))
+        ends = (values.T[(end,) * (values.ndim - 1)] for end in (0, -1))
         return np.stack([np.asarray(each)[rows] for each in ends], axis=1)
 
     found: dict[str, str] = {}

@@ -120,7 +120,7 @@ def test_all_readers_agree(role, case, monkeypatch):
     draws = out["posterior_aligned" if roles else "posterior"]["x"].values
     expected = draws[out["modes"]["label"].values == 0].mean(axis=0)
     means = azm.table(out, "x").xs("mean", axis=1, level=1).to_numpy()
-    assert_allclose((means.T if role == "components" else means)[:5, :2], expected, atol=1e-4)
+    assert_allclose(means[:5, :2], expected, atol=1e-4)
     drawn = axes.collections[0].get_offsets() if role == "positions" else axes.images[0].get_array()
     assert_allclose(drawn, expected, atol=1e-4)
 

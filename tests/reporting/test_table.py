@@ -41,7 +41,7 @@ def test_a_mixture_has_a_row_for_each_component(results):
     assert found.attrs["source"] == "aligned"
     assert "80% equal-tailed intervals of the 80 aligned draws" in repr(found)
     assert_describes(found["mu"], flat(draws.mu))
-    assert_describes(found["p[2]"], flat(draws.p)[:, :, 2])
+    assert_describes(found["p[c2]"], flat(draws.p)[:, :, 2])
     assert_describes(found["size"], (flat(draws.z)[..., None] == np.arange(4)).sum(axis=1))
 
 
