@@ -34,7 +34,7 @@ def test_the_example_is_summarised_saved_and_drawn(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "symmetry" in printed
     assert "3 clusters" in printed
-    assert re.search(r"^A +7\.\d .* 9\.7\d \[", printed, re.M)  # the table: a size, and mu
+    assert re.search(r"^A +7 +9\.7\d \[", printed, re.M)  # the table: a size, and mu
     assert sorted(path.name for path in (tmp_path / "p").iterdir()) == [
         "aligned_trace.png",
         "components.png",

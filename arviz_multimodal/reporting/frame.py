@@ -4,7 +4,6 @@ import html
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -54,12 +53,10 @@ class Table(pd.DataFrame):
         return Table
 
     def __repr__(self) -> str:
-        with _printing(self):
-            return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caption")]))
+        return "\n".join(filter(None, [repr(_printed(self)), self.attrs.get("caption")]))
 
     def _repr_html_(self) -> str | None:
-        with _printing(self):
-            caption, cells = html.escape(self.attrs.get("caption", "")), super()._repr_html_()
+        caption, cells = html.escape(self.attrs.get("caption", "")), _printed(self)._repr_html_()
         return cells and f'<div class="{NOT_MATHS}">{cells}<p>{caption}</p></div>'
 
     def to_csv(self, path_or_buf: Any = None, **options: Any) -> Any:
@@ -84,15 +81,16 @@ class Table(pd.DataFrame):
         return plain.to_latex(buf, escape=False, **usual | {"multicolumn_format": "c"} | options)
 
 
-def _printing(frame: pd.DataFrame) -> pd.option_context:
-    """With decimals enough for the narrowest interval, unless the user has set a format."""
-    parts = frame.columns.get_level_values(-1)
-    lower, upper = (frame.loc[:, parts == end].to_numpy(float) for end in ("lower", "upper"))
-    widths = (upper - lower if lower.shape == upper.shape else np.zeros(0)).ravel()
-    needed = np.ceil(-np.log10(widths[widths > ROUND_OFF].min(initial=1))) + 1
-    digits = min(max(int(needed), DIGITS), pd.get_option("display.precision"))
-    name = "display.float_format"
-    return pd.option_context(name, pd.get_option(name) or partial(rounded, digits=digits))
+def _printed(frame: pd.DataFrame) -> pd.DataFrame:
+    """With only the decimals that its narrowest interval needs, unless the user has a format."""
+    plain, parts = pd.DataFrame(frame), frame.columns.get_level_values(-1)
+    lower, upper = (plain.loc[:, parts == end].to_numpy(float) for end in ("lower", "upper"))
+    if lower.shape != upper.shape or pd.get_option("display.float_format"):
+        return plain
+    if not (widths := (upper - lower)[upper > lower + ROUND_OFF * np.abs(lower)]).size:
+        return plain
+    digits = max(int(np.ceil(-np.log10(widths.min(initial=1)))) + 1, DIGITS)
+    return plain.apply(lambda x: x.round(digits) + 0.0 if x.dtype.kind == "f" else x)
 
 
 def _with_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
@@ -116,11 +114,11 @@ def _latex(value: Any) -> Any:
     return "{}" + text if text.startswith(("[", "*")) else text  # which \\ would take as its own
 
 
-def rounded(number: float, digits: int = DIGITS) -> str:
+def rounded(number: float) -> str:
     """To three decimals, or to three digits where those would hide it."""
-    if number == 0 or 10.0**-digits <= abs(number) < 1e7:
-        return f"{number:z.{digits}f}"
-    return f"{number:.{max(digits - 1, 0)}e}"
+    if number == 0 or 0.001 <= abs(number) < 1e7:
+        return f"{number:z.{DIGITS}f}"
+    return f"{number:.{DIGITS - 1}e}"
 
 
 def captioned(
