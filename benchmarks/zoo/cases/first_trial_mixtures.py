@@ -195,6 +195,8 @@ def clusters_standard(x):
 
 # gated_experts: two regressions under a logistic gate, whose sign flips when they swap
 
+EXPERTS = ("intercept", "slope", "sigma", "gate_intercept", "gate_slope")
+
 
 def experts_model():
     import pymc as pm
@@ -222,6 +224,16 @@ def experts_standard(x):
         name: signs * values if name.startswith("gate") else permuted(values, orders, 1)
         for name, values in x.items()
     }
+
+
+def experts_tables(run):
+    """The gate is the first expert's log odds: in a table by expert, the rows' difference."""
+    found = {name: means(run.out, name) for name in EXPERTS[:3]}
+    for name in EXPERTS[3:]:
+        by_expert = len(azm.table(run.out, name)) == 2
+        found[name] = means(run.out, name, (2,)) @ [1, -1] if by_expert else means(run.out, name)
+    found = experts_standard({name: x[None] for name, x in found.items()})
+    close_in_sd("means", {name: x[0] for name, x in found.items()}, run.truth)
 
 
 # switching_regression: two regimes, each with a chance of staying, filtered by scan
@@ -363,9 +375,10 @@ CASES = [
     pymc_case(
         "gated_experts",
         experts_model,
-        *symmetric(
-            experts_standard, ("intercept", "slope", "sigma", "gate_intercept", "gate_slope")
-        ),
+        standard_reference(experts_standard, EXPERTS),
+        one_mode,
+        experts_tables,
+        moved_together(experts_standard, EXPERTS),
     ),
     pymc_case(
         "switching_regression",

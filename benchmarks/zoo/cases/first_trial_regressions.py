@@ -1,18 +1,21 @@
 """The first blind trial: curves, a change point, and two regressions that have one mode."""
 
 import numpy as np
-from case import close, expect, flat, one_mode
+from case import aligned, close, expect, flat, means, one_mode
 from cases.first_trial_mixtures import (
+    close_in_sd,
+    draws_of,
     mean_and_sd,
     numpyro_case,
     pymc_case,
     standard_reference,
-    symmetric,
     tables_right,
 )
 from scipy import special, stats
 
 # two_decays: a sum of two exponentials, with a scalar for each amplitude and lifetime
+
+DECAYS = ("A1", "A2", "tau1", "tau2", "sigma", "mean_lifetime")
 
 
 def decays_model():
@@ -34,6 +37,25 @@ def decays_standard(x):
     partners = {"A1": "A2", "A2": "A1", "tau1": "tau2", "tau2": "tau1"}
     swap = x["tau1"] > x["tau2"]
     return x | {name: np.where(swap, x[other], x[name]) for name, other in partners.items()}
+
+
+def unstacked(values):
+    """The scalars under their own names, if the result holds them as two vectors."""
+    vectors = {name: values.pop(name) for name in ("A", "tau") if name in values}
+    return values | {f"{name}{k + 1}": x[..., k] for name, x in vectors.items() for k in range(2)}
+
+
+def decays_tables(run):
+    found = unstacked({name: means(run.out, name)[None] for name in run.out["posterior"].data_vars})
+    found = decays_standard(found)
+    close_in_sd("means", {name: found[name][0] for name in DECAYS}, run.truth)
+
+
+def decays_draws(run):
+    draws = aligned(run.out)
+    found = decays_standard(unstacked(draws_of(draws, draws.data_vars)))
+    for name, raw in decays_standard(draws_of(run.fit["posterior"], DECAYS)).items():
+        close(f"aligned {name} as a copy of the raw draw", found[name], raw, 1e-3)
 
 
 # change_point: one smooth change is fitted to a level that rose twice
@@ -162,7 +184,10 @@ CASES = [
     pymc_case(
         "two_decays",
         decays_model,
-        *symmetric(decays_standard, ("A1", "A2", "tau1", "tau2", "sigma", "mean_lifetime")),
+        standard_reference(decays_standard, DECAYS),
+        one_mode,
+        decays_tables,
+        decays_draws,
     ),
     numpyro_case(
         "change_point",
