@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -159,18 +158,6 @@ def flagged(text: str, verdict: Verdict) -> str:
 def set_heading(ax: Axes, text: str) -> None:
     """A line or two above all panels of a figure that is the plot's own."""
     ax.figure.suptitle(text, fontsize=tick_font_size())
-
-
-def wrapped(text: str, width: int) -> list[str]:
-    """Whole sentences as plain lines. Unlike a name, they would mislead with their middle cut."""
-    return [plain(line, width) for line in textwrap.wrap(text, width, max_lines=8)]
-
-
-def add_note(ax: Axes, text: str, width: int) -> None:
-    """Small print under a panel, in lines of ``width`` letters."""
-    text = "\n".join(wrapped(text, width))
-    below = (0, -2.2 * tick_font_size())
-    ax.annotate(text, (0, 0), below, "axes fraction", "offset points", va="top", size="small")
 
 
 def percent(share: float) -> str:

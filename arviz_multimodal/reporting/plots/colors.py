@@ -8,6 +8,7 @@ import pandas as pd
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.steps import Step
+from arviz_multimodal.reporting.plots.naming import axis_labels, axis_title
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.wording import labels_along
 
@@ -93,14 +94,18 @@ def clusters_in_mode(result: Result, name: str, mode: int) -> Clusters | None:
 
 
 def estimated_clusters(result: Result, partition: Step) -> Clusters:
-    """A stored partition, in its components' colours where its labels were aligned."""
+    """A stored partition, whose clusters are named as the rows of the default table are.
+
+    Where those rows are components, a cluster has its component's colour; and its name too, unless
+    two clusters share one or the user has named them.
+    """
     group = result.written("partition")
     plain = Clusters.numbered(group[partition.name].values.ravel())
     if len(given := labels_along(group, f"{partition.name}_cluster")) >= len(plain.names):
         plain = Clusters(plain.labels, np.arange(len(given)), given)
     components = group.get(f"{partition.name}_component")
     mixture = result.mixture_of(partition.subjects[0])
-    if components is None or not mixture or mixture.within:
+    if components is None or not mixture or mixture.within or result.made("clusters"):
         return plain
     if (stored := result.relabelling(mixture)) is None:
         return plain
@@ -111,12 +116,13 @@ def estimated_clusters(result: Result, partition: Step) -> Clusters:
         positions = components.values.astype(int) - int(permutation.attrs["base"])
     else:
         positions = permutation.get_index(dim).get_indexer(components.values)
-    names = labels_along(permutation, dim, positions)
     # Two clusters in one colour would look like one, so the smaller gives way.
     repeated = pd.Index(positions).duplicated()
     slots = np.where(repeated, permutation.sizes[dim] + np.cumsum(repeated) - 1, positions)
     n_reserved = permutation.sizes[dim]
     if len(slots) <= len(SAFE_COLORS) <= slots.max() and n_reserved > len(SAFE_COLORS):
         slots, n_reserved = plain.slots, 0  # a few clusters get the most distinct colours
-    names = [f"{own} ({name})" for own, name in zip(plain.names, names, strict=False)]
-    return Clusters(plain.labels, slots, names, f"cluster ({dim})", n_reserved)
+    if repeated.any() or not all(map(str.isdigit, plain.names)):
+        return replace(plain, slots=slots, n_reserved=n_reserved)
+    names = np.take(axis_labels(result, mixture), positions).tolist()
+    return Clusters(plain.labels, slots, names, axis_title(result, mixture), n_reserved)

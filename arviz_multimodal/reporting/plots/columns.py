@@ -11,6 +11,7 @@ from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import event_dims
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.plots.items import ItemGrid
+from arviz_multimodal.reporting.plots.naming import axis_dim, axis_title
 from arviz_multimodal.reporting.plots.reading import Coords
 from arviz_multimodal.reporting.wording import labels_along
 
@@ -55,7 +56,8 @@ class Columns:
         across = own[-1:] or [len(dims) - 1][: len(dims) > 1]
         within = [dims.index(dim) for dim in (stored.action.within if stored else ())]
         down = [*within, *(axis for axis in range(len(dims)) if axis not in within + across)]
-        items, factors = (ItemGrid(draws, [dims[a] for a in axes]) for axes in (down, across))
+        items = ItemGrid(draws, [dims[axis] for axis in down])
+        factors = ItemGrid(draws, [dims[axis] for axis in across], "factor")
         values = draws.values.transpose(0, *(1 + axis for axis in down + across))
         values = values.reshape(len(values), items.size, factors.size)
         rows, columns = items.chosen(coords), factors.chosen(coords)
@@ -81,6 +83,20 @@ class Columns:
 
     def ends(self, kept: Array) -> Array:
         return ends_of(self.shown, self.draws(kept), self.name)
+
+    @property
+    def factor_title(self) -> str:
+        if self.stored is None:
+            return self.factors.title
+        return axis_title(self.shown.result, self.stored.action, self.factors.dims[0])
+
+    @property
+    def factor_labels(self) -> list[str]:
+        """Of the selected columns."""
+        if self.stored is None:
+            return self.factors.labels(self.columns)
+        dim = axis_dim(self.shown.result, self.stored.action, self.factors.dims[0])
+        return labels_along(self.shown.dataset, dim, self.columns)
 
     def labels(self, kept: Array) -> list[str]:
         return self.items.labels(self.rows[kept])

@@ -16,6 +16,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import Names, as_names, event_dims
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count, listing
+from arviz_multimodal.reporting import wording
 from arviz_multimodal.reporting.component_tables import cluster_facts, component_sizes, whole_draws
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.plan import row_parameters
@@ -28,7 +29,14 @@ from arviz_multimodal.reporting.plots.colors import (
 )
 from arviz_multimodal.reporting.plots.columns import aligned_columns, ends_of
 from arviz_multimodal.reporting.plots.density import Family, draw_density, fitted_density
-from arviz_multimodal.reporting.plots.items import ItemGrid
+from arviz_multimodal.reporting.plots.ellipses import draw_ellipses, find_ellipses
+from arviz_multimodal.reporting.plots.items import ItemGrid, telling_entries
+from arviz_multimodal.reporting.plots.naming import (
+    axis_dim,
+    axis_title,
+    dims_title,
+    is_machine_made,
+)
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
     check_item_coords,
@@ -44,6 +52,7 @@ if TYPE_CHECKING:
 
 PANELS_IN_ROW = 4  # a variable with more entries for each component shares one panel among them
 MOST_PANELS = 16
+LARGEST_MATRIX = 8  # components, up to which a matrix between them has room for its numbers
 USUALLY = 0.95  # a cluster that is intact less often says so
 
 
@@ -64,6 +73,8 @@ class Panel:
     ends: Array  # (estimate or lower or upper, row, entry)
     entries: list[str]
     entry_title: str = ""
+    is_matrix: bool = False  # whether its entries are the components again
+    is_transition: bool = False  # and each row sums to one
 
 
 def plot_components(
@@ -143,19 +154,30 @@ def plot_components(
     panels = [
         panel
         for name, variable in draws.items()
-        for panel in _panels(shown, name, variable, rows, coords, max_entries)
+        for panel in _panels(shown, action, name, variable, rows, coords, max_entries)
     ]
     omitted = len(panels) - MOST_PANELS if not names else 0
     panels = panels[:MOST_PANELS] if omitted > 0 else panels
     fitted = family and fitted_density(shown, action, family, rows.dims[-1])
 
     is_own, (layout, width) = axes is None, _layout(panels, rows)
-    axes = canvas.get_rows(axes, [(1, 3.4)] * bool(fitted) + layout, max(width, 8.5 * bool(fitted)))
+    ellipses = None
+    if is_own and not (names or fitted or action.within):
+        ellipses = find_ellipses(
+            shown, _read(shown, action, _parameters(shown, action)), rows.dims[0]
+        )
+    above = [(1, 3.4)] if fitted else [(1, 4.8)] if ellipses else []
+    axes = canvas.get_rows(axes, above + layout, max(width, 8.5 if fitted else 7 * len(above)))
     if fitted:
         draw_density(axes[0], fitted, dict(zip(rows.kept, rows.slots, strict=True)))
+    elif ellipses:
+        draw_ellipses(axes[0], ellipses, rows.kept, rows.slots)
+        canvas.add_key([axes[0]], rows.slots, rows.names, rows.title, markers=True)
     firsts = np.cumsum([0, *(count for count, _ in layout)])
-    for place, (ax, panel) in enumerate(zip(axes[bool(fitted) :], panels, strict=True)):
-        if len(panel.entries) > 1:
+    for place, (ax, panel) in enumerate(zip(axes[len(above) :], panels, strict=True)):
+        if panel.is_matrix:
+            _draw_matrix(ax, panel, rows)
+        elif len(panel.entries) > 1:
             _draw_profiles(ax, panel, rows)
         else:
             _draw_rows(ax, panel, rows, is_named=not is_own or place in firsts)
@@ -167,7 +189,7 @@ def plot_components(
     if is_own:
         canvas.set_heading(axes[0], heading)
     else:
-        canvas.set_title(axes[bool(fitted)], heading)
+        canvas.set_title(axes[len(above)], heading)
     return axes
 
 
@@ -184,11 +206,15 @@ def mixture_action(result: Result, names: tuple[str, ...] = ()) -> Action:
     raise ValueError(f"{listing(names)} must be of one mixture. Choose from {choices}.")
 
 
+def _parameters(shown: Shown, action: Action) -> tuple[str, ...]:
+    return tuple(n for n, way in action.follows.items() if way != "labels" and n in shown.dataset)
+
+
 def _read(shown: Shown, action: Action, names: tuple[str, ...]) -> dict[str, xr.DataArray]:
     """Draws by variable, with the components along one name. An allocation gives their sizes."""
     result, found = shown.result, {}
     labels = action.following("labels")
-    usual = [name for name in action.follows if name not in labels and name in shown.dataset]
+    usual = _parameters(shown, action)
     small = [name for name in row_parameters(result, action) if name in usual]
     is_by_cluster = shown.source == "clusters"
     for name in names or [*(() if is_by_cluster else labels[:1]), *(small or usual[:1])]:
@@ -234,7 +260,10 @@ def _rows(
             names = [n + f", {canvas.percent(s)} intact" * bool(s < USUALLY) for n, s in shares]
         return Rows([dim], found.title, kept, names, found.slots[kept])
     grid = ItemGrid(shown.dataset, [*action.within, action.name])
-    names, slots = grid.labels(np.arange(grid.size)), np.arange(grid.size) % grid.shape[-1]
+    names = ItemGrid(shown.dataset, [*action.within, axis_dim(result, action)]).labels(
+        np.arange(grid.size)
+    )
+    slots = np.arange(grid.size) % grid.shape[-1]
     stored = next(s for s in result.alignments if s.action.name == action.name)
     if matches := aligned_columns(shown, stored):
         names = [f"{a}\naligned as {b}" for a, b in zip(names, matches[0].ravel(), strict=True)]
@@ -250,17 +279,34 @@ def _rows(
         names[k] + f"\nin {canvas.percent(presence[k])} of draws" * bool(presence[k] < 1)
         for k in kept
     ]
-    return Rows(grid.dims, grid.title, kept, names, slots[kept])
+    title = dims_title([*action.within, axis_title(result, action)], "group")
+    return Rows(grid.dims, title, kept, names, slots[kept])
 
 
 def _panels(
-    shown: Shown, name: str, draws: xr.DataArray, rows: Rows, coords: Coords | None, limit: int
+    shown: Shown,
+    action: Action,
+    name: str,
+    draws: xr.DataArray,
+    rows: Rows,
+    coords: Coords | None,
+    limit: int,
 ) -> list[Panel]:
-    entries = ItemGrid(draws, [dim for dim in event_dims(draws) if dim not in rows.dims])
+    dims = [dim for dim in event_dims(draws) if dim not in rows.dims]
+    entries = ItemGrid(draws, dims, f"entry of {name}")
     values = draws.transpose("draw", *rows.dims, *entries.dims).values
     values = values.reshape(len(values), -1, entries.size)
-    kept = chosen = entries.chosen(coords)
-    title = canvas.plain(entries.title)
+    is_square = len(dims) == len(rows.dims) == 1 and dims[0].removesuffix("_bis") in action.dims
+    if is_square and entries.size == values.shape[1] and 1 < len(rows.kept) <= LARGEST_MATRIX:
+        is_stochastic = np.allclose(np.nansum(values[:, rows.kept], axis=2), 1, atol=0.01)
+        ends = ends_of(shown, values[:, rows.kept][:, :, rows.kept], name)
+        return [Panel(name, ends, rows.names, is_matrix=True, is_transition=is_stochastic)]
+    chosen = entries.chosen(coords)
+    is_telling = telling_entries(values.reshape(-1, entries.size).astype(float), entries.shape)
+    # A profile keeps its fixed entries, which are part of its shape.
+    if (len(chosen) <= PANELS_IN_ROW or len(dims) > 1) and is_telling[chosen].any():
+        chosen = chosen[is_telling[chosen]]
+    kept, title = chosen, canvas.plain(entries.title)
     if len(chosen) > limit:
         means = np.nansum(values, axis=0) / np.fmax((~np.isnan(values)).sum(axis=0), 1)
         spread = np.ptp(means[np.ix_(rows.kept, chosen)], axis=0)
@@ -269,7 +315,7 @@ def _panels(
     ends, labels = ends_of(shown, values[:, :, kept][:, rows.kept], name), entries.labels(kept)
     if len(chosen) > PANELS_IN_ROW:
         return [Panel(name, ends, labels, title)]
-    if "_dim_" not in entries.title:  # a number alone would not say which of two dims it is
+    if not any(map(is_machine_made, dims)):  # a number alone would not say which of two dims it is
         labels = [f"{entries.title} {label}" if label.isdigit() else label for label in labels]
     heads = [f"{name}[{label}]" if entries.dims else name for label in labels]
     return [Panel(head, ends[..., [at]], [""]) for at, head in enumerate(heads)]
@@ -285,8 +331,10 @@ def _layout(panels: list[Panel], rows: Rows) -> tuple[list[tuple[int, float]], f
     for has_entries, run in groupby(panels, lambda panel: len(panel.entries) > 1):
         members = list(run)
         if has_entries:
-            turned = [canvas.label_width(panel.entries) for panel in members]
-            layout += [(1, 2.6 + extra) for extra in turned]
+            matrix = 0.9 + 0.6 * len(rows.kept)
+            layout += [
+                (1, matrix if p.is_matrix else 2.6 + canvas.label_width(p.entries)) for p in members
+            ]
         else:
             parts = np.array_split(np.arange(len(members)), math.ceil(len(members) / PANELS_IN_ROW))
             layout += [(len(part), height) for part in parts]
@@ -308,6 +356,26 @@ def _draw_rows(ax: Axes, panel: Panel, rows: Rows, is_named: bool) -> None:
     )
     if not is_named:
         ax.tick_params(labelleft=False)
+
+
+def _draw_matrix(ax: Axes, panel: Panel, rows: Rows) -> None:
+    """From each component to each, as in a transition matrix."""
+    estimate = panel.ends[0]
+    reach, is_signed = np.nan_to_num(abs(estimate)).max() or 1.0, bool((estimate < 0).any())
+    cmap = "RdBu_r" if is_signed else "Greys"
+    image = ax.imshow(
+        estimate, cmap, vmin=-reach * is_signed, vmax=reach, aspect="auto", origin="upper"
+    )
+    inks = canvas.legible_on(image.to_rgba(estimate))
+    for row, column in np.ndindex(estimate.shape):
+        text = "\n".join(wording.estimate(*panel.ends[:, row, column]))
+        ax.text(column, row, text, color=inks[row][column], ha="center", va="center", size="small")
+    canvas.label_ticks(ax.yaxis, rows.names)
+    canvas.label_ticks(ax.xaxis, rows.names, turn=False)
+    title = canvas.plain(rows.title)
+    ax.set_xlabel(f"{canvas.plain(panel.title)}: {'to ' * panel.is_transition}{title}")
+    ax.set_ylabel("from " * panel.is_transition + title)
+    ax.grid(False)
 
 
 def _draw_profiles(ax: Axes, panel: Panel, rows: Rows) -> None:

@@ -18,13 +18,16 @@ from arviz_multimodal.reporting.plan import Topic, plan, views
 from arviz_multimodal.reporting.plots.components import mixture_action, plot_components
 from arviz_multimodal.reporting.plots.loadings import plain_subjects, plot_loadings
 from arviz_multimodal.reporting.plots.membership import plot_membership
-from arviz_multimodal.reporting.plots.modes import plot_modes
+from arviz_multimodal.reporting.plots.mode_panels import orientation_rows
+from arviz_multimodal.reporting.plots.modes import plot_modes, plot_orientations
 from arviz_multimodal.reporting.plots.n_clusters import count_in_draws, plot_n_clusters
+from arviz_multimodal.reporting.plots.naming import axis_title
 from arviz_multimodal.reporting.plots.positions import plot_positions
 from arviz_multimodal.reporting.plots.psm import plot_psm
 from arviz_multimodal.reporting.plots.shares import stored_shares
-from arviz_multimodal.reporting.plots.trace import plot_aligned_trace
+from arviz_multimodal.reporting.plots.trace import plot_aligned_trace, traced_names
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.subsets import default_source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +35,9 @@ if TYPE_CHECKING:
 CAPTIONS = {
     "modes": "The modes that are left once symmetry is removed: where their draws lie, and each "
     "one's share of the draws beside its posterior mass.",
-    "components": "The parameters of each component or cluster along {}.",
+    "orientations": "The orders and signs that the prior tells apart: each one's share of the "
+    "draws beside its posterior mass.",
+    "components": "The parameters of each {}.",
     "loadings": "The entries of {}.",
     "positions": "The points of {}. Only their distances mean anything.",
     "membership": "Each item's shares of the components, from {}.",
@@ -75,8 +80,10 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     def as_its_table(topic: Topic) -> dict[str, Any]:
         return {"prob": prob, "mode": views(result, topic)[0][1]}
 
-    if result.modes and (result.modes.label.any() or result.written("orientations")):
+    if result.modes and result.modes.label.any():  # several, or one beside drift
         yield figure(plot_modes, "")
+    elif orientation_rows(result):
+        yield figure(plot_orientations, "")
     shares, drawn = dict(stored_shares(result)), set()
     for topic in plan(result):
         action, name = topic.action, topic.name
@@ -86,12 +93,15 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
             continue
         drawn.add(action.name)
         if topic.layout == "components":
+            is_by_cluster = views(result, topic)[0][0] == "clusters"
+            about = "cluster" if is_by_cluster else axis_title(result, action)
             chosen = None if action.name == mixture_action(result).name else topic.names
-            yield figure(plot_components, action.name, chosen, **as_its_table(topic))
+            yield figure(plot_components, about, chosen, **as_its_table(topic))
         elif event_dims(result.raw[name]) and action.reach(result.raw).shifts:
             yield figure(plot_positions, name, name, **as_its_table(topic))
         elif event_dims(result.raw[name]) and action.follows[name] in ("along", "inverse"):
-            yield figure(plot_loadings, name, name, **as_its_table(topic))
+            for each in _loadings(result, action, name):
+                yield figure(plot_loadings, each, each, **as_its_table(Topic("items", (each,))))
     has_role = result.aligning or result.allocations
     if not has_role and (result.representative or result.made("reweighted")):
         for name in plain_subjects(result)[:1]:
@@ -107,7 +117,23 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     for name in partitions:
         yield figure(plot_psm, name, name)
     if result.alignments and (has_draws or not shares):
-        yield figure(plot_aligned_trace, "")
+        source = (
+            "clusters"
+            if default_source(result, *result.made("clusters")) == "clusters"
+            else "aligned"
+        )
+        names, moved = traced_names(result, source), result.made(source)
+        if not all(moved[n].variable.equals(result.raw[n].variable) for n in names):
+            yield figure(plot_aligned_trace, "", source=source)
+
+
+def _loadings(result: Result, action: Action, lead: str) -> list[str]:
+    """The first variable with more than one row, and any other of its shape that goes with it."""
+    draws, width = result.raw, action.size(result.raw) // action.n_entries
+    names = [lead, *(name for name in action.following("along") if name != lead)]
+    names = [name for name in names if name in result.made("aligned")] or [lead]
+    first = next((n for n in names if draws[n].isel(chain=0, draw=0).size > width), lead)
+    return [first, *(n for n in names if n != first and draws[n].dims == draws[first].dims)]
 
 
 def _is_ragged(result: Result, action: Action) -> bool:

@@ -10,18 +10,23 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.data.observed import Groups, Observed, along_items, read_observed
 from arviz_multimodal.errors import listing
+from arviz_multimodal.reporting.plots.naming import dims_title
 from arviz_multimodal.reporting.plots.reading import Coords, chosen_positions
 from arviz_multimodal.reporting.wording import as_text, labels_along
 
+ROUND_OFF = 1e-6  # relative, as in single precision
+
 
 class ItemGrid:
-    """Some dims of a variable, flattened in the order given."""
+    """Some dims of a variable, flattened in the order given. ``noun`` is for unnamed ones."""
 
-    def __init__(self, variable: xr.DataArray | xr.Dataset, dims: Sequence[str]) -> None:
+    def __init__(
+        self, variable: xr.DataArray | xr.Dataset, dims: Sequence[str], noun: str = "item"
+    ) -> None:
         self.variable, self.dims = variable, list(dims)
         self.shape = tuple(variable.sizes[dim] for dim in dims)
         self.size = math.prod(self.shape)
-        self.title = ", ".join(dims)
+        self.title = dims_title(dims, noun)
 
     @property
     def frame(self) -> xr.DataArray:
@@ -88,6 +93,18 @@ def share_shown(n_shown: int, n_items: int) -> str:
 def evenly(order: Array, limit: int) -> Array:
     """Up to ``limit`` entries at even steps, with the first and the last."""
     return order[np.linspace(0, len(order) - 1, min(limit, len(order))).round().astype(int)]
+
+
+def telling_entries(values: Array, shape: Sequence[int]) -> Array:
+    """Which of (sample, entry) values are neither constant nor the mirror image of an earlier one."""
+    varies = np.fmax.reduce(values, axis=0) - np.fmin.reduce(
+        values, axis=0
+    ) > ROUND_OFF * np.fmax.reduce(abs(values), axis=0)
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        square = values.reshape(len(values), -1, *shape[-2:])
+        if np.allclose(square, square.swapaxes(-1, -2), ROUND_OFF, 0, equal_nan=True):
+            varies &= np.broadcast_to(np.tri(shape[-1], dtype=bool).T, square.shape[1:]).ravel()
+    return varies
 
 
 def groups_of(by: Observed, items: ItemGrid, groups: Groups) -> tuple[Array, list[str], str]:

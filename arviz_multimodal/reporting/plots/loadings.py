@@ -203,7 +203,7 @@ class Loadings:
 
     @property
     def titles(self) -> list[str]:
-        return self.table.factors.labels(self.table.columns)
+        return self.table.factor_labels
 
     @cached_property
     def remarks(self) -> tuple[str, list[str]] | None:
@@ -272,7 +272,7 @@ def _draw_heatmap(found: Loadings, max_items: int, sort: bool, cmap: Any, given:
     ax.grid(False)
     canvas.label_ticks(ax.yaxis, names)
     canvas.label_ticks(ax.xaxis, factors)
-    ax.set(xlabel=canvas.plain(table.factors.title), ylabel=found.item_title(len(kept)))
+    ax.set(xlabel=canvas.plain(table.factor_title), ylabel=found.item_title(len(kept)))
     bar = canvas.add_colorbar(ax, image, f"{found.statistic} of {canvas.plain(table.name)}")
     bar.set_ylim(-reach if found.is_signed else 0, reach)
     if found.remarks:
@@ -303,7 +303,7 @@ def _falling(table: Columns, kept: Array, factor: int) -> Array:
 
 
 def _factor_title(found: Loadings, factor: int) -> str:
-    title = canvas.plain(f"{found.table.factors.title} {found.titles[factor]}".strip(), 20)
+    title = canvas.plain(f"{found.table.factor_title} {found.titles[factor]}".strip(), 20)
     if remarks := found.remarks:
         title += f"\n{remarks[0]} {canvas.plain(remarks[1][factor], 12)}"
     return title

@@ -97,7 +97,7 @@ def plot_membership(
     kept = _some_of_each(chosen, groups, max_items, shares.is_over_time)
     sets, left_out = draw_sets(opened, shares, mode)
     means = shares.means(kept, [rows for _, rows in sets])
-    if not shares.is_over_time if sort is None else sort:
+    if is_sorted := not shares.is_over_time if sort is None else sort:
         order = _by_largest_share(means, groups[kept])
         kept, means = kept[order], means[:, order]
 
@@ -117,7 +117,10 @@ def plot_membership(
     _label_items(axes[-1], groups[kept], names, labels)
     part = share_shown(len(kept), len(chosen))
     axes[-1].set_xlabel(
-        canvas.plain(items.title) + part + (title and f", by {canvas.plain(title)}")
+        canvas.plain(items.title)
+        + part
+        + (title and f", by {canvas.plain(title)}")
+        + ", sorted by largest share" * bool(is_sorted)
     )
     alone = sets[0][0].replace("\n", ", ") if len(sets) == 1 else ""
     heading = ", ".join(filter(None, [shares.heading, alone, left_out]))

@@ -1,4 +1,4 @@
-"""The lower rows of `plot_modes`: what differs, each mode's partition, and the orientations."""
+"""The further rows of `plot_modes`: what differs, each mode's partition, and the orientations."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from arviz_multimodal.reporting.plots.colors import (
 )
 from arviz_multimodal.reporting.plots.items import ItemGrid, evenly, share_shown, spread_sample
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.wording import as_text, counted, labels_along
+from arviz_multimodal.reporting.wording import counted, labels_along
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 BAR_HEIGHT = 0.36
 MOST_ENTRIES = 4
 VISIBLE_SHIFT, VISIBLE_RATIO = 0.5, 1.5  # between the modes' means, in sd, and between their sd
-MOST_DESCRIBED = 6
 MOST_ORIENTATIONS = 10
+VISIBLE_WEIGHT = 0.005  # a smaller share or mass has no bar to see
 MOST_ITEMS = 1000
 NAMED_BLOCK = 0.03  # the least part of a row that has room for its cluster's name
 
@@ -47,23 +47,30 @@ def further_rows(result: Result) -> list[Row]:
     if size > 1 and "entry_mean" in modes:
         telling = modes.isel(entry=_telling_entries(modes))
         rows.append(Row(telling.sizes["entry"], 1.3 + 0.22 * size, partial(_draw_entries, telling)))
-    if size > 1 and (lines := _differences(modes)):
-        rows.append(Row(1, 0.15 + 0.18 * len(lines), partial(_draw_lines, lines)))
     for name in result.allocations:
         if name in result.written("mode_estimates"):
             items, partitions = _partitions(result, name)
             below = canvas.label_width(items.labels(evenly(np.arange(items.size), 100)))
             draw = partial(_draw_partitions, name, items, partitions)
             rows.append(Row(1, 1.2 + 0.35 * size + below, draw))
-    if listed := result.written("orientations"):
-        names = _orientation_names(result, listed)
-        height = 1.2 + max(0.4, 0.2 * canvas.count_lines(names)) * (len(names) + 1)
-        rows.append(Row(1, height, partial(_draw_orientations, listed, names)))
-    return rows
+    return rows + orientation_rows(result)
+
+
+def orientation_rows(result: Result) -> list[Row]:
+    """One, unless it would only repeat the modes: each in one orientation, with nothing beside."""
+    if not (listed := result.written("orientations")):
+        return []
+    kept = _chief_orientations(listed)
+    modes, is_weighed = listed["mode"].values[kept], np.isfinite(listed["mass"].values).all()
+    if is_weighed and len({*modes}) == len(modes) > 1 and not _rest(listed, kept).any():
+        return []
+    names = _orientation_names(result, listed)
+    height = 1.2 + max(0.4, 0.2 * canvas.count_lines(names)) * (len(names) + 1)
+    return [Row(1, height, partial(_draw_orientations, listed, names))]
 
 
 def draw_share_and_mass(
-    ax: Axes, parts: Array, colors: Array, masses: xr.DataArray, error: Array, zero: str = ""
+    ax: Axes, parts: Array, colors: Array, mass: Array, error: Array, zero: str = ""
 ) -> None:
     """Two bars a row. ``parts`` is (colour, row), and ``zero`` what to say of a share of 0."""
     places, shares = np.arange(parts.shape[1]), np.zeros(parts.shape[1])
@@ -71,24 +78,37 @@ def draw_share_and_mass(
         held = part > 0
         ax.barh(places[held] - BAR_HEIGHT / 2, part[held], BAR_HEIGHT, shares[held], color=color)
         shares += part
-    mass, error = masses.values, np.nan_to_num(error)
-    known = np.isfinite(mass)
-    look: dict[str, Any] = {"color": "0.6", "hatch": "///", "edgecolor": ax.get_facecolor()}
+    error, known = np.nan_to_num(error), np.isfinite(mass)
+    # Open bars, since any fill would be some chain's colour in some style.
+    look: dict[str, Any] = {"fill": False, "hatch": "///", "edgecolor": canvas.ink(), "lw": 0.8}
     look |= {"xerr": error[known], "ecolor": canvas.ink()}
     ax.barh(places[known] + BAR_HEIGHT / 2, mass[known], BAR_HEIGHT, **look)
     for place, share, weight, margin in zip(places, shares.round(12), mass, error, strict=True):
         text = f"share {canvas.probability(share)}"
         _note(ax, text if share else zero or text, share, place - BAR_HEIGHT / 2)
-        text = f"mass {canvas.probability(weight)}" if np.isfinite(weight) else "mass unknown"
-        _note(ax, text, min(np.nan_to_num(weight) + margin, 1), place + BAR_HEIGHT / 2)
+        _note(
+            ax,
+            _mass_text(weight, margin),
+            min(np.nan_to_num(weight) + margin, 1),
+            place + BAR_HEIGHT / 2,
+        )
     spare = max(0, 3 - len(places)) / 2  # keeps one or two bars from filling the panel
     ax.set(xlim=(0, 1.4), xticks=np.linspace(0, 1, 5))
     ax.set_ylim(len(places) - 0.4 + spare, -0.6 - spare)
     ax.spines["bottom"].set_bounds(0, 1)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(False)
-    if not known.all() and (reason := masses.attrs.get("reason")):
-        canvas.add_note(ax, reason, 110 if zero else 56)
+
+
+def _mass_text(mass: float, error: float) -> str:
+    if not np.isfinite(mass):
+        return "mass unknown"
+    # The error of a mass of 0 is its upper bound.
+    return (
+        f"mass {canvas.probability(mass)}"
+        if mass
+        else f"mass < {max(np.ceil(100 * error), 1) / 100:.2f}"
+    )
 
 
 def _note(ax: Axes, text: str, x: float, y: float) -> None:
@@ -117,19 +137,6 @@ def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
         ax.set(xlabel=canvas.plain(name, 24), ylabel="" if at else "mode")
         ax.margins(x=0.08)
     canvas.set_title(axes[0], "What differs most: mean ± 2 sd", loc="left")
-
-
-def _differences(modes: xr.Dataset) -> list[str]:
-    stored = list(modes["difference"].values) if "difference" in modes else []
-    texts = [f"Mode {mode}: {as_text(text)}" for mode, text in enumerate(stored) if text]
-    if (n_more := len(texts) - MOST_DESCRIBED) > 1:
-        texts[MOST_DESCRIBED:] = [f"The table of modes describes {n_more} more."]
-    return [line for text in texts for line in canvas.wrapped(text, 125)]
-
-
-def _draw_lines(lines: list[str], axes: Array) -> None:
-    axes[0].set_axis_off()
-    axes[0].text(0, 1, "\n".join(lines), va="top", size="small", in_layout=False, linespacing=1.4)
 
 
 def _partitions(result: Result, name: str) -> tuple[ItemGrid, list[Clusters]]:
@@ -180,16 +187,24 @@ def _draw_partitions(name: str, items: ItemGrid, partitions: list[Clusters], axe
 def _chief_orientations(listed: xr.Dataset) -> Array:
     """The heaviest and the most visited, in their stored order."""
     weight = np.fmax(listed["mass"].values, listed["share"].values)
-    return np.sort(np.argsort(-weight, kind="stable")[:MOST_ORIENTATIONS])
+    most = np.clip((weight >= VISIBLE_WEIGHT).sum(), 1, MOST_ORIENTATIONS)
+    return np.sort(np.argsort(-weight, kind="stable")[:most])
+
+
+def _rest(listed: xr.Dataset, kept: Array) -> Array:
+    """The share and the mass of all other orientations; zeros if neither could be seen."""
+    share, mass = (np.delete(listed[name].values, kept).sum() for name in ("share", "mass"))
+    rest = np.array([share, mass + float(listed["unlisted_mass"])])
+    return rest if (rest >= VISIBLE_WEIGHT).any() else np.zeros(2)
 
 
 def _orientation_names(result: Result, listed: xr.Dataset) -> list[str]:
     texts = [found for s in result.alignments if (found := transform_texts(result, listed, s))]
     names = []
     for at in _chief_orientations(listed):
-        mode = f" (mode {listed['mode'].values[at]})" * (result.n_modes > 1)
-        name = f"{at}{mode}: {'; '.join(each[at] for each in texts)}"
-        name = re.sub(r"(?<= )-", "\N{MINUS SIGN}", name)  # a hyphen is easy to miss
+        mode = f"mode {listed['mode'].values[at]}: " * (result.n_modes > 1)
+        name = mode + "; ".join(each[at] for each in texts)
+        name = re.sub(r"(?<![^ ])-", "\N{MINUS SIGN}", name)  # a hyphen is easy to miss
         names.append(textwrap.fill(name, canvas.LONGEST_LABEL, max_lines=4))
     return names
 
@@ -197,16 +212,13 @@ def _orientation_names(result: Result, listed: xr.Dataset) -> list[str]:
 def _draw_orientations(listed: xr.Dataset, names: list[str], axes: Array) -> None:
     (ax,), kept = axes, _chief_orientations(listed)
     share, mass, error = (listed[name].values for name in ("share", "mass", "mass_error"))
-    rest = np.setdiff1d(np.arange(len(share)), kept)
-    unlisted = float(listed["unlisted_mass"])
-    unvisited = mass[share == 0].sum() + unlisted
+    unvisited = mass[share == 0].sum() + float(listed["unlisted_mass"])
     rows = np.stack([share, mass, error])[:, kept]
-    if len(rest) or unlisted > 1e-12:
-        rows = np.column_stack([rows, [share[rest].sum(), mass[rest].sum() + unlisted, np.nan]])
-        names = [*names, "all others"]
-    masses = xr.DataArray(rows[1], attrs=listed["mass"].attrs)
-    draw_share_and_mass(ax, rows[:1], np.full((1, 3), 0.25), masses, rows[2], "no chain went here")
+    if (rest := _rest(listed, kept)).any():
+        rows, names = np.column_stack([rows, [*rest, np.nan]]), [*names, "all others"]
+    gray = np.full((1, 3), 0.25)
+    draw_share_and_mass(ax, rows[:1], gray, rows[1], rows[2], "no chain went here")
     canvas.label_ticks(ax.yaxis, names)
-    ax.set_ylabel("orientation")
+    ax.set_ylabel("order and signs")
     lost = f": {canvas.percent(unvisited)} of the mass lies where no chain went"
-    canvas.set_title(ax, "Orientations" + lost * bool(unvisited > 0), loc="left")
+    canvas.set_title(ax, "Orientations" + lost * bool(unvisited >= VISIBLE_WEIGHT), loc="left")

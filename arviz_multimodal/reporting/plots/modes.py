@@ -16,13 +16,18 @@ from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of, marker_of
 from arviz_multimodal.reporting.plots.items import spread_sample
-from arviz_multimodal.reporting.plots.mode_panels import draw_share_and_mass, further_rows
+from arviz_multimodal.reporting.plots.mode_panels import (
+    draw_share_and_mass,
+    further_rows,
+    orientation_rows,
+)
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
     chosen_positions,
     keep_dims,
     result_for,
 )
+from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import labels_along
 
@@ -31,6 +36,7 @@ if TYPE_CHECKING:
 
 WIDTH = 9.5  # inches
 OUTLINED_SHARE = 0.9
+NARROWEST_OUTLINE = 0.03  # of the panel; a narrower one would cover its draws' colours
 
 
 def plot_modes(
@@ -42,8 +48,10 @@ def plot_modes(
     the central 90% of a mode's draws. A mode that only some chains visit has a share that says
     where chains started, not how probable it is. Masses carry their ``mass_error``.
 
-    Further rows show what the result holds: the entries that set the modes apart, each mode's
-    partition, and the orientations, with those that no chain visited.
+    Further rows show what the result holds: up to four entries that set the modes apart, each
+    mode's partition, and the orientations, with those that no chain visited. An orientation is an
+    order and signs of the components or factors that the prior tells apart from the others. Why a
+    mass is unknown is in the caption of ``table(result, source="modes")``.
 
     Parameters
     ----------
@@ -91,6 +99,16 @@ def plot_modes(
     return axes[:2]
 
 
+def plot_orientations(result: Result) -> Axes:
+    """That row alone, for a result with one mode, whose first row would say nothing."""
+    (row,) = orientation_rows(result)
+    axes = canvas.get_rows(None, [(1, row.height)], 7.5)
+    row.draw(axes)
+    title = canvas.flagged(axes[0].get_title("left"), judge(result).verdict)
+    canvas.set_title(axes[0], title, loc="left")
+    return axes[0]
+
+
 def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) -> None:
     points, label = np.asarray(flatten(modes["embedding"])), np.asarray(flatten(modes["label"]))
     # Draws that vary along one axis only would have their rounding errors blown up on the other.
@@ -129,15 +147,16 @@ def _mark_mode(ax: Axes, points: Array, name: str, whole_width: float) -> None:
     x, y = centre = np.median(points, axis=0)
     distances = (((points - centre) / np.fmax(points.std(axis=0), 1e-12)) ** 2).sum(axis=1)
     core = points[distances <= np.quantile(distances, OUTLINED_SHARE)]
-    with suppress(QhullError):  # too few draws, or all on one line
-        ax.fill(*core[ConvexHull(core).vertices].T, fill=False, color=canvas.ink(), lw=0.8)
+    if np.ptp(core[:, 0]) > NARROWEST_OUTLINE * whole_width:
+        with suppress(QhullError):  # too few draws, or all on one line
+            ax.fill(*core[ConvexHull(core).vertices].T, fill=False, color=canvas.ink(), lw=0.8)
     if np.ptp(core[:, 0]) > whole_width / 3:
         box = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.85}
         ax.text(x, y, name, ha="center", va="center", bbox=box)
     else:
         ax.annotate(
             name,
-            (x, np.quantile(points[:, 1], 0.995)),
+            (x, points[:, 1].max()),
             (0, 6),
             textcoords="offset points",
             ha="center",
@@ -148,6 +167,8 @@ def _draw_weights(ax: Axes, modes: xr.Dataset, chains: Array, has_copies: bool) 
     label, numbers = modes["label"].transpose(*SAMPLE_DIMS).values, modes["mode"].values
     counts = (label[..., None] == numbers).sum(axis=1)
     parts = counts / max(counts.sum(), 1)
-    draw_share_and_mass(ax, parts, colors_of(chains), modes["mass"], modes["mass_error"].values)
+    draw_share_and_mass(
+        ax, parts, colors_of(chains), modes["mass"].values, modes["mass_error"].values
+    )
     canvas.label_ticks(ax.yaxis, list(map(str, numbers)))
     ax.set_ylabel("mode, with all its orientations" if has_copies else "mode")

@@ -20,6 +20,7 @@ from arviz_multimodal.data.draws import (
 from arviz_multimodal.errors import listing
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import colors_of
+from arviz_multimodal.reporting.plots.naming import axis_title
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
     keep_dims,
@@ -114,7 +115,8 @@ def count_in_draws(result: Result, var_name: str | None) -> tuple[xr.DataArray, 
             if axes := action.axes(variable):
                 held = np.moveaxis(~np.isnan(flatten(variable)), axes[0], 1)
                 sizes = np.asarray(held.any(axis=tuple(range(2, held.ndim))).sum(axis=1))
-                what = f"entries of {canvas.plain(event_dims(variable)[axes[0] - 1])} present"
+                dim = axis_title(result, action, event_dims(variable)[axes[0] - 1])
+                what = f"entries of {canvas.plain(dim)} present"
                 return per_draw(sizes, result.raw), what, None
     if var_name is None or not known:
         raise nothing("clusters", "partition, relabel")
@@ -140,10 +142,11 @@ def _draw(ax: Axes, numbers: Array, shares: Array, estimate: int | None) -> None
         look: dict[str, Any] = {"zorder": 3, "linewidths": 0, "clip_on": False}
         key["each chain"] = ax.scatter(places, shares, area, canvas.ink(), **look)
     if len(numbers) <= MOST_LABELLED_BARS:
-        for number, share, top in zip(numbers, pooled, shares.max(axis=0), strict=True):
-            above = (number, top if "each chain" in key else share)
-            look = {"textcoords": "offset points", "ha": "center", "size": "small"}
-            ax.annotate(canvas.probability(share) if share >= 0.005 else "", above, (0, 4), **look)
+        for number, share in zip(numbers, pooled, strict=True):  # in a row, clear of the dots
+            look = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            ax.text(
+                number, 0.98, canvas.probability(share) * bool(share >= 0.005), size="small", **look
+            )
     if estimate is not None:
         look = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 4}
         look |= {"color": colors_of([1])[0], "markeredgecolor": canvas.ink(), "markersize": 9}

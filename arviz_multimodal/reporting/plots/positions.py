@@ -190,10 +190,8 @@ def _draw_line(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:
 
 
 def _axis_titles(table: Columns) -> list[str]:
-    labels = table.factors.labels(table.columns[:2])
-    return [
-        canvas.plain(f"{table.factors.title} {label}".strip() or table.name) for label in labels
-    ]
+    labels = table.factor_labels[:2]
+    return [canvas.plain(f"{table.factor_title} {label}".strip() or table.name) for label in labels]
 
 
 def _draw_plane(ax: Axes, table: Columns, kept: Array, slots: Array) -> str:

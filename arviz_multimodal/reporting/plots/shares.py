@@ -26,10 +26,11 @@ from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import GREY_SLOT, clusters_in_mode, estimated_clusters
 from arviz_multimodal.reporting.plots.items import ItemGrid, picked
+from arviz_multimodal.reporting.plots.naming import axis_labels, axis_title
 from arviz_multimodal.reporting.plots.reading import nothing
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.subsets import checked_mode, resampled
-from arviz_multimodal.reporting.wording import counted, labels_along
+from arviz_multimodal.reporting.wording import counted
 
 MOST_ROWS = 24
 
@@ -102,16 +103,13 @@ def _components(
 ) -> Shares:
     action = stored.action
     dims = [dim for dim in event_dims(variable) if dim not in (*action.dims, *action.within)]
-    items, names = (
-        ItemGrid(variable, [*action.within, *dims]),
-        labels_along(stored.group, action.name),
-    )
+    items, names = ItemGrid(variable, [*action.within, *dims]), axis_labels(result, action)
     has_transitions = any(len(action.axes(result.raw[n])) > 1 for n in action.follows)
     return Shares(
         f"{canvas.plain(variable.name)}, aligned",
         quantity,
         items,
-        action.name,
+        axis_title(result, action),
         names,
         np.arange(len(names)),
         partial(means, items),
@@ -210,7 +208,7 @@ def _of_partition(result: Result, step: Step) -> Shares:
     names: dict[int, str] = {}
     for mode, each in enumerate(estimates):
         for slot, name in zip(each.slots, each.names, strict=False):
-            names.setdefault(slot, name + f" of mode {mode}" * (len(estimates) > 1))
+            names.setdefault(slot, name + f" in mode {mode}" * (len(estimates) > 1))
     columns, size = {slot: column for column, slot in enumerate(names)}, len(names)
 
     def means(kept: Array, sets: list[Array]) -> Array:
