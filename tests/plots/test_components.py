@@ -119,4 +119,4 @@ def test_a_lone_weight_gives_both_components_theirs():
 def test_clusters_keep_their_given_names_and_survive_a_selection_of_items(galaxies, as_tree, ticks):
     out = as_tree(azm.reorder(galaxies, "z_cluster", names=["main", "near", "far"]))
     ax = azm.plot_psm(out.isel(galaxy=slice(20)))
-    assert ticks(ax.child_axes[-1].xaxis) == ["main (B)", "near (A)"]
+    assert ticks(ax.child_axes[-1].xaxis) == ["main", "near"]

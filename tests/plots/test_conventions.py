@@ -160,7 +160,7 @@ def test_components_are_named_however_labels_are_spelled(galaxies, as_tree, tick
     draws["z"] = draws["z"].dims, np.take(spelling, draws["z"].values)
     out = azm.relabel(draws.thin(draw=10), "component", allocation="z")
     out = azm.partition(out, "z", method="draws")
-    assert ticks(azm.plot_psm(out).child_axes[-1].xaxis) == ["0 (B)", "1 (A)", "2 (C)"]
+    assert ticks(azm.plot_psm(out).child_axes[-1].xaxis) == ["B", "A", "C"]
 
 
 def test_two_clusters_of_one_component_differ_in_colour(galaxies):

@@ -50,7 +50,7 @@ def test_outlines_enclose_the_clusters_and_name_their_components(galaxies, ticks
     ax = azm.plot_psm(galaxies)
     boxes = [(box.get_x(), box.get_y(), box.get_width()) for box in ax.patches]
     assert boxes == [(-0.5, -0.5, 72), (71.5, 71.5, 7), (78.5, 78.5, 3)]
-    assert ticks(ax.child_axes[-1].xaxis) == ["0 (B)", "1 (A)", "2 (C)"]
+    assert ticks(ax.child_axes[-1].xaxis) == ["B", "A", "C"]
     assert ax.images[0].colorbar.ax.get_ylabel() == "probability of sharing a cluster"
 
 

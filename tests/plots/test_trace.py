@@ -39,8 +39,8 @@ def test_a_selected_component_keeps_its_colour_and_name(galaxies, ticks):
 def test_further_dims_give_rows_that_say_what_is_left_out(wine):
     axes = azm.plot_aligned_trace(wine, max_rows=4)
     labels = [ax.get_ylabel() for ax in axes[:, 0]]
-    assert labels[1::2] == ["W\n[malic_acid]\n2 of 13", "F\n[1]\n2 of 60"]
-    scores = wine["posterior_aligned"]["F"].isel(wine=1).values.reshape(-1, 3)
+    assert labels[1::2] == ["W\n[proline]\nentry 13 of 13", "F\n[59]\nentry 60 of 60"]
+    scores = wine["posterior_aligned"]["F"].isel(wine=59).values.reshape(-1, 3)
     np.testing.assert_array_equal(drawn(axes[3, 1]), scores)
 
 

@@ -74,6 +74,16 @@ def plot_credible_ball(
     ndarray of Axes
         Four: the estimate, then the horizontal, upper and lower bounds.
 
+    See Also
+    --------
+    credible_ball : The bounds and their distances.
+    plot_psm : The uncertainty for each pair of items.
+
+    References
+    ----------
+    .. [1] Wade, S. and Ghahramani, Z. (2018). Bayesian cluster analysis: point estimation and
+       credible balls (with discussion). Bayesian Analysis 13, 559–626.
+
     Examples
     --------
     >>> out = azm.credible_ball(azm.load_example("galaxies"), "z")

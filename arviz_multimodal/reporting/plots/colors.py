@@ -17,7 +17,9 @@ SAFE_COLORS = (
     *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
     *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
 )
-# Each in turn the furthest from all before it, for normal vision and each kind of colour blindness.
+# Each in turn the furthest from all before it, for normal vision and each kind of colour blindness
+# as Machado, Oliveira and Fernandes (2009) simulate it. The least CIELAB distance is 17 among the
+# first ten and 14 among all twenty, against 4 for Matplotlib's default; the tests check those.
 FURTHER_COLORS = (
     *("#1e3c69", "#780f2d", "#b4e169", "#4b6996", "#870000"),
     *("#ffc3b4", "#d2b4ff", "#4b4b5a", "#c387c3", "#d2693c"),

@@ -8,7 +8,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.stored import StoredAlignment
-from arviz_multimodal.data.draws import event_dims
+from arviz_multimodal.data.draws import event_dims, is_unnamed_dim
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.plots.items import ItemGrid
 from arviz_multimodal.reporting.plots.naming import axis_dim, axis_title
@@ -86,16 +86,16 @@ class Columns:
 
     @property
     def factor_title(self) -> str:
-        if self.stored is None:
+        if self.stored is None or not is_unnamed_dim(self.factors.dims[0]):
             return self.factors.title
-        return axis_title(self.shown.result, self.stored.action, self.factors.dims[0])
+        return axis_title(self.shown.result, self.stored.action)
 
     @property
     def factor_labels(self) -> list[str]:
         """Of the selected columns."""
-        if self.stored is None:
+        if self.stored is None or self.factor_title == self.factors.title:
             return self.factors.labels(self.columns)
-        dim = axis_dim(self.shown.result, self.stored.action, self.factors.dims[0])
+        dim = axis_dim(self.shown.result, self.stored.action)
         return labels_along(self.shown.dataset, dim, self.columns)
 
     def labels(self, kept: Array) -> list[str]:

@@ -13,13 +13,13 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Action
 from arviz_multimodal.data.containers import Data
-from arviz_multimodal.data.draws import Names, as_names, event_dims
+from arviz_multimodal.data.draws import Names, as_names, event_dims, is_unnamed_dim
 from arviz_multimodal.data.observed import Observed
 from arviz_multimodal.errors import check_count, listing
 from arviz_multimodal.reporting import wording
 from arviz_multimodal.reporting.component_tables import cluster_facts, component_sizes, whole_draws
 from arviz_multimodal.reporting.estimates import Shown, show
-from arviz_multimodal.reporting.plan import row_parameters
+from arviz_multimodal.reporting.plan import plan
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import (
     clusters_in_mode,
@@ -35,7 +35,6 @@ from arviz_multimodal.reporting.plots.naming import (
     axis_dim,
     axis_title,
     dims_title,
-    is_machine_made,
 )
 from arviz_multimodal.reporting.plots.reading import (
     Coords,
@@ -44,7 +43,9 @@ from arviz_multimodal.reporting.plots.reading import (
     nothing,
     result_for,
 )
+from arviz_multimodal.reporting.plots.variables import drawn_variables
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shown import transition_axes
 from arviz_multimodal.reporting.wording import counted
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Panel:
     entries: list[str]
     entry_title: str = ""
     is_matrix: bool = False  # whether its entries are the components again
-    is_transition: bool = False  # and each row sums to one
+    is_transition: bool = False  # and each row, the origin, sums to one
 
 
 def plot_components(
@@ -96,22 +97,28 @@ def plot_components(
 
     The numbers are those of `table` with the same ``source``, ``mode`` and ``prob``. A component
     that is absent from some draws is summarised over the others, and named with their share.
-    So is a cluster that is often split or merged, with the share of draws in which it is intact.
+    So is a cluster that is split or merged in over 5% of draws, with the share in which it is not.
+
+    With no ``var_names`` or ``axes``, a first panel has each component's ellipse over
+    ``observed_data``, if the result holds means and covariances that this data bears out. A
+    covariance may be a matrix, a precision, a Cholesky factor, or scales with correlations.
 
     Parameters
     ----------
     result : InferenceData or DataTree
         From `summarize`, `relabel` or `clusters`.
     var_names : str or list of str, optional
-        By default, the number of items and all of the first mixture's parameters, except any that
-        have an entry for each item.
+        By default, the number of items and the parameters in the first mixture's table, in at most
+        16 panels. A network's weights can be named too, and have a row for each unit.
     source : {"aligned", "clusters", "representative", "reweighted"}, optional
         The default is that of `table`, and the title says which.
     mode, prob
         As in `table`.
     distribution, weights, observed, **parameters
         As in `membership`. They add a panel with the data and the mixture's density: for one
-        feature, its mean and a pointwise band; for two, the contours of its mean.
+        feature, its mean, a pointwise band, and each component's weighted part; for two, the
+        contours of its mean. It uses at most 2,000 draws, or 200 for two features. A parameter may
+        be an array computed from the raw draws, and the parts are then left out.
     coords : dict, optional
         Labels to keep, by dim. They do not change the density.
     max_entries : int, default 20
@@ -123,8 +130,15 @@ def plot_components(
     Returns
     -------
     ndarray of Axes
-        The density, if there is one, and then the parameters. A variable has a panel for each of
-        up to four entries, and otherwise one for all.
+        The density or the ellipses, if any, and then the parameters. A variable has a panel for
+        each of up to four entries, and otherwise one for all, as a transition matrix has.
+        Constants and the lower half of a symmetric matrix get none.
+
+    See Also
+    --------
+    table : The same numbers.
+    mixture_density : The density, as numbers.
+    plot_membership : Which component each item belongs to.
 
     Examples
     --------
@@ -156,6 +170,8 @@ def plot_components(
         for name, variable in draws.items()
         for panel in _panels(shown, action, name, variable, rows, coords, max_entries)
     ]
+    if not names:  # so that the narrow ones share rows
+        panels.sort(key=lambda panel: len(panel.entries) > 1)
     omitted = len(panels) - MOST_PANELS if not names else 0
     panels = panels[:MOST_PANELS] if omitted > 0 else panels
     fitted = family and fitted_density(shown, action, family, rows.dims[-1])
@@ -197,6 +213,7 @@ def mixture_action(result: Result, names: tuple[str, ...] = ()) -> Action:
     """The first that only permutes, and that all these variables follow."""
     roles = sorted(result.roles, key=lambda role: role[0] != "components")
     actions = [a for _, a in roles if a.dims and a.reach(result.raw).only_permutes]
+    actions += [t.action for t in plan(result) if t.layout == "weights" and t.action and names]
     if not actions:
         raise nothing("components", "relabel, clusters")
     for action in actions:
@@ -210,14 +227,19 @@ def _parameters(shown: Shown, action: Action) -> tuple[str, ...]:
     return tuple(n for n, way in action.follows.items() if way != "labels" and n in shown.dataset)
 
 
+def _usual(shown: Shown, action: Action) -> list[str]:
+    """Those of the mixture's table, or else its first."""
+    held = _parameters(shown, action)
+    tabled = (n for t in plan(shown.result) if t.layout == "components" for n in t.names)
+    return drawn_variables(shown.result, (n for n in tabled if n in held)) or [*held[:1]]
+
+
 def _read(shown: Shown, action: Action, names: tuple[str, ...]) -> dict[str, xr.DataArray]:
     """Draws by variable, with the components along one name. An allocation gives their sizes."""
     result, found = shown.result, {}
     labels = action.following("labels")
-    usual = _parameters(shown, action)
-    small = [name for name in row_parameters(result, action) if name in usual]
     is_by_cluster = shown.source == "clusters"
-    for name in names or [*(() if is_by_cluster else labels[:1]), *(small or usual[:1])]:
+    for name in names or [*(() if is_by_cluster else labels[:1]), *_usual(shown, action)]:
         if name not in shown.dataset:
             raise ValueError(f"{name!r} is not among the draws of source={shown.source!r}.")
         if name in labels:
@@ -298,9 +320,10 @@ def _panels(
     values = values.reshape(len(values), -1, entries.size)
     is_square = len(dims) == len(rows.dims) == 1 and dims[0].removesuffix("_bis") in action.dims
     if is_square and entries.size == values.shape[1] and 1 < len(rows.kept) <= LARGEST_MATRIX:
-        is_stochastic = np.allclose(np.nansum(values[:, rows.kept], axis=2), 1, atol=0.01)
         ends = ends_of(shown, values[:, rows.kept][:, :, rows.kept], name)
-        return [Panel(name, ends, rows.names, is_matrix=True, is_transition=is_stochastic)]
+        axes = transition_axes(shown.result.raw[name], action)
+        ends = ends.swapaxes(1, 2) if axes and axes[0] > axes[1] else ends
+        return [Panel(name, ends, rows.names, is_matrix=True, is_transition=bool(axes))]
     chosen = entries.chosen(coords)
     is_telling = telling_entries(values.reshape(-1, entries.size).astype(float), entries.shape)
     # A profile keeps its fixed entries, which are part of its shape.
@@ -315,7 +338,7 @@ def _panels(
     ends, labels = ends_of(shown, values[:, :, kept][:, rows.kept], name), entries.labels(kept)
     if len(chosen) > PANELS_IN_ROW:
         return [Panel(name, ends, labels, title)]
-    if not any(map(is_machine_made, dims)):  # a number alone would not say which of two dims it is
+    if not any(map(is_unnamed_dim, dims)):  # a number alone would not say which of two dims it is
         labels = [f"{entries.title} {label}" if label.isdigit() else label for label in labels]
     heads = [f"{name}[{label}]" if entries.dims else name for label in labels]
     return [Panel(head, ends[..., [at]], [""]) for at, head in enumerate(heads)]

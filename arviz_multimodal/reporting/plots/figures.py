@@ -19,7 +19,7 @@ from arviz_multimodal.reporting.plots.components import mixture_action, plot_com
 from arviz_multimodal.reporting.plots.loadings import plain_subjects, plot_loadings
 from arviz_multimodal.reporting.plots.membership import plot_membership
 from arviz_multimodal.reporting.plots.mode_panels import orientation_rows
-from arviz_multimodal.reporting.plots.modes import plot_modes, plot_orientations
+from arviz_multimodal.reporting.plots.modes import plot_drift, plot_modes, plot_orientations
 from arviz_multimodal.reporting.plots.n_clusters import count_in_draws, plot_n_clusters
 from arviz_multimodal.reporting.plots.naming import axis_title
 from arviz_multimodal.reporting.plots.positions import plot_positions
@@ -37,6 +37,7 @@ CAPTIONS = {
     "one's share of the draws beside its posterior mass.",
     "orientations": "The orders and signs that the prior tells apart: each one's share of the "
     "draws beside its posterior mass.",
+    "drift": "The draws of the one mode, and those that never settled in it.",
     "components": "The parameters of each {}.",
     "loadings": "The entries of {}.",
     "positions": "The points of {}. Only their distances mean anything.",
@@ -80,10 +81,13 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     def as_its_table(topic: Topic) -> dict[str, Any]:
         return {"prob": prob, "mode": views(result, topic)[0][1]}
 
-    if result.modes and result.modes.label.any():  # several, or one beside drift
+    if result.n_modes > 1:
         yield figure(plot_modes, "")
-    elif orientation_rows(result):
-        yield figure(plot_orientations, "")
+    elif result.modes:
+        if orientation_rows(result):
+            yield figure(plot_orientations, "")
+        if result.modes.n_unsettled:
+            yield figure(plot_drift, "")
     shares, drawn = dict(stored_shares(result)), set()
     for topic in plan(result):
         action, name = topic.action, topic.name
@@ -97,10 +101,14 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
             about = "cluster" if is_by_cluster else axis_title(result, action)
             chosen = None if action.name == mixture_action(result).name else topic.names
             yield figure(plot_components, about, chosen, **as_its_table(topic))
+        elif topic.layout == "weights":
+            about = axis_title(result, action)
+            yield figure(plot_components, about, topic.names, **as_its_table(topic))
         elif event_dims(result.raw[name]) and action.reach(result.raw).shifts:
             yield figure(plot_positions, name, name, **as_its_table(topic))
         elif event_dims(result.raw[name]) and action.follows[name] in ("along", "inverse"):
-            for each in _loadings(result, action, name):
+            beside = [n for n in topic.names[1:] if action.follows.get(n) == "along"]
+            for each in (name, *beside):
                 yield figure(plot_loadings, each, each, **as_its_table(Topic("items", (each,))))
     has_role = result.aligning or result.allocations
     if not has_role and (result.representative or result.made("reweighted")):
@@ -125,15 +133,6 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
         names, moved = traced_names(result, source), result.made(source)
         if not all(moved[n].variable.equals(result.raw[n].variable) for n in names):
             yield figure(plot_aligned_trace, "", source=source)
-
-
-def _loadings(result: Result, action: Action, lead: str) -> list[str]:
-    """The first variable with more than one row, and any other of its shape that goes with it."""
-    draws, width = result.raw, action.size(result.raw) // action.n_entries
-    names = [lead, *(name for name in action.following("along") if name != lead)]
-    names = [name for name in names if name in result.made("aligned")] or [lead]
-    first = next((n for n in names if draws[n].isel(chain=0, draw=0).size > width), lead)
-    return [first, *(n for n in names if n != first and draws[n].dims == draws[first].dims)]
 
 
 def _is_ragged(result: Result, action: Action) -> bool:

@@ -96,7 +96,7 @@ def evenly(order: Array, limit: int) -> Array:
 
 
 def telling_entries(values: Array, shape: Sequence[int]) -> Array:
-    """Which of (sample, entry) values are neither constant nor the mirror image of an earlier one."""
+    """Which entries of (sample, entry) values vary, and do not mirror an earlier one."""
     varies = np.fmax.reduce(values, axis=0) - np.fmin.reduce(
         values, axis=0
     ) > ROUND_OFF * np.fmax.reduce(abs(values), axis=0)

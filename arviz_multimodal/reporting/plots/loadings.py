@@ -59,7 +59,9 @@ def plot_loadings(
     """Plot loadings, marking those whose interval excludes zero.
 
     The numbers, and the factors' names and order, are those of `table` with the same ``source``,
-    ``mode`` and ``prob``.
+    ``mode`` and ``prob``. Among many loadings, some intervals exclude zero by chance: see
+    ``simultaneous``. Scores, and the factors of a `Factorization` or of your own role, can be drawn
+    too.
 
     Parameters
     ----------
@@ -69,7 +71,8 @@ def plot_loadings(
         The loadings, or a linked variable such as the scores. By default, the first loadings. If
         it has no role, its last dim gives the factors.
     source : {"aligned", "representative", "reweighted"}, optional
-        ``"representative"`` is the unrotated draw, with intervals from its mode. The default is
+        ``"representative"`` is the unrotated draw, with intervals from its mode. Labels say which
+        aligned factor each of its columns is: ``-B`` is B with its sign flipped. The default is
         that of `table`, and the title says which.
     mode, prob
         As in `table`.
@@ -98,6 +101,17 @@ def plot_loadings(
     -------
     Axes or ndarray of Axes
         One Axes. For the forest, one for each factor.
+
+    See Also
+    --------
+    table : The same numbers.
+    align_loadings : Removes the rotation, order and signs.
+    summarize_loadings : The simultaneous region, as numbers.
+
+    References
+    ----------
+    .. [1] Papastamoulis, P. and Ntzoufras, I. (2022). On the identifiability of Bayesian factor
+       analytic models. Statistics and Computing 32, 23.
 
     Examples
     --------

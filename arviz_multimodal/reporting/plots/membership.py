@@ -75,6 +75,12 @@ def plot_membership(
     ndarray of Axes
         One for each row, by rising number of components and then by mode.
 
+    See Also
+    --------
+    membership : Each item's probabilities, where the model summed its labels out.
+    state_probabilities : The same for a hidden Markov model.
+    plot_psm : Which items go together, whatever their labels.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")

@@ -6,12 +6,15 @@ import re
 import textwrap
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data.draws import event_dims, flatten
+from arviz_multimodal.reporting.frame import entry_names
 from arviz_multimodal.reporting.mode_tables import transform_texts
 from arviz_multimodal.reporting.plots import canvas
 from arviz_multimodal.reporting.plots.colors import (
@@ -22,6 +25,7 @@ from arviz_multimodal.reporting.plots.colors import (
 )
 from arviz_multimodal.reporting.plots.items import ItemGrid, evenly, share_shown, spread_sample
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shown import raw_variables
 from arviz_multimodal.reporting.wording import counted, labels_along
 
 if TYPE_CHECKING:
@@ -45,8 +49,8 @@ class Row(NamedTuple):
 def further_rows(result: Result) -> list[Row]:
     modes, rows, size = result.written("modes"), [], min(result.n_modes, 30)
     if size > 1 and "entry_mean" in modes:
-        telling = modes.isel(entry=_telling_entries(modes))
-        rows.append(Row(telling.sizes["entry"], 1.3 + 0.22 * size, partial(_draw_entries, telling)))
+        telling = _telling_entries(result)
+        rows.append(Row(len(telling), 1.3 + 0.22 * size, partial(_draw_entries, telling)))
     for name in result.allocations:
         if name in result.written("mode_estimates"):
             items, partitions = _partitions(result, name)
@@ -115,25 +119,43 @@ def _note(ax: Axes, text: str, x: float, y: float) -> None:
     ax.annotate(text, (x, y), (4, 0), textcoords="offset points", va="center")
 
 
-def _telling_entries(modes: xr.Dataset) -> Array:
-    """Of the stored entries, the first, and those whose centre or spread visibly differs."""
+def _telling_entries(result: Result) -> dict[str, Array]:
+    """The (mean or sd, mode) of the first stored entry, and of those that visibly differ."""
+    modes = result.written("modes").transpose("entry", "mode", ...)
     sd = modes["entry_sd"]
     differs = abs(modes["entry_separation"]).max("mode") >= VISIBLE_SHIFT
     differs |= sd.max("mode") > VISIBLE_RATIO * sd.min("mode")
-    return np.union1d([0], np.flatnonzero(differs.values))[:MOST_ENTRIES]
+    names, found = labels_along(modes, "entry"), dict[str, Array]()
+    for at in np.union1d([0], np.flatnonzero(differs.values)):
+        stored = names[at], np.stack([modes["entry_mean"].values[at], sd.values[at]])
+        found.setdefault(*_as_deterministic(result, names[at]) or stored)
+    return dict(islice(found.items(), MOST_ENTRIES))
 
 
-def _draw_entries(modes: xr.Dataset, axes: Array) -> None:
+def _as_deterministic(result: Result, entry: str) -> tuple[str, Array] | None:
+    """Modes are sought in free variables, but a reader knows a raw one by its Deterministic."""
+    assert result.modes is not None
+    draws, label = result.made("aligned") or result.raw, result.modes.label
+    if len(np.unique(label[label >= 0])) < result.n_modes:  # draws were selected since
+        return None
+    for raw, made in raw_variables(result).items():
+        names = entry_names(raw, draws, event_dims(draws[raw]))
+        if entry in names and draws[raw].shape == draws[made].shape:
+            at = names.index(entry)
+            values = np.asarray(flatten(draws[made]).reshape(len(label), -1)[:, at])
+            parts = (values[label == mode] for mode in range(result.n_modes))
+            name = entry_names(made, draws, event_dims(draws[made]))[at]
+            return name, np.transpose([(part.mean(), part.std()) for part in parts])
+    return None
+
+
+def _draw_entries(entries: dict[str, Array], axes: Array) -> None:
     from matplotlib.colors import to_rgb
 
-    mean, sd = (
-        modes[name].transpose("entry", "mode").values for name in ("entry_mean", "entry_sd")
-    )
-    places = np.arange(modes.sizes["mode"])
-    for at, (ax, name) in enumerate(zip(axes, labels_along(modes, "entry"), strict=True)):
-        ends = mean[at] + np.outer([0, -2, 2], sd[at])
+    for at, (ax, (name, (mean, sd))) in enumerate(zip(axes, entries.items(), strict=True)):
+        places, ends = np.arange(len(mean)), mean + np.outer([0, -2, 2], sd)
         canvas.draw_intervals(ax, places, ends, np.array([to_rgb(canvas.ink())]))
-        canvas.label_rows(ax, labels_along(modes, "mode"))
+        canvas.label_rows(ax, list(map(str, places)))
         ax.set(xlabel=canvas.plain(name, 24), ylabel="" if at else "mode")
         ax.margins(x=0.08)
     canvas.set_title(axes[0], "What differs most: mean ± 2 sd", loc="left")

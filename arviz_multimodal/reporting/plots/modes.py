@@ -35,18 +35,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 WIDTH = 9.5  # inches
+MOST_DRAWS = 4000
 OUTLINED_SHARE = 0.9
 NARROWEST_OUTLINE = 0.03  # of the panel; a narrower one would cover its draws' colours
 
 
 def plot_modes(
-    result: Data, *, coords: Coords | None = None, max_draws: int = 4000, axes: Any = None
+    result: Data, *, coords: Coords | None = None, max_draws: int = MOST_DRAWS, axes: Any = None
 ) -> Array:
     """Plot where the modes lie, each one's share of the draws and its mass, and how they differ.
 
     The embedding is chosen to show the modes apart, so its axes have no units. An outline holds
-    the central 90% of a mode's draws. A mode that only some chains visit has a share that says
-    where chains started, not how probable it is. Masses carry their ``mass_error``.
+    the central 90% of a mode's draws, and crosses lie in no mode. A mode that only some chains
+    visit has a share that says where chains started, not how probable it is. Masses are the open
+    bars, and carry their ``mass_error``.
 
     Further rows show what the result holds: up to four entries that set the modes apart, each
     mode's partition, and the orientations, with those that no chain visited. An orientation is an
@@ -68,6 +70,12 @@ def plot_modes(
     -------
     ndarray of Axes
         The embedding, then the bars. The further panels follow them in the figure's ``axes``.
+
+    See Also
+    --------
+    modes : Finds and weighs the modes.
+    explore : Looks for modes that no chain found.
+    plot_aligned_trace : When each chain was in which mode.
 
     Examples
     --------
@@ -109,6 +117,16 @@ def plot_orientations(result: Result) -> Axes:
     return axes[0]
 
 
+def plot_drift(result: Result) -> Axes:
+    """The embedding alone, for a result with one mode and some draws that lie outside it."""
+    modes = with_sample_dims(result.written("modes")[["label", "embedding"]])
+    ax, chains = canvas.get_axes(None, (1, 1), (6, 4.5))[0], np.arange(modes.sizes["chain"])
+    _draw_embedding(ax, modes, chains, MOST_DRAWS)
+    canvas.set_title(ax, canvas.flagged(ax.get_title(), judge(result).verdict))
+    canvas.add_key([ax], chains, labels_along(modes, "chain"), "chain")
+    return ax
+
+
 def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) -> None:
     points, label = np.asarray(flatten(modes["embedding"])), np.asarray(flatten(modes["label"]))
     # Draws that vary along one axis only would have their rounding errors blown up on the other.
@@ -133,7 +151,7 @@ def _draw_embedding(ax: Axes, modes: xr.Dataset, chains: Array, max_draws: int) 
         own = shown[label[shown] == mode]
         look: dict[str, Any] = {"marker": marker_of(mode), "alpha": 0.7, "linewidths": 0}
         ax.scatter(points[own, 0], points[own, 1], area, colors[own], **look)
-        name = f"mode {mode}" if modes.sizes["mode"] <= 4 else str(mode)
+        name = f"mode {mode}" if label.max() < 4 else str(mode)
         _mark_mode(ax, points[label == mode], name, np.ptp(points[:, 0]))
     ax.margins(0.12, 0.16)
     ax.set(xlabel="embedding axis 1", ylabel="embedding axis 2", xticks=[], yticks=[])

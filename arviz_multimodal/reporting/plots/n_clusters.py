@@ -12,7 +12,6 @@ from arviz_multimodal.data.allocations import BLOCK_ENTRIES, read_labels
 from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
-    event_dims,
     flatten,
     per_draw,
     with_sample_dims,
@@ -63,6 +62,11 @@ def plot_n_clusters(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    partition : The point estimate.
+    plot_psm : Which items the further clusters hold.
 
     Examples
     --------
@@ -115,8 +119,7 @@ def count_in_draws(result: Result, var_name: str | None) -> tuple[xr.DataArray, 
             if axes := action.axes(variable):
                 held = np.moveaxis(~np.isnan(flatten(variable)), axes[0], 1)
                 sizes = np.asarray(held.any(axis=tuple(range(2, held.ndim))).sum(axis=1))
-                dim = axis_title(result, action, event_dims(variable)[axes[0] - 1])
-                what = f"entries of {canvas.plain(dim)} present"
+                what = f"entries of {canvas.plain(axis_title(result, action))} present"
                 return per_draw(sizes, result.raw), what, None
     if var_name is None or not known:
         raise nothing("clusters", "partition, relabel")

@@ -83,6 +83,16 @@ def plot_positions(
     -------
     Axes
 
+    See Also
+    --------
+    Positions : The role that removes shifts, rotations and reflections.
+    table : The coordinates, with intervals.
+
+    References
+    ----------
+    .. [1] Hoff, P. D., Raftery, A. E. and Handcock, M. S. (2002). Latent space approaches to social
+       network analysis. Journal of the American Statistical Association 97, 1090–1098.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

@@ -61,6 +61,17 @@ def plot_psm(
     -------
     Axes
 
+    See Also
+    --------
+    similarity : The matrix, as numbers.
+    partition : The estimate that is outlined.
+    plot_credible_ball : Other partitions that are still credible.
+
+    References
+    ----------
+    .. [1] Wade, S. and Ghahramani, Z. (2018). Bayesian cluster analysis: point estimation and
+       credible balls (with discussion). Bayesian Analysis 13, 559–626.
+
     Examples
     --------
     >>> out = azm.partition(azm.load_example("galaxies"), "z")

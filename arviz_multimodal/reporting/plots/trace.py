@@ -32,6 +32,7 @@ from arviz_multimodal.reporting.plots.reading import (
     nothing,
     result_for,
 )
+from arviz_multimodal.reporting.plots.variables import drawn_variables
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import labels_along
@@ -99,6 +100,17 @@ def plot_aligned_trace(
     ndarray of Axes
         Of shape ``(rows, 2)``: raw, then aligned.
 
+    See Also
+    --------
+    diagnose : R-hat of every variable, before and after.
+    relabel, align_loadings : Make the aligned draws.
+
+    References
+    ----------
+    .. [1] Vehtari, A., Gelman, A., Simpson, D., Carpenter, B. and Bürkner, P.-C. (2021).
+       Rank-normalization, folding, and localization: an improved R-hat for assessing convergence
+       of MCMC. Bayesian Analysis 16, 667–718.
+
     Examples
     --------
     >>> out = azm.relabel(azm.load_example("galaxies"), "component", allocation="z")
@@ -144,7 +156,7 @@ def traced_names(result: Result, source: str) -> tuple[str, ...]:
     held = result.made(source)
     names = [name for step in result.aligning for name in step.writes[step.aligned_group]]
     names = [name for name in dict.fromkeys(names) if name in held]
-    usual = [n for n in names if n not in result.allocations]
+    usual = [n for n in drawn_variables(result, names) if n not in result.allocations]
     usual = [n for n in usual if not np.isin(_screened(held[n]), (0, 1)).all()] or usual
     return tuple(usual or names)
 
@@ -177,7 +189,9 @@ def _rows(draws: xr.Dataset, names: tuple[str, ...], steps: list[Step], limit: i
             index = [int(i) for i in np.unravel_index(entry, shape)]
             at = [labels_along(draws, d, [index[i]])[0] for i, d in enumerate(dims) if i != lines]
             label = [canvas.plain(name, 18), canvas.plain(f"[{', '.join(at)}]", 18) if at else ""]
-            label.append(f"{entry + 1} of {n_entries:,}" if len(chosen) < len(entries) else "")
+            label.append(
+                f"entry {entry + 1:,} of {n_entries:,}" if len(chosen) < len(entries) else ""
+            )
             key = tuple(slice(None) if i == lines else j for i, j in enumerate(index))
             dim = None if lines is None else dims[lines]
             rows.append(Row(name, "\n".join(filter(None, label)), key, dim))
