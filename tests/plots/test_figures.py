@@ -53,6 +53,7 @@ def markov(transposed=False):
     return aligned(xr.Dataset(variables, {"state": ["calm", "wild"]}), role)
 
 
+@pytest.mark.thorough
 def test_an_axis_has_the_users_name_and_labels_whichever_dim_has_them(ticks):
     out = markov()
     figures = drawn(out)
@@ -157,3 +158,25 @@ def test_clusters_that_share_a_component_are_numbered(galaxies, ticks):
     out = azm.partition(galaxies, "z", method="linkage", n_clusters=4)
     top = azm.plot_psm(out).child_axes[-1]
     assert top.get_xlabel() == "cluster" and all(map(str.isdigit, ticks(top.xaxis)))
+
+
+def test_a_figure_whose_draws_were_selected_away_is_not_planned(as_tree):
+    x = np.random.default_rng(0).normal(
+        np.array([0, 0, 20])[:, None, None, None], 1, (3, 100, 4, 2)
+    )
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        out = as_tree(azm.representative(azm.modes({"x": x}, "x"), "x"))
+        assert [planned.name for planned in figures_for(out)] == ["modes", "loadings"]
+        assert [*drawn(out.isel(chain=[2]))] == ["modes"]
+
+
+def test_a_trace_by_cluster_leaves_out_a_transition_matrix():
+    z = np.tile([0, 0, 1], (2, 30, 1))
+    draws = {"mu": noisy([0.0, 5]), "P": noisy(TRANSITIONS), "z": z}
+    role = azm.Components(["mu_dim_0", "P_dim_0", "P_dim_1"], allocation="z")
+    out = azm.clusters(aligned(draws, role), role)
+    assert [ax.get_ylabel() for ax in azm.plot_aligned_trace(out, source="clusters")[:, 0]] == [
+        "mu"
+    ]
+    with pytest.raises(ValueError, match="one entry for each cluster"):
+        azm.plot_aligned_trace(out, var_names="P", source="clusters")

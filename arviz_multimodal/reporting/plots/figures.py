@@ -27,7 +27,7 @@ from arviz_multimodal.reporting.plots.psm import plot_psm
 from arviz_multimodal.reporting.plots.shares import stored_shares
 from arviz_multimodal.reporting.plots.trace import plot_aligned_trace, traced_names
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.subsets import default_source
+from arviz_multimodal.reporting.subsets import default_source, subset
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +93,7 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
         action, name = topic.action, topic.name
         if not (action and topic.is_chief) or action.name in drawn or {*topic.names} <= {*shares}:
             continue
-        if name in result.allocations or topic.kind == "periodic":
+        if name in result.allocations or topic.kind == "periodic" or not _has_draws(result, topic):
             continue
         drawn.add(action.name)
         if topic.layout == "components":
@@ -113,18 +113,19 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     has_role = result.aligning or result.allocations
     if not has_role and (result.representative or result.made("reweighted")):
         for name in plain_subjects(result)[:1]:
-            yield figure(plot_loadings, name, name, **as_its_table(Topic("items", (name,))))
+            if _has_draws(result, topic := Topic("items", (name,))):
+                yield figure(plot_loadings, name, name, **as_its_table(topic))
     for name in shares:
         yield figure(plot_membership, name, name)
     partitions = [step.name for step in result.partitions]
     ragged = [a.following("along")[0] for _, a in result.roles if _is_ragged(result, a)]
-    has_draws = result.raw.sizes["draw"] > 1  # and not one estimate from each run
+    has_chains = result.raw.sizes["draw"] > 1  # and not one estimate from each run
     for name in partitions or ragged:
-        if has_draws and np.ptp(count_in_draws(result, name)[0].values):
+        if has_chains and np.ptp(count_in_draws(result, name)[0].values):
             yield figure(plot_n_clusters, name, name)
     for name in partitions:
         yield figure(plot_psm, name, name)
-    if result.alignments and (has_draws or not shares):
+    if result.alignments and (has_chains or not shares):
         source = (
             "clusters"
             if default_source(result, *result.made("clusters")) == "clusters"
@@ -133,6 +134,16 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
         names, moved = traced_names(result, source), result.made(source)
         if not all(moved[n].variable.equals(result.raw[n].variable) for n in names):
             yield figure(plot_aligned_trace, "", source=source)
+
+
+def _has_draws(result: Result, topic: Topic) -> bool:
+    """A selection of chains may have taken those that a figure needs. Its table then says so."""
+    source, mode = views(result, topic)[0]
+    try:
+        subset(result, source, mode)
+    except ValueError:
+        return False
+    return source != "clusters" or not any(map(result.is_of_other_draws, result.partitions))
 
 
 def _is_ragged(result: Result, action: Action) -> bool:

@@ -128,6 +128,13 @@ def plot_aligned_trace(
         raise nothing("'posterior_clusters' group", "clusters")
     moved = keep_dims(whole, {d: at for d, at in (coords or {}).items() if d in whole.dims})
     names = as_names(var_names) or traced_names(opened, source)
+    if not names or (
+        source == "clusters" and not all(_is_by_one_cluster(opened, n) for n in names)
+    ):
+        raise ValueError(
+            "A trace by cluster needs variables with one entry for each cluster. Name those, or "
+            "pass source='aligned'."
+        )
     rows = _rows(raw, names, steps, max_rows)
     keys = [_key(opened, row, source, coords) for row in rows]
     grid = canvas.get_axes(
@@ -138,9 +145,6 @@ def plot_aligned_trace(
     for row, key, (left, right) in zip(rows, keys, grid, strict=True):
         colors = colors_of(key.slots) if key else [canvas.ink()]
         before, after = raw[row.name], get_variable(moved, row.name)
-        if source == "clusters":
-            (own,) = {*after.dims} - {*before.dims}
-            after = after.transpose(*(own if dim == row.dim else dim for dim in before.dims))
         _draw_panel(left, before, row, colors if source == "aligned" else ["0.5"], "Raw")
         _draw_panel(right, after, row, colors, title)
         left.set_ylabel(row.label)
@@ -156,9 +160,18 @@ def traced_names(result: Result, source: str) -> tuple[str, ...]:
     held = result.made(source)
     names = [name for step in result.aligning for name in step.writes[step.aligned_group]]
     names = [name for name in dict.fromkeys(names) if name in held]
+    names = [n for n in names if source == "aligned" or _is_by_one_cluster(result, n)]
     usual = [n for n in drawn_variables(result, names) if n not in result.allocations]
     usual = [n for n in usual if not np.isin(_screened(held[n]), (0, 1)).all()] or usual
     return tuple(usual or names)
+
+
+def _is_by_one_cluster(result: Result, name: str) -> bool:
+    """Unlike a transition matrix, whose raw rows are not those of any cluster."""
+    action = result.mixture_of(name)
+    return name in result.made("clusters") and bool(
+        action and len(action.axes(result.raw[name])) == 1
+    )
 
 
 def _screened(variable: xr.DataArray) -> Array:
