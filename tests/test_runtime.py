@@ -1,6 +1,7 @@
 """Importing, threads, progress and Ctrl-C."""
 
 import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -12,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
+from numba.core import event
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import arviz_multimodal as azm
-from arviz_multimodal._runtime import simd
+from arviz_multimodal._runtime import quick_compiler, simd
 from arviz_multimodal._runtime import workers as runtime
 from tests import synthetic as syn
 
@@ -124,9 +126,23 @@ def test_a_kernel_is_compiled_again_only_if_what_it_uses_has_changed(import_anew
     assert run(20, "OFFSET = 300") == (320, 1)
 
 
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_numba_compiles_a_subroutine_apart_only_when_the_private_api_moves(
+    import_anew, monkeypatch, is_broken
+):
+    if is_broken:
+        monkeypatch.setattr(quick_compiler, "_SubroutineLibrary", None)
+    sources = {"some_callee": CALLEE.format(1), "some_settings": "OFFSET = 2"}
+    with event.install_recorder("numba:compile") as compiling:
+        assert import_anew(**sources, some_caller=CALLER).answer() == 3
+    compiled = {step.data["dispatcher"].py_func.__name__ for _, step in compiling.buffer}
+    assert ("base" in compiled) == is_broken
+    assert gc.isenabled()
+
+
 USES_VECTORS = """
 import numpy as np
-from arviz_multimodal._runtime import simd
+from arviz_multimodal._runtime import quick_compiler, simd
 @simd.bare_kernel
 def use(values, bits):
     simd.prefetch_entry(bits, 0)

@@ -9,15 +9,20 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 from numpy.typing import NDArray
+
+try:
+    from arviz_multimodal._runtime import quick_compiler
+except Exception:  # whatever a change to a private API may raise
+    quick_compiler = None  # type: ignore[assignment]
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CONFIG: Any = numba.config
 
-_COMPILED_MODULES = {__name__}
+_COMPILED_MODULES = {__name__, f"{__package__}.quick_compiler"}
 
 
 def kernel(function: Function) -> Function:
@@ -33,13 +38,13 @@ def summing_kernel(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """A plain function that kernels may call too. It takes its caller's options."""
     note_compiled(function.__module__)
-    return cast(Function, register_jitable(function))
+    return stand_for(function, lambda *_: function)
 
 
 def inlined(function: Function) -> Function:
     """A `subroutine` that is never really called, which would cost a copy of each argument."""
     note_compiled(function.__module__)
-    return cast(Function, register_jitable(forceinline=True)(function))
+    return stand_for(function, lambda *_: function, inline=True)
 
 
 def by_tuple_class(functions: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
@@ -48,11 +53,21 @@ def by_tuple_class(functions: Mapping[type, Callable[..., Any]]) -> Callable[...
     def call(first: Any, *others: Any) -> Any:
         return functions[type(first)](first, *others)
 
-    @overload(call, strict=False)  # strict forbids annotations
-    def choose(first: Any, *others: Any) -> Any:
-        return functions[first.instance_class]
+    return stand_for(call, lambda first, *_: functions[first.instance_class])
 
-    return call
+
+def stand_for(function: Function, choose: Callable[..., Any], *, inline: bool = False) -> Function:
+    """In kernels, ``function`` calls ``choose(*argument_types)``: a function or an intrinsic."""
+    if quick_compiler is not None:
+        quick_compiler.register(function, choose, inline)
+
+    # strict forbids annotations
+    @overload(function, jit_options={"forceinline": True} if inline else {}, strict=False)
+    def for_numbas_pipeline(*arguments: Any) -> Any:
+        chosen = choose(*arguments)
+        return chosen if inspect.isfunction(chosen) else lambda *arguments: chosen(*arguments)
+
+    return function
 
 
 def note_compiled(module: str) -> None:
@@ -65,6 +80,9 @@ def compiled(function: Function, name: str, **options: Any) -> Function:
     if CONFIG.DISABLE_JIT:  # compiled arithmetic wraps and divides by zero in silence
         return cast(Function, np.errstate(all="ignore")(function))
     function.__qualname__ = name
+    options["no_cfunc_wrapper"] = True  # no kernel is passed to another as a value
+    if quick_compiler is not None:
+        options["pipeline_class"] = quick_compiler.QuickCompiler
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
     return cast(Function, jit(function))
 

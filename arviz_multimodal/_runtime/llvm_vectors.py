@@ -1,6 +1,6 @@
 """The fast form of `simd`, on LLVM's portable vector types, which it splits to suit the processor.
 
-They live in registers, so a loop that sums into one never writes to memory. This file alone uses
+They live in registers, so a loop that sums into one never writes to memory. This file uses
 llvmlite and numba's private API. `simd` tries it before it relies on it.
 """
 
@@ -103,18 +103,17 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 def _define_arithmetic(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=["contract"])
+    @extending.type_callable(operation)
+    def result_type(context: Any) -> Any:
+        def of(left: Any, right: Any) -> Any:
+            is_floats = isinstance(left, Vector) and isinstance(left.dtype, types.Float)
+            return left if is_floats and left == right else None
 
-        return left(left, left), build
+        return of
 
-    @extending.overload(operation, strict=False)  # strict forbids annotations
-    def for_vectors(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and isinstance(left.dtype, types.Float) and left == right:
-            return lambda left, right: apply(left, right)
-        return None
+    @extending.lower_builtin(operation, Vector, Vector)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=["contract"])
 
 
 _define_arithmetic(operator.add, "fadd")

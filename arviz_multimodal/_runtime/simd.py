@@ -10,7 +10,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from arviz_multimodal._runtime.kernels import (
     CONFIG,
@@ -19,6 +18,7 @@ from arviz_multimodal._runtime.kernels import (
     cache_name,
     compiled,
     note_compiled,
+    stand_for,
     subroutine,
 )
 
@@ -82,14 +82,10 @@ def _use_every_twin(ones: Array, bits: Array) -> float:
 def _twinned(plain: Function) -> Function:
     """In kernels, stand for the function of the same name in `llvm_vectors`."""
 
-    @overload(plain, strict=False)  # strict forbids annotations
-    def choose(*arguments: Any) -> Any:
-        if not has_fast_vectors():
-            return plain
-        fast = getattr(llvm_vectors, plain.__name__)
-        return lambda *arguments: fast(*arguments)
+    def choose(*_: Any) -> Any:
+        return getattr(llvm_vectors, plain.__name__) if has_fast_vectors() else plain
 
-    return plain
+    return stand_for(plain, choose)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:

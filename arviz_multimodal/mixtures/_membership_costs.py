@@ -3,6 +3,7 @@
 import numpy as np
 
 from arviz_multimodal._runtime import Array, kernel
+from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.alignment._cost import Cost
 from arviz_multimodal.data._spelling import Spelling
 from arviz_multimodal.symmetry._transform import Transform
@@ -162,14 +163,14 @@ def _clip_and_normalise(probabilities: Array, columns: Array) -> None:
                 columns[s, k, i] *= sums[i]
 
 
-@kernel
+@bare_kernel
 def cross_tabulate(codes: Array, pivot: Array, tables: Array) -> None:
     for s in range(len(codes)):
         for i in range(len(pivot)):
             tables[s, pivot[i], codes[s, i]] += 1
 
 
-@kernel
+@bare_kernel
 def _count_labels(codes: Array, new_label: Array, counts: Array) -> None:
     for s in range(len(codes)):
         for i in range(len(counts)):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, Workers, blocks, kernel, simd
-from arviz_multimodal._runtime.simd import LANES
+from arviz_multimodal._runtime import Array, Workers, blocks, simd
+from arviz_multimodal._runtime.simd import LANES, bare_kernel
 from arviz_multimodal.partitions._packed_draws import encode
 
 GROUP = 2 * LANES  # items whose words lie side by side
@@ -22,14 +22,15 @@ def bit_planes(labels: Array, workers: Workers) -> Array:
 
     def pack(draws: slice) -> None:
         piece = np.zeros((64 * -(-len(labels[draws]) // 64), GROUP * len(lanes)), np.uint8)
-        eights = piece.view(np.uint64)
+        by_item = np.empty_like(piece[:8])
+        eights, bits = piece.view(np.uint64), by_item.view(np.uint64)
         # Wrapping arithmetic is exact here, whatever the type, because the span is small.
         digits = np.subtract(
             labels[draws], lowest, dtype=np.min_scalar_type(span), casting="unsafe"
         )
         for first_plane in range(0, shape[2], 8):
             piece[: len(digits), :n_items] = digits >> first_plane if first_plane else digits
-            _pack(eights, draws.start // 64, first_plane, np.empty_like(eights[:8]), lanes)
+            _pack(eights, draws.start // 64, first_plane, bits, by_item, lanes)
 
     tasks = blocks(n_draws, 64 * max(CELLS_PER_TASK // (64 * n_items), 1))
     workers.for_work(CELL_WORK * labels.size).map(pack, tasks)
@@ -47,10 +48,15 @@ def _compact(labels: Array, workers: Workers) -> tuple[Array, Array, int]:
     return codes.T, np.asarray(0), int(codes.max())
 
 
-@kernel
-def _pack(piece: Array, first_word: int, first_plane: int, bits: Array, lanes: Array) -> None:
-    """Eight draws make a byte of each word. An entry of ``piece`` or ``bits`` is eight items."""
-    lowest_bits, by_item = np.uint64(0x0101010101010101), bits.view(np.uint8)
+@bare_kernel
+def _pack(
+    piece: Array, first_word: int, first_plane: int, bits: Array, by_item: Array, lanes: Array
+) -> None:
+    """Eight draws make a byte of each word. An entry of ``piece`` or ``bits`` is eight items.
+
+    ``by_item`` is ``bits`` as bytes.
+    """
+    lowest_bits = np.uint64(0x0101010101010101)
     for plane in range(first_plane, min(first_plane + 8, lanes.shape[2])):
         digit = np.uint64(plane - first_plane)
         for word in range(len(piece) // 64):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from arviz_multimodal._runtime import Array, Workers, kernel
+from arviz_multimodal._runtime import Array, Workers
+from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.partitions._crosstab import Cells, Clusters, CrossTable, tiles
 from arviz_multimodal.partitions._losses import VI_LB, LossOfSums, Objective
 from arviz_multimodal.partitions._packed_draws import CELL_WORK
@@ -146,7 +147,7 @@ def _matched_cells(cells: Cells, counts: Array, sizes: Array) -> Array:
     return matched[:-1]
 
 
-@kernel
+@bare_kernel
 def _match(starts: Array, rows: Array, weights: Array, chosen: Array, scratch: Array) -> None:
     """The heaviest matching of nodes to rows, by shortest augmenting paths on a sparse graph.
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, Workers, blocks, kernel
+from arviz_multimodal._runtime import Array, Workers, blocks
+from arviz_multimodal._runtime.simd import bare_kernel
 
 DRAWS_PER_TASK = 128
 ITEMS_PER_CALL = 4000  # not a power of two, or the rows of a piece would collide in cache
@@ -145,7 +146,7 @@ def _narrow(block: Array, stop: Array) -> tuple[Array, Array, int]:
     return block, np.asarray(0), int(block.max()) + 1
 
 
-@kernel
+@bare_kernel
 def _number_clusters(
     piece: Array,
     lookup: Array,

@@ -5,7 +5,8 @@
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, kernel
+from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime.simd import bare_kernel
 
 CLEAR = 0.35
 
@@ -19,12 +20,23 @@ def is_clear(margins: Array) -> Array:
     return low > CLEAR * middle
 
 
-@kernel
 def assign(gains: Array, permutation: Array) -> None:
     """Maximise each table's assignment by shortest augmenting paths (Jonker and Volgenant)."""
     size = gains.shape[1]
-    price, distance = np.empty(size), np.empty(size)
-    owner, via, done = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
+    _assign(gains, permutation, *np.empty((2, size)), *np.empty((3, size), np.int64))
+
+
+@bare_kernel
+def _assign(
+    gains: Array,
+    permutation: Array,
+    price: Array,
+    distance: Array,
+    owner: Array,
+    via: Array,
+    done: Array,
+) -> None:
+    size = gains.shape[1]
     for s in range(len(gains)):
         gain, column_of = gains[s], permutation[s]
         for j in range(size):
@@ -63,7 +75,7 @@ def assign(gains: Array, permutation: Array) -> None:
                 column_of[row], nearest = nearest, column_of[row]
 
 
-@kernel
+@bare_kernel
 def lower_to_swaps(gains: Array, permutation: Array, margins: Array) -> None:
     for s in range(len(gains)):
         gain, column, margin = gains[s], permutation[s], margins[s]

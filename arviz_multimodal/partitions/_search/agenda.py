@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from arviz_multimodal._runtime import Array, kernel, subroutine
+from arviz_multimodal._runtime import Array, subroutine
+from arviz_multimodal._runtime.simd import bare_kernel
 from arviz_multimodal.partitions._search.kicks import (
     DISSOLVE,
     GRAFT,
@@ -39,7 +40,7 @@ def list_kicks(place: Placement, donors: Array, thorough: bool, rng: np.random.G
     return kicks[(kicks[:, 3] + rng.random(len(kicks))).argsort(), :3].astype(np.int64)
 
 
-@kernel
+@bare_kernel
 def _list_kicks(
     labels: Array,
     sizes: Array,
@@ -63,7 +64,7 @@ def _list_kicks(
         size, chance = sizes[column], marks[column % len(marks)]
         is_tempted = thorough or n_tempted[column] >= LEAST_TEMPTED * size
         for kind in range(GRAFT if size > 1 else 0):  # the kinds that need no donor
-            if kind in (MERGE, SCATTER):
+            if kind <= SCATTER:  # or MERGE
                 is_listed = is_tempted
             elif kind == DISSOLVE:
                 is_listed = thorough or size <= MOST_DISSOLVED

@@ -62,9 +62,9 @@ def plan(place: Placement, rosters: Rosters, kick: Array, donors: Array) -> tupl
         smallest = column if sizes[column] < sizes[smallest] else smallest
     reshapes_host = is_graft and 2 * tally[host] > sizes[host]
     usual = ALONE if kind == DISSOLVE else host if kind <= SCATTER or reshapes_host else smallest
-    n_moved = 0
+    n_moved, follows_rivals = 0, (kind == SCATTER) | (kind == NUDGE)  # `in` is slow to compile
     for item in items[:n_listed]:
-        has_rival = kind in (SCATTER, NUDGE) and rivals[item] != ALONE
+        has_rival = follows_rivals and rivals[item] != ALONE
         items[n_moved], rosters.columns[n_moved] = item, rivals[item] if has_rival else usual
         n_moved += rosters.columns[n_moved] != labels[item]
     n_placed = 0 if kind == DISSOLVE else n_moved
