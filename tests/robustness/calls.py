@@ -14,6 +14,8 @@ import arviz_multimodal as azm
 from tests import synthetic as syn
 
 FACTORS = azm.Loadings("W", ["factor", "factor_to"], symmetry="rotation", linked=["F", "Phi"])
+NOISE_SD = 0.03 * np.sqrt(2)
+TILT = np.linspace(-0.1, 0.1, 6)  # without which the items would be exchangeable
 
 
 def unscrambled(chains=2, draws=24, size=3, items=12):
@@ -62,13 +64,19 @@ def resample(data):
         return azm.resample(data, weights=draws_of(data)["alpha"] ** 2)
 
 
-def evidence(data):
-    def log_density(x):
-        return scipy.stats.norm.logpdf(x["psi"], 1, 0.03).sum(axis=1)
+def noise_only(data):
+    """The one variable that the models below have, in the same kind of container."""
+    psi = draws_of(data)[["psi"]]
+    return psi if isinstance(data, xr.Dataset) else syn.container(posterior=psi)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No evidence was estimated")
-        return azm.log_evidence(data, model=azm.Model(log_density=log_density))
+
+def noise_model(prior_mean):
+    """With a prior mean of 1, its posterior is that of `psi`: normal, with an sd of 0.03."""
+
+    def around(centre):
+        return lambda x: scipy.stats.norm.logpdf(x["psi"], centre, NOISE_SD).sum(axis=1)
+
+    return azm.Model(log_prior=around(prior_mean + TILT), log_likelihood=around(1 - TILT))
 
 
 def explore(data):
@@ -77,18 +85,6 @@ def explore(data):
         sample_prior=lambda n, rng: {"psi": rng.random((n, draws_of(data).sizes["item"]))},
     )
     return azm.explore(data, model=model, n_starts=5, sample=lambda starts: data)
-
-
-def effect(data):
-    def with_mean(mean):
-        def log_prior(x):
-            return scipy.stats.norm.logpdf(x["psi"], mean, 1).sum(axis=1)
-
-        return azm.Model(log_prior=log_prior)
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The prior's effect was not estimated")
-        return azm.prior_effect(data, "psi", model=with_mean(1), neutral=with_mean(0))
 
 
 def carry(data):
@@ -149,14 +145,17 @@ NEEDING = {
             sorted(role.variables(unscrambled())) for role in azm.suggest_roles(d)
         ),
         "resample": resample,
-        "log_evidence": evidence,
+        "log_evidence": lambda d: azm.log_evidence(noise_only(d), model=noise_model(1)),
         "explore": explore,
-        "prior_effect": effect,
+        "prior_effect": lambda d: azm.prior_effect(
+            noise_only(d), "psi", model=noise_model(1), neutral=noise_model(1.02)
+        ),
         "concat_runs": lambda d: azm.concat_runs([d, d], ["k", "k_to"]),
         "stack_components": lambda d: azm.stack_components(d, {"both": ["mu", "sigma"]}, "part"),
     },
 }
 CALLS = {name: call for calls in NEEDING.values() for name, call in calls.items()}
+NEEDING_MANY_DRAWS = ("log_evidence", "prior_effect")  # from a few, they rightly give NaN
 
 
 def marks(plot, **options):

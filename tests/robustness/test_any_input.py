@@ -8,12 +8,23 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 import xarray as xr
 
 import arviz_multimodal as azm
 from tests import synthetic as syn
 from tests.robustness.answers import ANSWERS, PICTURES
-from tests.robustness.calls import CALLS, NEEDING, READERS, numbers, scrambled, unscrambled
+from tests.robustness.calls import (
+    CALLS,
+    NEEDING,
+    NEEDING_MANY_DRAWS,
+    NOISE_SD,
+    READERS,
+    TILT,
+    numbers,
+    scrambled,
+    unscrambled,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::arviz_multimodal.MultimodalWarning")
 
@@ -71,12 +82,14 @@ VARIATIONS = [
 ]
 
 
-def runner(data):
+def runner(data, many_draws=None):
     """Run any call on the data by its name, once. The readers share one summary."""
 
     @cache
     def run(name):
-        return READERS[name](run("summarize")) if name in READERS else CALLS[name](data)
+        if name in READERS:
+            return READERS[name](run("summarize"))
+        return CALLS[name](many_draws if name in NEEDING_MANY_DRAWS else data)
 
     return run
 
@@ -88,13 +101,48 @@ def posterior():
 
 
 @pytest.fixture(scope="module")
-def clean(posterior):
-    return runner(posterior)
+def many_draws():
+    return each_array(unscrambled(draws=1000), read_only)
+
+
+@pytest.fixture(scope="module")
+def clean(posterior, many_draws):
+    return runner(posterior, many_draws)
 
 
 @pytest.fixture(scope="module", params=VARIATIONS)
-def varied(request, posterior, tmp_path_factory):
-    return runner(request.param(posterior, tmp_path_factory.mktemp("fit")))
+def varied(request, posterior, many_draws, tmp_path_factory):
+    fits = (posterior, many_draws)
+    return runner(*(request.param(fit, tmp_path_factory.mktemp("fit")) for fit in fits))
+
+
+# What has no value on this posterior: the ESS of a sole mode, and the mass of stuck chains.
+UNDEFINED = {
+    "summarize": {("modes", "ess")},
+    "modes": {("modes", "ess")},
+    "reweight": {("modes", "ess")},
+    "reorder": {("modes", "ess")},
+    "representative": {("modes", "mass"), ("modes", "mass_error")},
+}
+
+
+@pytest.mark.parametrize("name", [*CALLS, *READERS])
+def test_the_clean_answer_has_numbers_to_compare(clean, name):
+    """NaN equals NaN below, so a call that declined would pass on any input."""
+    found = numbers(clean(name))
+    empty = {key for key, values in found.items() if pd.isna(values).all()}
+    assert empty <= UNDEFINED.get(name, set())
+    assert empty < found.keys()
+
+
+def test_the_clean_evidence_and_prior_effect_are_those_of_the_normal_model(clean):
+    def evidence(prior_mean):
+        return scipy.stats.norm.logpdf(1 - TILT, prior_mean + TILT, np.sqrt(2) * NOISE_SD).sum()
+
+    effect = clean("prior_effect")
+    assert clean("log_evidence")["estimate"] == pytest.approx(evidence(1), abs=0.03)
+    assert effect["log_bayes_factor"] == pytest.approx(evidence(1) - evidence(1.02), abs=0.07)
+    np.testing.assert_allclose(effect["mean"].sel(prior="neutral"), 1.01, atol=0.003)
 
 
 @pytest.mark.parametrize("name", [*CALLS, *READERS])
