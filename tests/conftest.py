@@ -7,7 +7,8 @@ import pytest
 
 from arviz_multimodal.data.files import as_native, load_tree
 
-collect_ignore = ["live"]  # slow, so they run only when named: pytest tests/live
+# These run only when named. The first are slow, and pymc-extras holds PyMC to an older release.
+collect_ignore = ["live", "live/test_pymc_extras.py"]
 
 
 @pytest.fixture(scope="session")

@@ -150,7 +150,6 @@ def test_a_saved_result_serves_every_reader(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", ["cp", "linear"])
 def test_lazy_draws_give_the_same(kind):
-    pytest.importorskip("dask")
     role, _, raw = planted(kind)
     lazy = syn.aligned(align(raw.chunk(chain=1), role))
     assert lazy.A.chunks

@@ -165,7 +165,6 @@ def test_a_saved_oblique_alignment_carries_and_is_reused(tmp_path):
 
 @pytest.mark.parametrize("method", ["rsp", "procrustes"])
 def test_lazy_draws_give_the_same(method):
-    pytest.importorskip("dask")
     raw, options = planted(True), {"rotation": "oblimin", "method": method}
     lazy = syn.aligned(align(raw.chunk(chain=1), **options))
     assert lazy.W.chunks

@@ -19,7 +19,7 @@ Y = np.array([-1.0, 0.3, 2.0, 2.5])
 @pytest.fixture(scope="module")
 def pm():
     """PyMC, evaluating in Python: compiling these small models would take far longer."""
-    pm = pytest.importorskip("pymc")
+    import pymc as pm
     import pytensor
 
     with pytensor.config.change_flags(mode=pytensor.compile.Mode("py", "fast_compile"), cxx=""):
@@ -28,7 +28,9 @@ def pm():
 
 @pytest.fixture(scope="module")
 def numpyro():
-    return pytest.importorskip("numpyro")
+    import numpyro
+
+    return numpyro
 
 
 def bind(model, data):
@@ -272,7 +274,6 @@ def test_numpyro_model_with_global_data_works_before_and_after_runs_in_float32(n
 
 
 def test_numpyro_sums_over_a_discrete_site_that_the_draws_lack(numpyro):
-    pytest.importorskip("funsor")
     model = azm.Model.from_numpyro(numpyro_mixture, Y, enumerated=True)
     check_terms(*bind(model, some_draws()))
     density, _ = bind(model, some_draws() | {"z": np.zeros((5, 4), int)})

@@ -187,7 +187,7 @@ def test_pymc_prior_that_cannot_be_normalised_has_no_evidence(pm, rng, build, ca
 
 
 def test_pymc_dims(pm, rng):
-    pmd = pytest.importorskip("pymc.dims")
+    import pymc.dims as pmd
 
     def build(pm, t):
         pmd.ZeroSumNormal("z", core_dims="k")

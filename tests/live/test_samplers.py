@@ -4,10 +4,10 @@ import subprocess
 import sys
 import warnings
 from contextlib import contextmanager
+from importlib import import_module
 
 import arviz as az
 import numpy as np
-import pytest
 import scipy.stats
 
 import arviz_multimodal as azm
@@ -39,7 +39,7 @@ if __name__ == "__main__":
 def sampler(name):
     """The sampler's module, whose own warnings are not under test."""
     with warnings.catch_warnings(action="ignore"):
-        yield pytest.importorskip(name)
+        yield import_module(name)
 
 
 def check_mixture(fit, dims):

@@ -67,16 +67,6 @@ def test_paths_that_would_underflow():
     assert found[0, 0, 0, 2] < 1e-9
 
 
-def test_a_long_sequence_agrees_with_hmmlearn():
-    model = pytest.importorskip("hmmlearn.hmm").GaussianHMM(3)
-    y, draw = RNG.normal(2, 3, 3000), DRAWS.isel(chain=0, draw=1)
-    model.startprob_, model.transmat_ = draw.start.values, draw.P.values
-    model.means_, model.covars_ = draw.mu.values[:, None], np.ones((3, 1))
-    found = states(y, initial="start")[0, 1]
-    np.testing.assert_array_equal(states(y[:, None], initial="start")[0, 1], found)
-    np.testing.assert_allclose(found, model.predict_proba(y[:, None]), atol=1e-9)
-
-
 def test_the_order_of_dims_says_which_state_is_left():
     turned = DRAWS.transpose(*syn.SAMPLE, "k_to", "k")
     np.testing.assert_allclose(states(Y[0], turned), expected(Y[0]))

@@ -56,7 +56,6 @@ def test_from_the_command_line_and_on_dask(case, tmp_path):
     axes = azm.plot_aligned_trace(out, max_rows=1)
     assert all("Aligned, R-hat" in ax.get_title("left") + ax.get_title() for ax in axes[:, 1])
 
-    pytest.importorskip("dask")
     lazy = syn.aligned(azm.summarize(raw.chunk(chain=1), *roles, using=[r.aligner for r in roles]))
     assert all(variable.chunks for variable in lazy.values())
     xr.testing.assert_allclose(lazy.compute(), aligned)
