@@ -55,6 +55,8 @@ class Action:
     ----------
     within : tuple of str
         The dims whose entries each have a transform of their own. `separately` sets them.
+    as_stored : bool
+        Whether it is unknown which column its shares and contrasts leave implied.
     views : tuple
         How further variables are solved for. A model's test finds them, and no result keeps them.
     label : str
@@ -80,6 +82,7 @@ class Action:
     excluded: tuple[str, ...] = field(default=(), kw_only=True)
     takes_all: bool = field(default=False, kw_only=True)
     within: tuple[str, ...] = field(default=(), kw_only=True)
+    as_stored: bool = field(default=False, kw_only=True, repr=False)
     views: tuple[View, ...] = field(default=(), kw_only=True, repr=False)
     label: str = field(default="", kw_only=True, repr=False)
 
@@ -160,6 +163,12 @@ class Action:
 
     def following(self, *ways: str) -> list[str]:
         return [name for name, way in self.follows.items() if way in ways]
+
+    @property
+    def by_column(self) -> list[str]:
+        """The variables that are known to have a value for each column."""
+        unknown = ("labels", *(IMPLYING if self.as_stored else ()))
+        return [name for name, way in self.follows.items() if way not in unknown]
 
     def size(self, draws: xr.Dataset) -> int:
         return self.n_entries * (draws.sizes[self.dims[0]] if self.dims else 1)

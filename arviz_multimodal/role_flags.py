@@ -28,6 +28,7 @@ def add_role_flags(parser: argparse.ArgumentParser) -> None:
     add("--exclude", metavar="VAR", help="cannot be permuted", **SEVERAL)
     add("--shares", metavar="VAR", help="weights less the last", **SEVERAL)
     add("--contrasts", metavar="VAR", help="against the first", **SEVERAL)
+    add("--as-stored", action="store_true", help="do not fill in what those two leave implied")
     add("--components-within", metavar="DIM", help="each entry has its own labels", **SEVERAL)
     add("--base", type=int, choices=(0, 1), help="the first label, if unclear")
 
@@ -65,14 +66,16 @@ def roles_from_flags(flags: argparse.Namespace) -> list[Role]:
 
 def _mixture(flags: argparse.Namespace) -> list[Role]:
     lists = {name: getattr(flags, name) for name in ("shares", "contrasts")}
-    lists["within"] = flags.components_within
+    lists |= {"within": flags.components_within, "as_stored": flags.as_stored}
     if flags.components:
         lists["exclude"] = flags.exclude
         return [Components(flags.components, allocation=flags.allocation, **lists)]
     if flags.exclude or flags.base is not None:
         raise ValueError("--exclude and --base need --components.")
     if any(lists.values()):
-        raise ValueError("--shares, --contrasts and --components-within need --components.")
+        raise ValueError(
+            "--shares, --contrasts, --as-stored and --components-within need --components."
+        )
     return [Allocation(flags.allocation)] if flags.allocation else []
 
 

@@ -34,6 +34,27 @@ def rhat(values: Array, chain: Array) -> Array:
     return found
 
 
+def half_chains(chain: Array) -> Array:
+    """Each draw's half of a chain, counted from 0, for chains of one length."""
+    return np.arange(len(chain)) * 2 * (chain[-1] + 1) // len(chain)
+
+
+def quantiles_as_expected(
+    values: Array, half: Array, weights: Array, rng: np.random.Generator
+) -> Array:
+    """Where each (draw, entry) lies in the distribution that its half-chain should follow.
+
+    That is of all the draws, under the half's column of ``weights``. Ties are broken at random.
+    """
+    shuffled, found = rng.permutation(len(values)), np.empty(values.shape)
+    shares = weights / np.maximum(weights.sum(axis=0, dtype=float), np.finfo(float).tiny)
+    for entry, column in enumerate(values.T):
+        order = shuffled[np.argsort(column[shuffled], kind="stable")]
+        below = np.cumsum(shares[order], axis=0) - shares[order] / 2
+        found[order, entry] = below[np.arange(len(order)), half[order]]
+    return found
+
+
 def _split_chains(chain: Array) -> tuple[Array, Array]:
     """The rows of each half of each chain, end to end, and the halves' lengths."""
     chains = np.split(np.arange(len(chain)), np.flatnonzero(np.diff(chain)) + 1)

@@ -134,13 +134,15 @@ def _migrate_from_2(step: Step) -> None:
         if isinstance(role, str):
             continue
         if role.keys() >= {"dims", "allocation", "exclude"}:
-            role |= {"shares": [], "contrasts": [], "within": []} | role
+            role |= {"shares": [], "contrasts": [], "as_stored": False, "within": []} | role
         elif role.keys() >= {"var_name", "factor_dims", "symmetry", "linked", "unsigned"}:
             role |= {"rotation": "varimax", "oblique": False, "within": []} | role
     kind = step.role["type"].lower()
     step.kind = kind if kind in FORMAT_2_KINDS else "custom"
     step.copies = {"exact": "equal", "approximate": "unequal"}.get(str(step.tested), "")
     step.tested = bool(step.tested)
+    for action in step.actions if step.assumed else ():  # it took the first of two for implied
+        action["as_stored"] = any(len(step.columns.get(dim, ())) == 2 for dim in action["dims"][:1])
     step.fingerprints = {
         name: {"layout": layout, "sample": sample}
         for name, (layout, sample) in step.fingerprints.items()

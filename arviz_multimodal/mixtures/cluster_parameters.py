@@ -28,7 +28,7 @@ from arviz_multimodal.mixtures._pieces import (
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.registry import register
 from arviz_multimodal.roles import Allocation, Components
-from arviz_multimodal.symmetry._ways import IMPLYING, undone
+from arviz_multimodal.symmetry._ways import undone
 
 SELDOM_INTACT = 0.5
 FEW_DRAWS = 100
@@ -110,7 +110,7 @@ def _clusters(
 ) -> Outputs:
     check_count("n_clusters", n_clusters)
     draws, action = context.draws, role.action(context.draws)
-    names = action.following("along", *IMPLYING)
+    names = action.by_column
     if action.within:
         raise ValueError(
             f"clusters takes one mixture, but each entry of {listing(action.within)} has its own. "

@@ -35,6 +35,7 @@ def relabel(
     exclude: Names = (),
     shares: Names = (),
     contrasts: Names = (),
+    as_stored: bool = False,
     within: Names = (),
     method: str = "auto",
     by: Names | None = None,
@@ -54,7 +55,7 @@ def relabel(
     Parameters
     ----------
     data : InferenceData, DataTree, Dataset, DataArray or dict of arrays
-    dims, allocation, exclude, shares, contrasts, within
+    dims, allocation, exclude, shares, contrasts, as_stored, within
         As for `Components`.
     method : str, default "auto"
         ``"parameters"`` needs nothing more. ``"stephens"`` needs ``probabilities``. ``"ecr"``
@@ -134,7 +135,7 @@ def relabel(
     array([10., 21., 33.])
     """
     lists = {"exclude": exclude, "shares": shares, "contrasts": contrasts, "within": within}
-    role = Components(dims, allocation=allocation, **lists)
+    role = Components(dims, allocation=allocation, as_stored=as_stored, **lists)
     return Context(data, settings).run(
         role,
         "relabel",

@@ -19,7 +19,11 @@ from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes
 from arviz_multimodal.multimodality.known_roles import stored_modes_step, with_symmetries
 from arviz_multimodal.multimodality.orientations.copies import Copies, copies_of
 from arviz_multimodal.multimodality.orientations.describing import orientation_groups
-from arviz_multimodal.multimodality.orientations.merging import merge_shifted, split_islands
+from arviz_multimodal.multimodality.orientations.merging import (
+    merge_excursions,
+    merge_shifted,
+    split_islands,
+)
 from arviz_multimodal.multimodality.orientations.orienting import orient
 from arviz_multimodal.multimodality.orientations.ranking import Ranking
 from arviz_multimodal.multimodality.orientations.rotations import rotations_of
@@ -142,7 +146,8 @@ def modes(
       their distance from mode 0 in pooled standard deviations.
     - ``log_density``: each mode's mean.
     - ``weight`` and ``orientation_mass``: where copies differ, each aligned draw's weight in the
-      heaviest orientation, and that orientation's mass.
+      heaviest orientation, and that orientation's mass. Under ``half_chain_weight`` the draws
+      follow the priors that each half of a chain had, which R-hat allows for.
     - ``as_sampled`` and ``densest``: the raw draws in the heaviest copy that chains visited, and
       the position of the densest among all draws, chain after chain.
 
@@ -212,6 +217,8 @@ def weigh_modes(
         subjects, found = separate(context, role, n_modes)
         _warn_of_search(subjects, role, found, n_modes)
         label, copies = found.label, copies_of(context, subjects.roles)
+        if label.max() and not n_modes:
+            label = merge_excursions(subjects, copies, label)
         if copies and copies.differ and copies.density.is_complete and not n_modes:
             label = split_islands(copies, merge_shifted(copies, label) if label.max() else label)
         if (rotations := rotations_of(subjects)) and not n_modes:
@@ -315,6 +322,8 @@ def _describe(draws: xr.Dataset, found: Modes, weights: Weights, ranking: Rankin
             weight.reshape(by_chain.shape),
             {"redrawn": bool(ranking.rotations)},
         )
+        if (by_half := ranking.half_chain_weights()) is not None:
+            variables["half_chain_weight"] = per_draw(by_half, draws, "half_chain")
         shares = [mode.share for mode in ranking.modes]
         variables["orientation_mass"] = "mode", weights.mass[order] * shares
     return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})

@@ -212,7 +212,8 @@ class Diagnosis:
             if poor := self._other_unconverged_modes(name, values):
                 return "multimodal", f"{n_modes} modes; chains disagree within mode {poor[0]}"
             odd = self._odd_chain(values, everything)
-            return "multimodal", joined(f"chains agree within each of {n_modes} modes", odd)
+            within = f"r_hat {self.judged.r_hat(values, np.flatnonzero(label == 0)):.2f} in mode 0"
+            return "multimodal", joined(f"chains agree within each of {n_modes} modes", odd, within)
         if n_modes > 1 and _differs(values[label >= 0], label[label >= 0]):
             return "multimodal", f"chains cross between {n_modes} modes"
         if not np.fmax(before, after) > R_HAT_LIMIT:
@@ -220,6 +221,8 @@ class Diagnosis:
         own = [step for step in result.aligning if name in step.subjects]
         if any(step.tested and step.copies == "equal" for step in own):
             return "symmetry", "the model's likelihood and prior agree between the copies"
+        if after > R_HAT_LIMIT and result.is_oriented:
+            return "approximate_symmetry", "chains differ only as the priors of their copies do"
         if any(step.tested for step in own) or (own and result.written("orientations")):
             return "approximate_symmetry", "the model's prior differs between the copies"
         if self.judged.has_unequal_copies:

@@ -111,7 +111,7 @@ def _mixture(result: Result, action: Action) -> Topic:
     draws, small = result.raw, row_parameters(result, action)
     names = [
         name
-        for name in shown_variables(result, action.follows)
+        for name in shown_variables(result, action.by_column)
         if name in held and not _is_membership(draws[name], action)
         if name in small or (is_long_simplex(draws[name], action) and not result.made("clusters"))
     ]
@@ -212,7 +212,7 @@ def views(result: Result, topic: Topic) -> list[tuple[str, int | None]]:
 def row_parameters(result: Result, mixture: Action) -> list[str]:
     """Those that fit in a component's row: not by item, and with no columns of another role."""
     draws, found = result.raw, []
-    for name in (name for name, way in mixture.follows.items() if way != "labels"):
+    for name in mixture.by_column:
         size = math.prod(draws.sizes[dim] for dim in event_dims(draws[name]))
         others = [a for kind, a in result.roles if name in a.follows and kind != "components"]
         if size <= MOST_ENTRIES * mixture.size(draws) and not any(a.dims for a in others):

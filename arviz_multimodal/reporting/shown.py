@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from arviz_multimodal.reporting.result import Result, once
 AXIS_NOUNS = {
     "components": "component",
     "loadings": "factor",
+    "factorization": "factor",
     "positions": "axis",
     "weights": "unit",
 }
@@ -43,18 +45,18 @@ def raw_variables(result: Result) -> dict[str, str]:
             shapes[tuple(sorted(n for dim, n in sizes if dim not in SAMPLE_DIMS))].append(name)
     rows = spaced_rows(len(result.chain), N_DRAWS)
 
-    def corners(name: str) -> Array:
-        """The first and the last entry, which meet those of whatever is broadcast against it."""
+    def corner(name: str, end: int) -> Array:
+        """The first or the last entry, which meets that of whatever is broadcast against it."""
         values = flatten(draws[name])
-        ends = (values.T[(end,) * (values.ndim - 1)] for end in (0, -1))
-        return np.stack([np.asarray(each)[rows] for each in ends], axis=1)
+        return np.asarray(values.T[(end,) * (values.ndim - 1)])[rows].astype(float)
 
     found: dict[str, str] = {}
-    for shape, names in shapes.items():
+    for (shape, names), end in product(shapes.items(), (-1, 0)):
         if len(names) > 1 and math.prod(shape) > 1:
             smaller = sorted((s for s in shapes if math.prod(s) < math.prod(shape)), key=math.prod)
-            hyperparameters = (corners(name) for each in smaller for name in shapes[each])
-            pairs = non_centred([*map(corners, names)], hyperparameters, result.chain[rows])
+            hyperparameters = (corner(name, end) for each in smaller for name in shapes[each])
+            entries = np.column_stack([corner(name, end) for name in names])
+            pairs = non_centred(entries, hyperparameters, result.chain[rows])
             found |= {names[raw]: names[made] for raw, made in pairs}
     return found
 

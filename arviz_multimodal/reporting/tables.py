@@ -165,7 +165,9 @@ def _not_shown(result: Result, topic: Topic) -> list[str]:
     omitted = [name for step in steps for name in step.omits]
     counted = action.following("labels")[:1] if action and topic.layout == "components" else []
     raw = {name: made for name, made in raw_variables(result).items() if name not in topic.names}
-    rest = [name for name in moved if name not in (*topic.names, *counted, *omitted, *raw)]
+    planned = (name for other in plan(result) for name in other.names)
+    named = {*topic.names, *counted, *omitted, *raw}
+    rest = [name for name in (*moved, *planned) if name not in named]
     size = draws.sizes[action.name] if action and topic.layout == "components" else 0
     alike = [
         str(name)
@@ -177,7 +179,7 @@ def _not_shown(result: Result, topic: Topic) -> list[str]:
         "In tables of their own, by name: {}.": rest,
         "Hidden behind their Deterministics: {}.": list(raw),
         "Left out, as they cannot follow the role: {}.": omitted,
-        "Left out, with an axis of the same size but outside the role: {}.": alike,
+        "With an axis of the same size, but outside the role: {}.": alike,
     }
     return [text.format(listing(dict.fromkeys(n))) for text, n in sentences.items() if n]
 

@@ -189,7 +189,7 @@ def advice(role: Any, name: str, way: str, dims: tuple[str, ...]) -> str:
             return f"pass allocation={name!r}"
         case "components", "shares" | "contrasts":
             names = [*getattr(role, way, ()), name]
-            return f"pass {way}={names if names[1:] else name!r}"
+            return f"pass {way}={names if names[1:] else name!r}" + ", as_stored=True" * (not dims)
         case "components", _:
             return extend("dims")
         case "loadings", _:

@@ -1,7 +1,7 @@
 """`Components`: the exchangeable parts of a mixture."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -56,6 +56,10 @@ class Components(Role):
         with or without its zero. Aligned, they are differences from the first aligned component.
         Shares and contrasts keep their shape. Their dim is found by its size; if several fit, add
         the right one to ``dims``.
+    as_stored : bool, default False
+        Tabulate shares and contrasts as they are, and not by component with the implied entry
+        filled in. With two components, ``p`` may be the weight of either and a logit may favour
+        either, and nothing in the draws says which, so `suggest_roles` sets this.
     within : str or list of str, optional
         Dims whose entries each have their own labels, such as groups with a mixture each.
 
@@ -86,6 +90,7 @@ class Components(Role):
     exclude: tuple[str, ...]
     shares: tuple[str, ...]
     contrasts: tuple[str, ...]
+    as_stored: bool
     within: tuple[str, ...]
 
     kind = "components"
@@ -100,6 +105,7 @@ class Components(Role):
         exclude: Names = (),
         shares: Names = (),
         contrasts: Names = (),
+        as_stored: bool = False,
         within: Names = (),
     ) -> None:
         if not as_names(dims):
@@ -109,6 +115,7 @@ class Components(Role):
         lists = {"exclude": exclude, "shares": shares, "contrasts": contrasts, "within": within}
         vars(self).update(dims=as_names(dims), allocation=allocation)
         vars(self).update({name: as_names(names) for name, names in lists.items()})
+        vars(self).update(as_stored=bool(as_stored))
         implying = [*self.shares, *self.contrasts]
         if len({*implying} - {*self.exclude, allocation}) < len(implying):
             raise ValueError(
@@ -163,7 +170,7 @@ class Components(Role):
             found += own_dim(draws[name], way, self.dims, size, self.within)
         follows |= self.implying
         action = Action(PERMUTATION, tuple(found), follows, excluded=self.exclude, takes_all=True)
-        return action.separately(draws, self.within)
+        return replace(action, as_stored=self.as_stored).separately(draws, self.within)
 
 
 def has_spare_components(role: Components, draws: xr.Dataset) -> bool:

@@ -86,12 +86,18 @@ def _switched(
     return Switched(role, finding, explained, doubts, objection, lead=lead, switching=found)
 
 
-def role_for(action: Action) -> Role:
+def role_for(action: Action, draws: xr.Dataset) -> Role:
     """`Components` for a permutation, and `Loadings` for any other transform of the columns."""
     lists: dict[str, Any] = {"within": action.within}
     if action.entry_symmetry == PERMUTATION:
         labels = next(iter(action.following("labels")), None)
         lists |= {way: action.following(way) for way in IMPLYING}
+        # Two components swap alike whichever of them a lone share or contrast belongs to.
+        implying = (draws[name] for name in action.following(*IMPLYING))
+        lists["as_stored"] = draws.sizes[action.dims[0]] == 2 and any(
+            2 not in (variable.sizes[dim] for dim in variable.dims if dim in action.dims)
+            for variable in implying
+        )
         return Components(action.dims, allocation=labels, exclude=action.excluded, **lists)
     name = next(name for name, symmetry in SYMMETRIES.items() if symmetry == action.entry_symmetry)
     lead, *linked = action.following("along")
@@ -215,7 +221,7 @@ def _components(
     doubts += _undecided(evidence, variables_along(draws, axis))
     explained = {lead: found.remaining} | {e.name: e.remaining for e in followers}
     return _switched(
-        role_for(Action(found.symmetry, axis, follows)), lead, found, explained, doubts
+        role_for(Action(found.symmetry, axis, follows), draws), lead, found, explained, doubts
     )
 
 
@@ -232,7 +238,7 @@ def _loadings(
     if followers and not found.symmetry.is_finite(found.transform.size):
         doubts.append(f"{lead!r} is taken for the loadings, and so gets simple structure.")
     return _switched(
-        role_for(Action(found.symmetry, axis, follows)), lead, found, explained, doubts
+        role_for(Action(found.symmetry, axis, follows), draws), lead, found, explained, doubts
     )
 
 
@@ -311,7 +317,7 @@ def _weighted_by(
                 action = Action(found.symmetry, tuple(dims), follows, excluded=tuple(sticks))
                 note = f"Those shares are of the {n_heavy} heaviest of the {size} components."
                 shares = {lead: explained[lead, axis]} | {n: x for (n, _), x in shown.items()}
-                yield _switched(role_for(action), lead, found, shares, [note])
+                yield _switched(role_for(action, draws), lead, found, shares, [note])
                 return
 
 
@@ -400,5 +406,5 @@ def _in_each(draws: xr.Dataset, name: str, dim: str, run: Run) -> Switched | Non
     found, action = max(seen, key=lambda pair: sum(pair[1].reach(draws)))
     note = f"Each entry of {dim!r} has a transform of its own."
     return replace(
-        found, role=role_for(action.separately(draws, dim)), doubts=[note, *found.doubts]
+        found, role=role_for(action.separately(draws, dim), draws), doubts=[note, *found.doubts]
     )

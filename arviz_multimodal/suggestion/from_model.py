@@ -131,7 +131,9 @@ def _largest_symmetries(
                 action = _by_group(probe, action, is_exact)
                 doubts = [doubt for dim, doubt in noted if dim in action.dims][:1]
                 recomputed = [*action.solved, *probe.outdated(action)]
-                found.append(Tested(role_for(action), action, is_exact, doubts, recomputed))
+                found.append(
+                    Tested(role_for(action, probe.draws), action, is_exact, doubts, recomputed)
+                )
             else:
                 broken.append(action)
                 noted += [(dim, BROKEN.format(symmetry.name)) for dim in action.dims]

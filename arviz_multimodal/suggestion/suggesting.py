@@ -293,7 +293,7 @@ def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
             if name not in known
         }
         found.action = extended(found.action, choices)
-        found.role = role_for(found.action)
+        found.role = role_for(found.action, probe.draws)
 
 
 def _how_to_stack(families: Mapping[str, list[str]], finding: str) -> str:

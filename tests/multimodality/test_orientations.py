@@ -307,3 +307,16 @@ def test_a_copy_that_is_heavy_where_a_tight_prior_holds_on_is_never_called_light
     with pytest.warns(azm.MultimodalWarning, match="Call explore"):
         out = azm.modes({"x": 0.2 * x - 3, "y": 1 + 0.05 * y}, role, model=model)
     assert not azm.diagnose(out).attrs["reportable"]
+
+
+@pytest.mark.parametrize("is_astray", [False, True])
+def test_r_hat_allows_for_the_prior_of_each_chains_orientation_and_no_more(is_astray):
+    rng = np.random.default_rng(0)
+    case = Informed.markers(rng, 6, 1, n_informed=0)
+    case.centre[0], case.prior_mean[0], case.prior_sd[0] = 0.02, 0.3, 0.2
+    fit = case.fit(rng, signs([1], [-1], [1], [-1]))
+    fit["Lambda"].values[1::2, :, 3] += 0.08 * is_astray  # an entry whose prior is symmetric
+    out = azm.summarize(fit, azm.Loadings("Lambda", "factor", symmetry="sign"), model=case.model)
+    found = azm.diagnose(out)
+    assert found.loc["Lambda", "r_hat"] > 1.05
+    assert found.attrs["reportable"] != is_astray

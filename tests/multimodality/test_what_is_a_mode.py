@@ -168,3 +168,19 @@ def test_runs_along_a_ridge_are_one_mode(rng):
     start, end = rng.dirichlet([0.3] * 3, (2, 60))
     runs = [start + rng.normal(0, 0.1) * (end - start) for _ in range(40)]
     assert max(run_labels(runs)[0]) == 0
+
+
+@pytest.mark.parametrize("has_valley", [False, True])
+def test_a_stay_in_the_tail_is_a_mode_only_if_the_model_has_a_valley(has_valley):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4, 500, 2))
+    x[2, 200:230, 0] = rng.normal(9, 0.3, 30)
+
+    def log_density(point):
+        first, second = point["x"].T
+        far = -(((first - 9) / 0.3) ** 2) / 2 - 3 if has_valley else -np.abs(first) / 2 - 4
+        return np.logaddexp(-(first**2) / 2, far) - second**2 / 2
+
+    assert azm.modes({"x": x})["modes"].sizes["mode"] == 2
+    out = azm.modes({"x": x}, model=azm.Model(log_density=log_density))
+    assert out["modes"].sizes["mode"] == 1 + has_valley

@@ -147,10 +147,14 @@ def test_only_what_is_non_centred_or_on_a_link_is_raw(dtype):
     arrays = {"z": z, "effect": mean[..., None] + scale[..., None] * z}
     arrays |= {"y": y, "rate": np.exp(0.1 * scale[..., None] * y)}
     arrays |= {"a": a, "b": b, "at_ten": a + 10 * b, "gap": a - mean[..., None], "size": abs(b)}
+    arrays |= {
+        "steps": (steps := rng.normal(size=z.shape)),
+        "walk": (scale[..., None] * steps).cumsum(2),
+    }
     variables = {name: (["k"], x.astype(dtype)) for name, x in arrays.items()}
     fit = fit_of(mean=([], mean.astype(dtype)), scale=([], scale.astype(dtype)), **variables)
     for draws in (fit, fit.transpose("k", "draw", "chain")):
-        assert raw_variables(Result(draws)) == {"z": "effect", "y": "rate"}
+        assert raw_variables(Result(draws)) == {"z": "effect", "y": "rate", "steps": "walk"}
 
 
 def test_printing_keeps_the_digits_that_an_interval_needs():

@@ -128,3 +128,20 @@ def test_a_model_shows_them_though_no_chain_switched(size, name):
     assert role.implying == {name: way}
     with pytest.raises(ValueError, match=f"moves too: pass {way}='{name}'"):
         azm.summarize(draws, azm.Components("k"), model=model)
+
+
+@pytest.mark.parametrize("name", ["p", "logit"])
+def test_a_suggested_role_does_not_say_which_of_two_components_a_number_belongs_to(name):
+    rng, swapped = np.random.default_rng(0), np.array([0, 1, 1, 0], bool)[:, None]
+    mu, p = rng.normal([1, 5], 0.1, (4, 100, 2)), rng.normal(0.8, 0.02, (4, 100))
+    p = np.where(swapped, 1 - p, p)  # the weights are [1 - p, p]
+    fit = {"mu": np.where(swapped[..., None], mu[..., ::-1], mu)}
+    fit[name] = p if name == "p" else np.log(p / (1 - p))
+    (role,) = azm.suggest_roles(fit)
+    out = azm.summarize(fit, eval(f"azm.{role!r}"))
+    table, own = azm.table(out), azm.table(out, name)
+    assert name not in table
+    assert f"by name: {name!r}" in table.attrs["caption"]
+    assert table["mu", "mean"].iloc[1] == pytest.approx(5, abs=0.05)
+    assert own["mean"].tolist() == pytest.approx([0.8 if name == "p" else np.log(4)], abs=0.02)
+    azm.plot_components(out)

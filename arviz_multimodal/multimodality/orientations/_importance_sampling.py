@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.data._resampling import effective_size, systematic
@@ -117,7 +117,8 @@ class Masses:
         table = prior.table(self.rows)
         pooled, copy = np.unique(self.orientation[used], return_inverse=True)
         self._pooled, self._pooled_rows, self._chain = visited[pooled], pooled, chain[rows]
-        self._pool = Pool(table(self._pooled), copy, chain[self.rows])
+        self._log_priors, self._copy = table(self._pooled), copy
+        self._pool = Pool(self._log_priors, copy, chain[self.rows])
         self.terms = Terms.listing(visited) if is_guest else self._terms(visited, n_others, rng)
         if taken is not None:
             kept = ~np.isin(prior.group.keys(self.terms.codes), prior.group.keys(taken))
@@ -212,6 +213,13 @@ class Masses:
         """Of the draws at ``rows``, given that orientation."""
         weights = self._chances[self.listing.term[0]] * self.by_draw
         return weights / weights.sum()
+
+    def weights_like(self, part: Array, n_parts: int) -> Array:
+        """(draw, part) weights, under which all ``rows`` follow the priors that one part had."""
+        by_copy = softmax(self._log_priors - self._pool.log_mixture, axis=1)
+        counts = np.zeros((len(by_copy), n_parts))
+        np.add.at(counts, (self._copy, part[self.rows]), 1)
+        return by_copy.T @ counts
 
     @property
     def _heaviest_visited(self) -> int:

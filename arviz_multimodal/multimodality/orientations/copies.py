@@ -13,6 +13,7 @@ from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.model._support import Point
+from arviz_multimodal.model.binding import Density
 from arviz_multimodal.model.role_tests import BoundModel
 from arviz_multimodal.multimodality.explored import is_searched
 from arviz_multimodal.multimodality.orientations._cosets import Group
@@ -39,6 +40,16 @@ def copies_of(context: Context, roles: Iterable[Role]) -> "Copies | None":
 
 def group_of(actions: Iterable[Action], draws: xr.Dataset) -> Group:
     return Group([(action.symmetry, action.size(draws)) for action in actions])
+
+
+def blend(density: Density, draws: Point, weights: Array, rows: Array) -> Point:
+    """Sums of these rows of the draws, by (point, draw) weights. Counts are one draw's."""
+    return {
+        name: np.tensordot(weights, values[rows], 1)
+        if name in density.columns
+        else values[rows[:1]].repeat(len(weights), axis=0)
+        for name, values in draws.items()
+    }
 
 
 class Copies:
@@ -97,13 +108,7 @@ class Copies:
         return aligned
 
     def blend(self, weights: Array, rows: Array) -> Point:
-        """Sums of aligned draws, by (point, draw) weights. Counts are one draw's."""
-        return {
-            name: np.tensordot(weights, values[rows], 1)
-            if name in self.density.columns
-            else values[rows[:1]].repeat(len(weights), axis=0)
-            for name, values in self.aligned.items()
-        }
+        return blend(self.density, self.aligned, weights, rows)
 
     def log_jacobian(self, point: Point) -> Array | float:
         """From the free variables to coordinates whose volumes `align` and `place` keep."""

@@ -13,7 +13,8 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality._mixing import UNSETTLED, chains_cross
 from arviz_multimodal.multimodality.orientations._importance_sampling import STAYED
 from arviz_multimodal.multimodality.orientations._prior import spread
-from arviz_multimodal.multimodality.orientations.copies import Copies
+from arviz_multimodal.multimodality.orientations.copies import Copies, blend
+from arviz_multimodal.multimodality.subjects import Subjects
 
 SHALLOW = 1.0  # a dip in log density; between two equal normals 6 sd apart it is 3.8
 STEPS = np.linspace(0, 1, 17)
@@ -48,6 +49,43 @@ def merge_shifted(copies: Copies, label: Array) -> Array:
     return np.where(label == UNSETTLED, UNSETTLED, np.unique(target, return_inverse=True)[1][label])
 
 
+def merge_excursions(subjects: Subjects, copies: Copies | None, label: Array) -> Array:
+    """The labels, without the modes that are only a chain's stay in the tail of another.
+
+    Such a stay is too rare to be weighed by its share. It begins and ends in the other mode, and
+    the model's density has no valley on the way there.
+    """
+    context, label = subjects.context, label.copy()
+    density, chain = context.density, subjects.chain
+    is_movable = all(action.is_finite(context.draws) for _, action in subjects.actions)
+    if not (density and density.is_complete and is_movable) or (copies and copies.obstacle):
+        return label
+    draws = copies.aligned if copies else density.point(context.draws)
+    for mode in range(label.max(), -1, -1):
+        rows = np.flatnonzero(label == mode)
+        beside = np.r_[rows - 1, rows + 1].clip(0, len(label) - 1)
+        is_inside = (chain[beside] == np.tile(chain[rows], 2)) & (beside != np.tile(rows, 2))
+        hosts = np.setdiff1d(label[beside], [mode])
+        if not is_inside.all() or len(hosts) != 1 or hosts[0] == UNSETTLED:
+            continue
+        if chains_cross(np.select([label == mode, label == hosts[0]], [0, 1], UNSETTLED), chain):
+            continue
+        host = np.flatnonzero(label == hosts[0])
+        path = blend(density, draws, _steps_between(rows, host), np.r_[rows, host])
+        path = copies.place(path, copies.own[rows[:1]]) if copies else path
+        if deepest_valley(density.log_joint(path)[None]) < SHALLOW:
+            label[rows] = hosts[0]
+    settled = label != UNSETTLED
+    label[settled] = np.unique(label[settled], return_inverse=True)[1]
+    return label
+
+
+def _steps_between(first: Array, second: Array) -> Array:
+    """(step, draw) weights, from the mean of some rows to that of others."""
+    sizes = [len(first), len(second)]
+    return np.repeat(np.column_stack([1 - STEPS, STEPS]) / sizes, sizes, axis=1)
+
+
 def split_islands(copies: Copies, label: Array) -> Array:
     """The labels, with a mode for each set of visited copies that the others cannot weigh.
 
@@ -79,9 +117,7 @@ def _places(codes: Array, rows: Array) -> list[_Place]:
 
 def _is_one_hill(copies: Copies, first: _Place, second: _Place) -> bool:
     """Whether no valley lies between the two means: in the likelihood, or in either's copy."""
-    sizes = [len(first.rows), len(second.rows)]
-    weights = np.repeat(np.column_stack([1 - STEPS, STEPS]) / sizes, sizes, axis=1)
-    path = copies.blend(weights, np.r_[first.rows, second.rows])
+    path = copies.blend(_steps_between(first.rows, second.rows), np.r_[first.rows, second.rows])
     likelihood = copies.density.log_likelihood(path)
     priors = [copies.log_prior(copies.place(path, place.code)) for place in (first, second)]
     heights = likelihood + np.array([0 * STEPS, *priors])

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from arviz_multimodal._runtime import Array
+from arviz_multimodal.data._convergence import half_chains
 from arviz_multimodal.multimodality._mixing import standard_error
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
 from arviz_multimodal.multimodality.orientations._density_gaps import (
@@ -31,6 +32,7 @@ from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 # errors. A failure to show a difference would not do: in many dimensions the density is too noisy.
 ALIKE = np.log(2)
 MOST_GENERATORS = 64
+MOST_CHAINS = 32  # whose halves each get a weight for every draw
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,20 @@ class Ranking:
         return (
             "equal" if self._subjects.is_aligned and all(map(self._are_alike, self.modes)) else ""
         )
+
+    def half_chain_weights(self) -> Array | None:
+        """(draw, half-chain) weights, under which a mode's draws should look like that half's.
+
+        Chains in different orientations have different priors, and so rightly differ.
+        """
+        half, copies = half_chains(self._subjects.chain), self._copies
+        if self.rotations or not (copies and copies.differ) or half[-1] >= 2 * MOST_CHAINS:
+            return None
+        found = np.zeros((len(half), half[-1] + 1), np.float32)
+        for masses in (copies.weigh(mode.rows).masses for mode in self.modes):
+            if masses and not masses.obstacle:
+                found[masses.rows] = masses.weights_like(half, found.shape[1])
+        return found
 
     @property
     def _is_tested(self) -> bool:
