@@ -162,3 +162,10 @@ def test_printing_keeps_the_digits_that_an_interval_needs():
     table = azm.table(azm.modes({"f": around(1.23456, rng, 1e-4), "x": around(0, rng, 1)}))
     assert "1.2344" in repr(table)
     assert "e-0" not in repr(table)
+
+
+def test_a_stacked_variable_is_found_from_the_name_of_its_part():
+    rng = np.random.default_rng(8)
+    fit = azm.stack_components({"a1": around(0, rng), "a2": around(5, rng)}, {"a": ["a1", "a2"]})
+    with pytest.raises(ValueError, match="'a2' was stacked as a component of 'a'"):
+        azm.table(azm.relabel(fit, "component"), "a2")
