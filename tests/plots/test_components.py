@@ -88,6 +88,7 @@ def test_the_number_of_clusters_is_counted_by_chain(noisy_labels):
     np.testing.assert_allclose([bar.get_height() for bar in ax.patches], shares.mean(axis=0))
     np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 1], shares.ravel())
     assert list(ax.lines[0].get_xdata()) == [3]
+    assert len({text.get_position()[1] for text in ax.texts}) == 1  # not at a stray chain's dot
 
 
 @pytest.mark.parametrize(

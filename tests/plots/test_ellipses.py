@@ -97,3 +97,9 @@ def test_no_panel_or_trace_is_a_cholesky_entry_a_constant_or_a_mirror_image():
     rows = {ax.get_ylabel().replace("\n", "") for ax in azm.plot_aligned_trace(out)[:, 0]}
     assert rows == panels
     assert len(azm.plot_components(out, "S")) == 3
+
+
+@pytest.mark.parametrize("form", ["cholesky", "packed", "numpyro"])
+def test_ellipses_replace_the_cholesky_factor_that_they_come_from(form):
+    axes = azm.plot_components(relabelled(FORMS[form]))
+    assert axes[0].patches and not any(ax.get_xlabel().startswith("S[") for ax in axes)

@@ -73,6 +73,7 @@ def test_a_transition_matrix_runs_from_rows_to_columns(transposed):
     assert 0.27 < lower < mean < upper < 0.33
 
 
+@pytest.mark.thorough
 def test_dims_that_nobody_named_get_plain_words():
     truth = np.random.default_rng(1).normal(size=(6, 2))
     x = {"x": switched(noisy(truth), 1)}
@@ -180,3 +181,46 @@ def test_a_trace_by_cluster_leaves_out_a_transition_matrix():
     ]
     with pytest.raises(ValueError, match="one entry for each cluster"):
         azm.plot_aligned_trace(out, var_names="P", source="clusters")
+
+
+def test_a_block_matrix_keeps_its_dims_names_and_is_no_sign_of_time():
+    shares = np.tile([[0.9, 0.1], [0.2, 0.8], [0.7, 0.3], [0.1, 0.9]], (2, 30, 1, 1))
+    variables = {
+        "B": (("chain", "draw", "sender", "receiver"), noisy([[0.8, 0.4], [0.1, 0.5]])),
+        "theta": (("chain", "draw", "node", "block"), shares),
+    }
+    figures = drawn(aligned(xr.Dataset(variables), azm.Components(["block", "sender", "receiver"])))
+    matrix = figures["components"].axes[0]
+    assert (matrix.get_ylabel(), matrix.get_xlabel()) == ("sender", "B: receiver")
+    assert figures["membership"].axes[0].get_xlabel() == "node, sorted by largest share"
+
+
+def test_a_factorization_shows_both_matrices_and_each_trace_on_its_own_scale():
+    rng = np.random.default_rng(1)
+    w, h = (abs(noisy(rng.gamma(2, size=shape))) for shape in [(5, 2), (2, 4)])
+    role = azm.Factorization(["W", "H"], ["W_dim_1", "H_dim_0"])
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        figures = drawn(azm.summarize({"W": 50 * w, "H": h / 50}, role))
+    titles = [figures[name].axes[0].get_title() for name in ("loadings", "loadings_2")]
+    assert sorted(re.search(r"(\w), aligned", title)[1] for title in titles) == ["H", "W"]
+    raw, moved = figures["aligned_trace"].axes[:2]
+    assert raw.get_ylim() != moved.get_ylim()
+
+
+def test_a_fit_with_no_symmetry_and_one_mode_has_no_figure():
+    x = np.random.default_rng(0).normal(size=(4, 100, 3, 2))
+    assert figures_for(azm.representative(azm.modes({"x": x, "y": x[..., 0, 0] ** 2}))) == []
+
+
+def test_the_names_of_a_few_factors_stay_upright():
+    coords = {"term": ["intercept", "slope"]}
+    draws = xr.Dataset({"W": (("chain", "draw", "item", "term"), noisy(np.eye(3, 2)))}, coords)
+    ax = azm.plot_loadings(azm.align_loadings(draws, "W", "term", symmetry="sign"))
+    assert ax.get_xticklabels()[0].get_rotation() == 0
+
+
+def test_a_trace_says_when_its_r_hat_spans_several_modes():
+    mu = np.random.default_rng(0).normal([[[0, 5]], [[30, 0]]], 0.1, (2, 100, 2))
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        out = azm.modes({"mu": mu}, azm.Components("mu_dim_0"))
+    assert "Aligned, 2 modes, R-hat" in azm.plot_aligned_trace(out)[0, 1].get_title()

@@ -64,6 +64,11 @@ def _as_triangle(x: Array, batch: tuple[int, ...], size: int) -> Array | None:
     return x if is_square and not np.nan_to_num(np.triu(x, 1)).any() else None
 
 
+def is_triangular(x: Array, size: int) -> bool:
+    """Of (draw, component, ...) values."""
+    return _as_triangle(x, x.shape[:2], size) is not None
+
+
 def is_cholesky_of(x: Array, matrix: Array) -> bool:
     """Whether the product of x with its transpose is the matrix, or has it as its correlations."""
     if matrix.ndim < 2 or not 1 < matrix.shape[-1] == matrix.shape[-2]:

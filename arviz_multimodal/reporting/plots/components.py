@@ -74,8 +74,7 @@ class Panel:
     ends: Array  # (estimate or lower or upper, row, entry)
     entries: list[str]
     entry_title: str = ""
-    is_matrix: bool = False  # whether its entries are the components again
-    is_transition: bool = False  # and each row, the origin, sums to one
+    matrix_titles: tuple[str, str] | None = None  # if its entries are the components again
 
 
 def plot_components(
@@ -165,6 +164,11 @@ def plot_components(
     check_item_coords(coords, shown.dataset)
     draws = _read(shown, action, names)
     rows = _rows(shown, action, draws, coords)
+    ellipses = None
+    if axes is None and not (names or family or action.within):
+        parameters = _read(shown, action, _parameters(shown, action))
+        if ellipses := find_ellipses(shown, parameters, rows.dims[0]):
+            draws = {name: each for name, each in draws.items() if name not in ellipses.factors}
     panels = [
         panel
         for name, variable in draws.items()
@@ -177,11 +181,6 @@ def plot_components(
     fitted = family and fitted_density(shown, action, family, rows.dims[-1])
 
     is_own, (layout, width) = axes is None, _layout(panels, rows)
-    ellipses = None
-    if is_own and not (names or fitted or action.within):
-        ellipses = find_ellipses(
-            shown, _read(shown, action, _parameters(shown, action)), rows.dims[0]
-        )
     above = [(1, 3.4)] if fitted else [(1, 4.8)] if ellipses else []
     axes = canvas.get_rows(axes, above + layout, max(width, 8.5 if fitted else 7 * len(above)))
     if fitted:
@@ -191,8 +190,8 @@ def plot_components(
         canvas.add_key([axes[0]], rows.slots, rows.names, rows.title, markers=True)
     firsts = np.cumsum([0, *(count for count, _ in layout)])
     for place, (ax, panel) in enumerate(zip(axes[len(above) :], panels, strict=True)):
-        if panel.is_matrix:
-            _draw_matrix(ax, panel, rows)
+        if panel.matrix_titles:
+            _draw_matrix(ax, panel, rows, *panel.matrix_titles)
         elif len(panel.entries) > 1:
             _draw_profiles(ax, panel, rows)
         else:
@@ -323,7 +322,10 @@ def _panels(
         ends = ends_of(shown, values[:, rows.kept][:, :, rows.kept], name)
         axes = transition_axes(shown.result.raw[name], action)
         ends = ends.swapaxes(1, 2) if axes and axes[0] > axes[1] else ends
-        return [Panel(name, ends, rows.names, is_matrix=True, is_transition=bool(axes))]
+        own = [dim for dim in event_dims(shown.result.raw[name]) if not is_unnamed_dim(dim)]
+        down, across = own if len(own) == 2 else (rows.title, rows.title)
+        titles = (f"from {rows.title}", f"to {rows.title}") if axes else (down, across)
+        return [Panel(name, ends, rows.names, matrix_titles=titles)]
     chosen = entries.chosen(coords)
     is_telling = telling_entries(values.reshape(-1, entries.size).astype(float), entries.shape)
     # A profile keeps its fixed entries, which are part of its shape.
@@ -356,7 +358,8 @@ def _layout(panels: list[Panel], rows: Rows) -> tuple[list[tuple[int, float]], f
         if has_entries:
             matrix = 0.9 + 0.6 * len(rows.kept)
             layout += [
-                (1, matrix if p.is_matrix else 2.6 + canvas.label_width(p.entries)) for p in members
+                (1, matrix if p.matrix_titles else 2.6 + canvas.label_width(p.entries))
+                for p in members
             ]
         else:
             parts = np.array_split(np.arange(len(members)), math.ceil(len(members) / PANELS_IN_ROW))
@@ -381,7 +384,7 @@ def _draw_rows(ax: Axes, panel: Panel, rows: Rows, is_named: bool) -> None:
         ax.tick_params(labelleft=False)
 
 
-def _draw_matrix(ax: Axes, panel: Panel, rows: Rows) -> None:
+def _draw_matrix(ax: Axes, panel: Panel, rows: Rows, down: str, across: str) -> None:
     """From each component to each, as in a transition matrix."""
     estimate = panel.ends[0]
     reach, is_signed = np.nan_to_num(abs(estimate)).max() or 1.0, bool((estimate < 0).any())
@@ -395,9 +398,7 @@ def _draw_matrix(ax: Axes, panel: Panel, rows: Rows) -> None:
         ax.text(column, row, text, color=inks[row][column], ha="center", va="center", size="small")
     canvas.label_ticks(ax.yaxis, rows.names)
     canvas.label_ticks(ax.xaxis, rows.names, turn=False)
-    title = canvas.plain(rows.title)
-    ax.set_xlabel(f"{canvas.plain(panel.title)}: {'to ' * panel.is_transition}{title}")
-    ax.set_ylabel("from " * panel.is_transition + title)
+    ax.set(xlabel=f"{canvas.plain(panel.title)}: {canvas.plain(across)}", ylabel=canvas.plain(down))
     ax.grid(False)
 
 

@@ -41,6 +41,7 @@ class Ellipses:
     is_occupied: Array  # an empty component's ellipse would be the prior's
     titles: list[str]
     note: str
+    factors: list[str]  # the Cholesky factors behind them, whose entries would add nothing
 
 
 def find_ellipses(shown: Shown, draws: dict[str, xr.DataArray], dim: str) -> Ellipses | None:
@@ -71,7 +72,9 @@ def find_ellipses(shown: Shown, draws: dict[str, xr.DataArray], dim: str) -> Ell
             note += f"\n{len(data):,} of {len(observed):,} items" * (len(data) < len(observed))
             note += f"\nWithout {counted(sum(sizes < 1), 'empty component')}" * any(sizes < 1)
             plane = (data[:, pair], means[:, pair], covariances[:, pair][:, :, pair])
-            least, best = misfit, Ellipses(*plane, sizes >= 1, titles, note)
+            own = (n for n in sources if n in values)
+            factors = [n for n in own if _covariances.is_triangular(values[n], size)]
+            least, best = misfit, Ellipses(*plane, sizes >= 1, titles, note, factors)
     return best
 
 

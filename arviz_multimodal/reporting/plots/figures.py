@@ -26,12 +26,14 @@ from arviz_multimodal.reporting.plots.positions import plot_positions
 from arviz_multimodal.reporting.plots.psm import plot_psm
 from arviz_multimodal.reporting.plots.shares import stored_shares
 from arviz_multimodal.reporting.plots.trace import plot_aligned_trace, traced_names
+from arviz_multimodal.reporting.plots.variables import drawn_variables
 from arviz_multimodal.reporting.result import Result
 from arviz_multimodal.reporting.subsets import default_source, subset
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_PARTNERS = 2  # difficulties and abilities, beside discriminations
 CAPTIONS = {
     "modes": "The modes that are left once symmetry is removed: where their draws lie, and each "
     "one's share of the draws beside its posterior mass.",
@@ -107,14 +109,15 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
         elif event_dims(result.raw[name]) and action.reach(result.raw).shifts:
             yield figure(plot_positions, name, name, **as_its_table(topic))
         elif event_dims(result.raw[name]) and action.follows[name] in ("along", "inverse"):
-            beside = [n for n in topic.names[1:] if action.follows.get(n) == "along"]
-            for each in (name, *beside):
+            for each in _with_partners(result, action, name):
                 yield figure(plot_loadings, each, each, **as_its_table(Topic("items", (each,))))
     has_role = result.aligning or result.allocations
     if not has_role and (result.representative or result.made("reweighted")):
-        for name in plain_subjects(result)[:1]:
-            if _has_draws(result, topic := Topic("items", (name,))):
-                yield figure(plot_loadings, name, name, **as_its_table(topic))
+        named = [
+            t for t in plan(result) if t.layout == "items" and t.name in plain_subjects(result)
+        ]
+        for topic in (topic for topic in named[:1] if _has_draws(result, topic)):
+            yield figure(plot_loadings, topic.name, topic.name, **as_its_table(topic))
     for name in shares:
         yield figure(plot_membership, name, name)
     partitions = [step.name for step in result.partitions]
@@ -126,14 +129,19 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
     for name in partitions:
         yield figure(plot_psm, name, name)
     if result.alignments and (has_chains or not shares):
-        source = (
-            "clusters"
-            if default_source(result, *result.made("clusters")) == "clusters"
-            else "aligned"
-        )
+        is_by_cluster = default_source(result, *result.made("clusters")) == "clusters"
+        source = "clusters" if is_by_cluster else "aligned"
         names, moved = traced_names(result, source), result.made(source)
         if not all(moved[n].variable.equals(result.raw[n].variable) for n in names):
             yield figure(plot_aligned_trace, "", source=source)
+
+
+def _with_partners(result: Result, action: Action, lead: str) -> list[str]:
+    """And a factorization's other matrix, or what goes with a single factor, as ideal points do."""
+    ways = ("inverse",) if action.size(result.raw) > 1 else ("along", "inverse")
+    others = [n for n in action.following(*ways) if n != lead and n in result.made("aligned")]
+    arrays = [name for name in drawn_variables(result, others) if event_dims(result.raw[name])]
+    return [lead, *arrays[:MOST_PARTNERS]]
 
 
 def _has_draws(result: Result, topic: Topic) -> bool:

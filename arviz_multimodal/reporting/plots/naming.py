@@ -21,7 +21,7 @@ def axis_title(result: Result, action: Action) -> str:
         "weights" for t in plan(result) if t.layout == "weights" and t.names[0] in action.follows
     ]
     kinds += [kind for kind, other in result.roles if other.name == action.name]
-    return dims_title([str(axis_index(result.raw, action, kinds[0]).name)], "column")
+    return dims_title([str(axis_index(result.raw, action, kinds[0]).name)], "factor")
 
 
 def axis_dim(result: Result, action: Action) -> str:

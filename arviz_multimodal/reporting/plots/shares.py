@@ -29,6 +29,7 @@ from arviz_multimodal.reporting.plots.items import ItemGrid, picked
 from arviz_multimodal.reporting.plots.naming import axis_labels, axis_title
 from arviz_multimodal.reporting.plots.reading import nothing
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shown import transition_axes
 from arviz_multimodal.reporting.subsets import checked_mode, resampled
 from arviz_multimodal.reporting.wording import counted
 
@@ -104,7 +105,7 @@ def _components(
     action = stored.action
     dims = [dim for dim in event_dims(variable) if dim not in (*action.dims, *action.within)]
     items, names = ItemGrid(variable, [*action.within, *dims]), axis_labels(result, action)
-    has_transitions = any(len(action.axes(result.raw[n])) > 1 for n in action.follows)
+    has_transitions = _has_transitions(result, action)
     return Shares(
         f"{canvas.plain(variable.name)}, aligned",
         quantity,
@@ -116,6 +117,10 @@ def _components(
         action,
         has_transitions or variable.name == "state_probabilities" or _has_dates(items),
     )
+
+
+def _has_transitions(result: Result, action: Action) -> bool:
+    return any(transition_axes(result.raw[name], action) for name in action.follows)
 
 
 def _has_dates(items: ItemGrid) -> bool:
@@ -227,7 +232,7 @@ def _of_partition(result: Result, step: Step) -> Shares:
         return _frequencies(codes, sets, size + 1)
 
     actions = [s.action for s in result.alignments if step.subjects[0] in s.action.follows]
-    has_transitions = any(len(a.axes(result.raw[n])) > 1 for a in actions for n in a.follows)
+    has_transitions = any(_has_transitions(result, action) for action in actions)
     return Shares(
         f"{canvas.plain(step.name)}, matched to its estimate",
         "share of draws",

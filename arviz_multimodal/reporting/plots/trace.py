@@ -137,9 +137,9 @@ def plot_aligned_trace(
         )
     rows = _rows(raw, names, steps, max_rows)
     keys = [_key(opened, row, source, coords) for row in rows]
-    grid = canvas.get_axes(
-        axes, (len(rows), 2), _figure_size(keys), sharex=True, sharey="row"
-    ).reshape(-1, 2)
+    is_rescaled = any(step.kind == "factorization" for step in steps)
+    sharing = {"sharex": True, "sharey": False if is_rescaled else "row"}
+    grid = canvas.get_axes(axes, (len(rows), 2), _figure_size(keys), **sharing).reshape(-1, 2)
     title = "Aligned" if source == "aligned" else "By cluster"
     title += f", {opened.n_modes} modes" * (opened.n_modes > 1)
     for row, key, (left, right) in zip(rows, keys, grid, strict=True):
