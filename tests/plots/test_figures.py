@@ -183,7 +183,7 @@ def test_a_trace_by_cluster_leaves_out_a_transition_matrix():
         azm.plot_aligned_trace(out, var_names="P", source="clusters")
 
 
-def test_a_block_matrix_keeps_its_dims_names_and_is_no_sign_of_time():
+def test_a_block_matrix_keeps_its_dims_names():
     shares = np.tile([[0.9, 0.1], [0.2, 0.8], [0.7, 0.3], [0.1, 0.9]], (2, 30, 1, 1))
     variables = {
         "B": (("chain", "draw", "sender", "receiver"), noisy([[0.8, 0.4], [0.1, 0.5]])),
@@ -192,13 +192,12 @@ def test_a_block_matrix_keeps_its_dims_names_and_is_no_sign_of_time():
     figures = drawn(aligned(xr.Dataset(variables), azm.Components(["block", "sender", "receiver"])))
     matrix = figures["components"].axes[0]
     assert (matrix.get_ylabel(), matrix.get_xlabel()) == ("sender", "B: receiver")
-    assert figures["membership"].axes[0].get_xlabel() == "node, sorted by largest share"
 
 
 def test_a_factorization_shows_both_matrices_and_each_trace_on_its_own_scale():
     rng = np.random.default_rng(1)
     w, h = (abs(noisy(rng.gamma(2, size=shape))) for shape in [(5, 2), (2, 4)])
-    role = azm.Factorization(["W", "H"], ["W_dim_1", "H_dim_0"])
+    role = azm.Factorization(["W", "H"], ["W_dim_1", "H_dim_0"], symmetry="scale")
     with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
         figures = drawn(azm.summarize({"W": 50 * w, "H": h / 50}, role))
     titles = [figures[name].axes[0].get_title() for name in ("loadings", "loadings_2")]
@@ -224,3 +223,7 @@ def test_a_trace_says_when_its_r_hat_spans_several_modes():
     with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
         out = azm.modes({"mu": mu}, azm.Components("mu_dim_0"))
     assert "Aligned, 2 modes, R-hat" in azm.plot_aligned_trace(out)[0, 1].get_title()
+
+
+def test_sorted_items_say_so(galaxies):
+    assert azm.plot_membership(galaxies)[0].get_xlabel() == "galaxy, sorted by largest share"

@@ -29,7 +29,6 @@ from arviz_multimodal.reporting.plots.items import ItemGrid, picked
 from arviz_multimodal.reporting.plots.naming import axis_labels, axis_title
 from arviz_multimodal.reporting.plots.reading import nothing
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import transition_axes
 from arviz_multimodal.reporting.subsets import checked_mode, resampled
 from arviz_multimodal.reporting.wording import counted
 
@@ -120,7 +119,8 @@ def _components(
 
 
 def _has_transitions(result: Result, action: Action) -> bool:
-    return any(transition_axes(result.raw[name], action) for name in action.follows)
+    """Any matrix between the components may be one, if only as logits."""
+    return any(len(action.axes(result.raw[name])) > 1 for name in action.follows)
 
 
 def _has_dates(items: ItemGrid) -> bool:
