@@ -5,7 +5,7 @@ The stored fits are from `sample(1)`.
 """
 
 import numpy as np
-from case import aligned, close, expect, flat, means, one_mode
+from case import aligned, close, expect, flat, means, one_mode, read
 from cases.first_trial_mixtures import (
     close_in_sd,
     draws_of,
@@ -77,6 +77,12 @@ def fish_model():
 
 
 fish_standard = sorted_by("centre", "p")
+
+
+def fish_tables(run):
+    """With sampled labels, a component's table starts with its size, so columns are named."""
+    found = {name: read(azm.table(run.out, name)[name], (3,)) for name in ("centre", "p")}
+    standard_means_right(fish_standard, found | {"sd": means(run.out, "sd")}, run.truth)
 
 
 def fish_labels(run):
@@ -331,7 +337,10 @@ CASES = [
     pymc_case(
         "sampled_labels",
         fish_model,
-        *symmetric(fish_standard, ("centre", "p", "sd")),
+        standard_reference(fish_standard, ("centre", "p", "sd")),
+        one_mode,
+        fish_tables,
+        moved_together(fish_standard, ("centre", "p", "sd")),
         fish_labels,
         draws=400,
     ),
