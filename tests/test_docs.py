@@ -50,7 +50,7 @@ def test_a_public_function_has_an_example_and_is_in_the_reference(name):
     assert f"`{name}(" in (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", [n for n in FUNCTIONS if not n.startswith("plot_")])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_public_function_points_to_related_ones(name):
     section = re.search(r"See Also\n-+\n(.*?)\n\n", inspect.getdoc(getattr(azm, name)), re.S)
     assert section

@@ -19,7 +19,7 @@ from arviz_multimodal.reporting.component_tables import (
 from arviz_multimodal.reporting.estimates import Shown
 from arviz_multimodal.reporting.frame import cells, index_along, two_levels, with_intervals
 from arviz_multimodal.reporting.plan import TOP_ENTRIES, Topic, is_long_simplex
-from arviz_multimodal.reporting.shown import axis_index, item_dims, transition_axes
+from arviz_multimodal.reporting.shapes import axis_index, item_dims, transition_axes
 from arviz_multimodal.reporting.wording import label_text
 
 

@@ -26,7 +26,7 @@ from arviz_multimodal.reporting.frame import (
 )
 from arviz_multimodal.reporting.plan import Topic
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import axis_index, transition_axes
+from arviz_multimodal.reporting.shapes import axis_index, transition_axes
 from arviz_multimodal.reporting.subsets import Mode, checked_mode, default_source, subset
 from arviz_multimodal.reporting.verdict import judge
 from arviz_multimodal.reporting.wording import label_text, labels_along

@@ -29,7 +29,7 @@ from arviz_multimodal.reporting.loadings import (
     inclusion,
     variance_parts,
 )
-from arviz_multimodal.reporting.shown import axis_index, is_factor_model
+from arviz_multimodal.reporting.shapes import axis_index, is_factor_model
 from arviz_multimodal.reporting.wording import labels_along
 
 EXPLAINED = "variance explained"

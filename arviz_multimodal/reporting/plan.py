@@ -10,7 +10,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import event_dims, get_variable, is_unnamed_dim
 from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.result import Result, once
-from arviz_multimodal.reporting.shown import (
+from arviz_multimodal.reporting.shapes import (
     is_factor_model,
     item_dims,
     n_items,

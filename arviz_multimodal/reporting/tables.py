@@ -23,7 +23,7 @@ from arviz_multimodal.reporting.frame import Table, captioned
 from arviz_multimodal.reporting.mode_tables import mode_table, orientation_table
 from arviz_multimodal.reporting.plan import Topic, is_by_column, plan, topic_of
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import raw_variables
+from arviz_multimodal.reporting.shapes import raw_variables
 from arviz_multimodal.reporting.standardizing import Standardize, standardized
 from arviz_multimodal.reporting.subsets import MAKERS, Mode, checked_mode
 

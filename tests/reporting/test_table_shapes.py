@@ -8,7 +8,7 @@ from scipy import special
 
 import arviz_multimodal as azm
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import raw_variables
+from arviz_multimodal.reporting.shapes import raw_variables
 
 SHAPE = (2, 60)
 STATES = ["calm", "busy", "wild"]

@@ -73,7 +73,11 @@ def merge_excursions(subjects: Subjects, copies: Copies | None, label: Array) ->
         host = np.flatnonzero(label == hosts[0])
         path = blend(density, draws, _steps_between(rows, host), np.r_[rows, host])
         path = copies.place(path, copies.own[rows[:1]]) if copies else path
-        if deepest_valley(density.log_joint(path)[None]) < SHALLOW:
+        heights = density.log_joint(path)
+        # A density may rise again at the edge of its support, where it holds no mass.
+        with np.errstate(all="ignore"):
+            unconstrained = heights + density.constrain(density.unconstrain(path))[1]
+        if min(deepest_valley(each[None]) for each in (heights, unconstrained)) < SHALLOW:
             label[rows] = hosts[0]
     settled = label != UNSETTLED
     label[settled] = np.unique(label[settled], return_inverse=True)[1]

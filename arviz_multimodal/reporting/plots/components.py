@@ -45,7 +45,7 @@ from arviz_multimodal.reporting.plots.reading import (
 )
 from arviz_multimodal.reporting.plots.variables import drawn_variables
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import transition_axes
+from arviz_multimodal.reporting.shapes import transition_axes
 from arviz_multimodal.reporting.wording import counted
 
 if TYPE_CHECKING:

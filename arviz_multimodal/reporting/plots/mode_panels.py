@@ -25,7 +25,7 @@ from arviz_multimodal.reporting.plots.colors import (
 )
 from arviz_multimodal.reporting.plots.items import ItemGrid, evenly, share_shown, spread_sample
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import raw_variables
+from arviz_multimodal.reporting.shapes import raw_variables
 from arviz_multimodal.reporting.wording import counted, labels_along
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import is_unnamed_dim
 from arviz_multimodal.reporting.plan import plan
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import axis_index
+from arviz_multimodal.reporting.shapes import axis_index
 from arviz_multimodal.reporting.wording import labels_along
 
 

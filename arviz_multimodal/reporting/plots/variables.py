@@ -8,7 +8,7 @@ import numpy as np
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.reporting.plots._covariances import is_cholesky_of
 from arviz_multimodal.reporting.result import Result
-from arviz_multimodal.reporting.shown import shown_variables
+from arviz_multimodal.reporting.shapes import shown_variables
 
 
 def drawn_variables(result: Result, names: Iterable[str]) -> list[str]:
