@@ -120,8 +120,8 @@ def is_sampler_copy(name: object, draws: xr.Dataset) -> bool:
 def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
     """A variable that has draws and at least one entry."""
     if not isinstance(name, str) or name not in draws.data_vars:
-        for whole, variable in draws.variables.items():
-            if name in json.loads(variable.attrs.get(STACKED_FROM, "[]")):
+        for whole, stored in draws.variables.items():
+            if name in json.loads(stored.attrs.get(STACKED_FROM, "[]")):
                 raise ValueError(f"{name!r} was stacked as a component of {whole!r}. Name that.")
         raise ValueError(
             f"There is no variable {name!r}. The variables are {listing(draws.data_vars)}."

@@ -217,6 +217,7 @@ class NumPyroSource(Source):
         return 0.0
 
     def batched(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
+        point = {site: values for site, values in point.items() if site in self._latent}
         key = (name, *sorted(point))
         n_rows, parts = len(next(iter(point.values()))), []
         for block in blocks(n_rows, COMPILED_ROWS):

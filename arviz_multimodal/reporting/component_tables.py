@@ -51,7 +51,7 @@ def component_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
         groups = (index_along(dataset, [dim]) for dim in action.within)
         index = pd.MultiIndex.from_product([*groups, components])
     parts, notes = [], []
-    for name in (name for name in action.following("labels")[:1] if name in dataset):
+    for name in (n for n in action.following("labels")[:1] if n in dataset and topic.is_whole):
         sizes = cells(shown.summary_of(component_sizes(shown, stored, name)), ["component"])
         parts.append(with_intervals(shown, sizes, index, [own_head("size", names)]))
         notes.append(size_note(name))

@@ -206,14 +206,14 @@ class Diagnosis:
 
     def _passed(self, name: str, values: Array, before: float, after: float) -> tuple[str, str]:
         """The verdict on a variable whose default draws have converged, and a note."""
-        result, label, everything = self.result, self._label, np.arange(len(values))
+        result, label = self.result, self._label
         n_modes = result.n_modes or label.max() + 1
         if n_modes > 1 and after > R_HAT_LIMIT:
             if poor := self._other_unconverged_modes(name, values):
                 return "multimodal", f"{n_modes} modes; chains disagree within mode {poor[0]}"
-            odd = self._odd_chain(values, everything)
             within = f"r_hat {self.judged.r_hat(values, np.flatnonzero(label == 0)):.2f} in mode 0"
-            return "multimodal", joined(f"chains agree within each of {n_modes} modes", odd, within)
+            agree = f"chains agree within each of {n_modes} modes"
+            return "multimodal", joined(agree, within, self._stuck_chains(values))
         if n_modes > 1 and _differs(values[label >= 0], label[label >= 0]):
             return "multimodal", f"chains cross between {n_modes} modes"
         if not np.fmax(before, after) > R_HAT_LIMIT:
@@ -234,6 +234,14 @@ class Diagnosis:
             return "symmetry", f"no log density to check it: {self.judged.density.source}"
         return "symmetry", f"{self.judged.density.source} agrees between the copies"
 
+    def _stuck_chains(self, values: Array) -> str:
+        """A chain that is alone in a mode of some mass is no fault."""
+        modes = self.result.modes
+        if modes is None or np.isnan(modes.mass).any():
+            return self._odd_chain(values, np.arange(len(values)))
+        light = np.flatnonzero(modes.negligible).tolist()
+        return joined(*(f"mode {m} (chain {modes.chains(m)}) has negligible mass" for m in light))
+
     def _other_unconverged_modes(self, name: str, values: Array) -> list[int]:
         """Each judged on the draws of its own table, where modes are stored."""
         result = self.result
@@ -241,7 +249,7 @@ class Diagnosis:
             return self._unconverged_modes(values, self._label)
         return [
             m
-            for m in range(1, result.n_modes)
+            for m in result.modes.substantial[1:]
             if self.judged.fault_in(name, self.judged.default_draws(name, m))
         ]
 

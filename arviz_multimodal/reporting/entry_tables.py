@@ -38,6 +38,10 @@ INCLUSION = (
     "Inclusion is the probability that a loading is switched on, and beside it are the mean "
     "and interval given that. The numbers of active factors, with their probabilities: {}."
 )
+CONVENTIONS = {
+    "factorization": "Scale is a convention: every factor but the last has columns of unit length.",
+    "positions": "The origin and the axes are a convention.",
+}
 
 Cut = Mapping[str, slice]
 
@@ -81,6 +85,12 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
         named = axis_index(shown.dataset, stored.action, stored.step.kind)
         columns = named if len(named) == len(columns) else columns
     frame = with_intervals(shown, values, index, columns)
+    is_aligned = shown.source == "aligned"
+    notes += (
+        [CONVENTIONS[stored.step.kind]]
+        if is_aligned and stored and stored.step.kind in CONVENTIONS
+        else []
+    )
     is_lead = stored and stored.step.kind == "loadings" and name == stored.action.lead
     if stored and is_lead and is_factor_model(shown.result, stored.action):
         try:

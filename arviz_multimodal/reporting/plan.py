@@ -12,6 +12,7 @@ from arviz_multimodal.multimodality.subjects import numeric_variables
 from arviz_multimodal.reporting.result import Result, once
 from arviz_multimodal.reporting.shapes import (
     is_factor_model,
+    is_numbered,
     item_dims,
     n_items,
     raw_variables,
@@ -112,9 +113,12 @@ def _mixture(result: Result, action: Action) -> Topic:
     names = [
         name
         for name in shown_variables(result, action.by_column)
-        if name in held and not _is_membership(draws[name], action)
+        if name in held
         if name in small or (is_long_simplex(draws[name], action) and not result.made("clusters"))
     ]
+    own = [name for name in names if not _is_membership(draws[name], action)]
+    items = {dim for name in own for dim in item_dims(draws[name], action)}
+    names = [name for name in names if name in own or items >= {*item_dims(draws[name], action)}]
     names = names or [name for name in action.following("labels") if name in held][:1]
     return Topic("components", tuple(names), "components", action)
 
@@ -153,8 +157,9 @@ def _of_the_same_items(result: Result, topic: Topic, names: list[str]) -> list[s
         return []
 
     def is_same(own: str, dim: str) -> bool:
-        is_unknown = is_unnamed_dim(own) or is_unnamed_dim(dim)
-        return own == dim or (is_unknown and draws.sizes[own] == draws.sizes[dim])
+        """Rows that are mere positions mislabel nothing, whatever else has as many."""
+        are_positions = all(is_unnamed_dim(d) and is_numbered(draws, d) for d in (own, dim))
+        return own == dim or (are_positions and draws.sizes[own] == draws.sizes[dim])
 
     axes = {dim for _, each in result.roles for dim in each.dims}
     found = [

@@ -65,10 +65,13 @@ def axis_index(draws: xr.Dataset, action: Action, kind: str) -> pd.Index:
     """The columns of a role, under the user's own labels and dim, whichever dim has them."""
     size = draws.sizes[action.dims[0]]
     dims = [dim for dim in action.dims if draws.sizes.get(dim) == size]
-    indexes = [draws.get_index(dim).to_flat_index() for dim in dims]
-    index = next((i for i in indexes if not i.equals(pd.RangeIndex(size))), indexes[0])
+    index = draws.get_index(min(dims, key=lambda dim: is_numbered(draws, dim))).to_flat_index()
     names = (dim for dim in dims if not is_unnamed_dim(dim))
     return index.rename(next(names, AXIS_NOUNS.get(kind, dims[0])))
+
+
+def is_numbered(draws: xr.Dataset, dim: str) -> bool:
+    return draws.get_index(dim).equals(pd.RangeIndex(draws.sizes[dim]))
 
 
 def item_dims(variable: xr.DataArray, action: Action) -> list[str]:

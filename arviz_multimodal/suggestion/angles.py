@@ -10,6 +10,8 @@ from scipy.special import bdtr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
 from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.model._support import Interval, as_support
+from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Periodic
 from arviz_multimodal.suggestion.candidates import Candidate
 
@@ -41,6 +43,31 @@ def angles(draws: xr.Dataset) -> Iterator[Angle]:
         elif any(map(_lies_turns_apart, _widest(values).T)):
             finding = "The draws lie in groups that are whole turns apart."
             yield Angle(Periodic(name), finding, {}, objection="real modes may do so too")
+
+
+def tested_angles(probe: Probe, draws: xr.Dataset) -> Iterator[Angle]:
+    """Free variables in which the likelihood is periodic, where any draw is half a turn away.
+
+    The period is 2π, or the width of the variable's support.
+    """
+    rows, rng = np.arange(probe.n_rows), np.random.default_rng(0)
+
+    def changes(name: str, step: float) -> bool:
+        values = probe.point[name]
+        turns = rng.choice([-1, 1, 2], values.shape)
+        return bool(probe.changes(probe.point | {name: values + step * turns}, rows).any())
+
+    for name, values in _possible_angles(draws[[*probe.density.columns]]):
+        support = as_support(probe.density.support[name])
+        if not isinstance(support, Interval):
+            continue
+        width = float(np.max(support.upper - support.lower))
+        periods = [RADIANS] if np.isinf(width) else [RADIANS, width]
+        for period in (p for p in periods if np.ptp(values, axis=0).max() > p / 2):
+            if not changes(name, period) and changes(name, period / 3):
+                finding = f"Tested: the likelihood is unchanged when {name!r} gains {period:.4g}."
+                yield Angle(Periodic(name, period), finding, {})
+                break
 
 
 def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:

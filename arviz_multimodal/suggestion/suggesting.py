@@ -18,7 +18,7 @@ from arviz_multimodal.model.role_tests import BoundModel, BrokenSymmetry, run_te
 from arviz_multimodal.model.stored_density import sampler_densities
 from arviz_multimodal.roles import Components, Role
 from arviz_multimodal.roles.base import in_order
-from arviz_multimodal.suggestion.angles import Angle, angles, off_the_seam
+from arviz_multimodal.suggestion.angles import Angle, angles, off_the_seam, tested_angles
 from arviz_multimodal.suggestion.candidates import (
     Candidate,
     Switched,
@@ -159,7 +159,7 @@ def suggestions(context: Context) -> Suggestions:
         return Suggestions([*shown.chosen, stated])
     if context.model is None:
         return shown
-    return _usable(context.model, _with_model(context.model.probe, shown, sample))
+    return _usable(context.model, _with_model(context.model.probe, shown, context.draws, sample))
 
 
 def _usable(model: BoundModel, found: Suggestions) -> Suggestions:
@@ -237,7 +237,9 @@ def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
     return Suggestions(chosen, offers)
 
 
-def _with_model(probe: Probe, shown: Suggestions, sample: xr.Dataset) -> Suggestions:
+def _with_model(
+    probe: Probe, shown: Suggestions, draws: xr.Dataset, sample: xr.Dataset
+) -> Suggestions:
     """The model's own symmetries, and its verdict on what the draws suggest besides."""
     tested = find_symmetries(probe, sample)
     if looped := looped_variables(probe, {name for each in tested for name in each.action.moved}):
@@ -252,6 +254,11 @@ def _with_model(probe: Probe, shown: Suggestions, sample: xr.Dataset) -> Suggest
             continue  # the model has confirmed a rival
         elif judged := _judged(probe, each):
             (offers if judged.objection else chosen).append(judged)
+    for angle in (
+        tested_angles(probe, draws) if probe.likelihood in probe.density.source.terms else ()
+    ):
+        if not _sharing(angle, [each for each in chosen if isinstance(each, Angle)], probe.draws):
+            chosen.append(angle)
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]

@@ -107,13 +107,14 @@ def test_a_topic_lists_its_top_words_and_documents_have_their_own_table():
     assert words[top[0]] in table.to_latex()
 
 
-@pytest.mark.parametrize("dim", ["item", "difficulty_dim_0"])
-def test_difficulty_stands_beside_discrimination(dim):
+@pytest.mark.parametrize(("own", "dim"), [("item", "item"), ("slope_dim_0", "difficulty_dim_0")])
+def test_difficulty_stands_beside_discrimination(own, dim):
     rng = np.random.default_rng(4)
     fit = fit_of(
-        slope=(["item"], around(np.linspace(1, 2, 5), rng)),
+        slope=([own], around(np.linspace(1, 2, 5), rng)),
         difficulty=([dim], around(np.linspace(-1, 1, 5), rng)),
         age=(["rater"], around(np.ones(5), rng)),
+        imputed=(["imputed_dim_0" if own == "item" else "item"], around(np.ones(5), rng)),
     )
     out = azm.align_loadings(fit, "slope", None, symmetry="sign")
     table = azm.table(out)

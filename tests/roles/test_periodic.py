@@ -141,3 +141,17 @@ def test_the_period_is_tested_against_a_model():
     assert azm.diagnose(out).loc["omega", "basis"] == "tested"
     with pytest.raises(ValueError, match="no symmetry of the model"):
         azm.summarize(raw, azm.Periodic("omega", 24), model=model)
+
+
+@pytest.mark.parametrize("period", [TURN, 24])
+def test_a_model_shows_an_angle_of_which_a_few_draws_wrap(period):
+    truth = np.random.default_rng(0).normal(0.48, 0.007, (2, 500)) * period
+    raw = (truth + period / 2) % period - period / 2
+    assert 0 < (raw < 0).sum() < 5
+    model = azm.Model(
+        log_prior=lambda x: 0 * x["mu"],
+        log_likelihood=lambda x: 500 * np.cos(TURN * (x["mu"] / period - 0.48)),
+        support={"mu": (-period / 2, period / 2)},
+    )
+    out = azm.summarize({"mu": raw}, model=model)
+    np.testing.assert_allclose(syn.aligned(out)["mu"], truth)
