@@ -51,9 +51,11 @@ def add_alignment(
     # What a replaced alignment shared with an earlier one went with it.
     followers = {name for other in steps if other.actions for name in other.subjects}
     omitted |= followers - (written & {*aligned})
-    kept = [name for name in {**draws, **aligned} if name not in omitted]
+    kept = [name for name in dict.fromkeys([*draws, *aligned]) if name not in omitted]
     raw = draws[[name for name in kept if name not in written]].drop_encoding()
-    ledger.groups[aligned_group] = aligned.assign(raw.data_vars)[kept]
+    joined = aligned.copy()  # assign would align the variables one by one
+    joined.update(raw.drop_vars({*raw.coords} & {*aligned.coords} - {*raw.dims}))
+    ledger.groups[aligned_group] = joined[kept]
     for other in steps:
         names = [name for name in other.writes[aligned_group] if name not in omitted]
         ledger.amend(other, writes=other.writes | {aligned_group: names})

@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence
-from arviz_multimodal.data.draws import flatten, is_sampler_copy
+from arviz_multimodal.data.draws import by_name, flatten, is_sampler_copy
 from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.symmetry import Transform
 from arviz_multimodal.symmetry._ways import SUM_TOLERANCE
@@ -37,7 +37,7 @@ def warn_of_omissions(
     reach, transform = action.symmetry.reach(transform.size), _keeping_lengths(transform)
     found = [
         best_evidence(variable, transform, reach, action.dims, has_axis=bool(action.dims))
-        for name, variable in draws.items()
+        for name, variable in by_name(draws).items()
         if (name != action.lead or action.takes_all) and not is_sampler_copy(name, draws)
     ]
     candidates = [evidence for evidence in found if evidence and not taken & {*evidence.dims}]

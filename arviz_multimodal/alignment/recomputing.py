@@ -10,7 +10,7 @@ from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.alignment._dependence import depends_on_labels
 from arviz_multimodal.alignment.stored import StoredAlignment, stored_alignments
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.draws import flatten, is_sampled, n_samples, unflatten
+from arviz_multimodal.data.draws import by_name, flatten, is_sampled, n_samples, unflatten
 from arviz_multimodal.data.ledger import Ledger
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, warn
@@ -112,7 +112,8 @@ def _recompute(
 def _dependent(context: Context, stored: StoredAlignment, names: Sequence[str]) -> list[str]:
     """Those that the draws show to have been computed from the raw labels."""
     raw, aligned = context.draws, context.ledger.groups[context.aligned_group]
-    names = [name for name in names if name in aligned and _is_plain(aligned[name])]
+    plain = {name for name, variable in by_name(aligned).items() if _is_plain(variable)}
+    names = [name for name in names if name in plain]
     followers = [
         name
         for name, way in stored.action.follows.items()
@@ -137,7 +138,7 @@ def _dependent(context: Context, stored: StoredAlignment, names: Sequence[str]) 
         is_usual = kind.ravel() == counts.argmax()
     inspected = [
         _entries(variable, rows, spaced_rows(variable.size // n_samples(raw), INSPECTED_ENTRIES))
-        for variable in (raw[name] for name in names)
+        for variable in by_name(raw[names]).values()
     ]
     owners = np.repeat(names, [entries.shape[1] for entries in inspected])
     with np.errstate(all="ignore"):

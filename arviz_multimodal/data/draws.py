@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from arviz_multimodal._runtime import Array
+from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal._runtime.passes import is_lazy
 from arviz_multimodal.errors import listing
 
 STACKED_FROM = "stacked_from"  # the attr that names a stacked variable's parts, as JSON
 SAMPLE_DIMS = ("chain", "draw")
+VARIABLES_PER_PART = 32  # going through this many takes as long as making one DataArray
 
 Names = str | Iterable[str]
 
@@ -137,6 +138,13 @@ def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
     return variable
 
 
+def by_name(draws: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Every variable. Use it in a loop over them all: ``draws[name]`` goes through all the others."""
+    names = list(draws.data_vars)
+    parts = (draws[names[part]] for part in blocks(len(names), VARIABLES_PER_PART))
+    return {str(name): variable for part in parts for name, variable in part.items()}
+
+
 def is_unnamed_dim(dim: str) -> bool:
     """Whether a sampler named it, as it does ``mu_dim_0``, because the user did not."""
     return re.search(r"_dim_\d+$", dim) is not None
@@ -242,4 +250,4 @@ def draw_at(draws: xr.Dataset, position: int) -> xr.Dataset:
     where = dict(zip(SAMPLE_DIMS, divmod(position, draws.sizes["draw"]), strict=True))
     draw = draws.isel(where, drop=True).compute()
     # NumPy 2.0 crashes on a deep copy of its StringDType.
-    return draw.copy(data={name: variable.values.copy() for name, variable in draw.items()})
+    return draw.copy(data={name: draw.variables[name].values.copy() for name in draw})

@@ -10,6 +10,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.context import Context
 from arviz_multimodal.data.draws import (
     SAMPLE_DIMS,
+    by_name,
     check_dims,
     event_dims,
     flatten,
@@ -119,7 +120,7 @@ class Layout:
         fitted = list(data_variables(self.context.groups).values())
         size, dim = self.observed.size, self.observed.dims[0]
         own = {d for partners in self.partners.values() for d in partners}
-        labels = [v for v in self.context.draws.values() if v.dtype.kind in "iu"]
+        labels = [v for v in by_name(self.context.draws).values() if v.dtype.kind in "iu"]
         if self.multivariate:
             return True
         if any(v.shape[:1] == (size,) for v in fitted) or any(own & {*v.dims} for v in labels):

@@ -18,6 +18,7 @@ from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
 from arviz_multimodal.data._convergence import MANY_ENTRIES, telling_entries
 from arviz_multimodal.data.draws import (
+    by_name,
     check_finite,
     event_dims,
     flatten,
@@ -60,8 +61,8 @@ def chain_of_draws(draws: xr.Dataset | xr.DataArray) -> Array:
 def numeric_variables(draws: xr.Dataset) -> list[str]:
     """The variables that have draws of at least one real number, without a sampler's copies."""
     return [
-        str(name)
-        for name, variable in draws.items()
+        name
+        for name, variable in by_name(draws).items()
         if is_sampled(variable) and variable.size and variable.dtype.kind in "biuf"
         if not is_sampler_copy(name, draws)
     ]
@@ -166,11 +167,11 @@ class Subjects:
         taken |= {name for action in actions for name in action.moved}
         dims = {dim for action in actions for dim in action.dims}
         is_known = context.density and context.density.is_complete
-        found = {}
+        found, variables = {}, by_name(draws)
         for name in (
             context.density.free if context.density and is_known else numeric_variables(draws)
         ):
-            if name in taken or dims & {*(variable := draws[name]).dims}:
+            if name in taken or dims & {*(variable := variables[name]).dims}:
                 continue
             is_vast = variable.chunks and variable.size > MANY_ENTRIES * len(self.chain)
             if is_vast or was_drawn_afterwards(variable):

@@ -12,7 +12,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action, Point
-from arviz_multimodal.data.draws import flatten, is_sampled, n_samples
+from arviz_multimodal.data.draws import by_name, flatten, is_sampled, n_samples
 from arviz_multimodal.errors import listing
 from arviz_multimodal.roles.base import Role
 from arviz_multimodal.symmetry._signed_permutation import FLIP
@@ -123,7 +123,7 @@ class Flip(Role):
 
 def _few_draws(draws: xr.Dataset) -> Point:
     rows = spaced_rows(n_samples(draws), INSPECTED_DRAWS)
-    numeric = {str(n): v for n, v in draws.items() if is_sampled(v) and v.dtype.kind in "biuf"}
+    numeric = {n: v for n, v in by_name(draws).items() if is_sampled(v) and v.dtype.kind in "biuf"}
     return {name: np.asarray(flatten(variable)[rows]) for name, variable in numeric.items()}
 
 

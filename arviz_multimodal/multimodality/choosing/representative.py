@@ -151,8 +151,8 @@ def summarize_representative(
         "source_draw": context.draws["draw"].values[draw],
     }
     found = found.rename({name: f"{name}_" for name in source if name in found.variables})
-    for variable in found.data_vars.values():
-        variable.attrs["method"] = rule
+    for name in found.data_vars:
+        found.variables[name].attrs["method"] = rule
     found.attrs = {"rule": rule, "alone": is_alone} | record
     return {"representative": found.assign_coords(source)}
 
