@@ -105,6 +105,8 @@ def _each_block(
 
 def spaced_rows(n_draws: int, most: int) -> Array:
     """At most this many evenly spaced positions."""
+    if n_draws <= most:
+        return np.arange(n_draws)
     return np.linspace(0, n_draws - 1, min(n_draws, most)).round().astype(np.intp)
 
 

@@ -109,7 +109,7 @@ def check_dims(dataset: xr.Dataset | xr.DataArray, dims: Iterable[str]) -> None:
             raise ValueError(f"There is no dim {dim!r}. The dims are {listing(dataset.dims)}.")
 
 
-def is_sampled(variable: xr.DataArray) -> bool:
+def is_sampled(variable: xr.DataArray | xr.Variable) -> bool:
     return all(dim in variable.dims for dim in SAMPLE_DIMS)
 
 
@@ -120,6 +120,11 @@ def is_sampler_copy(name: object, draws: xr.Dataset) -> bool:
 
 def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
     """A variable that has draws and at least one entry."""
+    check_variable(draws, name)
+    return draws[name]
+
+
+def check_variable(draws: xr.Dataset, name: str) -> None:
     if not isinstance(name, str) or name not in draws.data_vars:
         for whole, stored in draws.variables.items():
             if name in json.loads(stored.attrs.get(STACKED_FROM, "[]")):
@@ -127,7 +132,7 @@ def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
         raise ValueError(
             f"There is no variable {name!r}. The variables are {listing(draws.data_vars)}."
         )
-    variable = draws[name]
+    variable = draws.variables[name]
     if not is_sampled(variable):
         raise ValueError(
             f"{name!r} has no draws: its dims are {listing(variable.dims)}. "
@@ -135,11 +140,10 @@ def get_variable(draws: xr.Dataset, name: str) -> xr.DataArray:
         )
     if variable.size == 0:
         raise ValueError(f"{name!r} is empty: its sizes are {dict(variable.sizes)}.")
-    return variable
 
 
 def by_name(draws: xr.Dataset) -> dict[str, xr.DataArray]:
-    """Every variable. Use it in a loop over them all: ``draws[name]`` goes through all the others."""
+    """Every variable, for a loop over them all: ``draws[name]`` goes through all the others."""
     names = list(draws.data_vars)
     parts = (draws[names[part]] for part in blocks(len(names), VARIABLES_PER_PART))
     return {str(name): variable for part in parts for name, variable in part.items()}
@@ -150,7 +154,7 @@ def is_unnamed_dim(dim: str) -> bool:
     return re.search(r"_dim_\d+$", dim) is not None
 
 
-def event_dims(variable: xr.DataArray) -> list[str]:
+def event_dims(variable: xr.DataArray | xr.Variable) -> list[str]:
     """The dims of one draw, in stored order."""
     return [str(dim) for dim in variable.dims if dim not in SAMPLE_DIMS]
 

@@ -1,7 +1,7 @@
 """Short marks of a variable's draws, by which a result notices that they were replaced."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any, TypedDict
 
@@ -47,12 +47,22 @@ def fingerprint(variable: xr.Variable, labels: Mapping[str, int]) -> Fingerprint
     return mark
 
 
-def with_probes(mark: Fingerprint, variable: xr.Variable, draws: xr.Dataset) -> Fingerprint:
+def probed_draws(draws: xr.Dataset) -> tuple[list[Array], list[list[str]]]:
+    """The positions and labels of a few chains, and of a few draws."""
+    places = [spaced_rows(draws.sizes[dim], most) for dim, most in PROBED.items()]
+    labels = [[*map(str, draws.get_index(dim)[at])] for dim, at in zip(PROBED, places, strict=True)]
+    return places, labels
+
+
+def with_probes(
+    mark: Fingerprint,
+    variable: xr.Variable,
+    probed: Callable[[], tuple[list[Array], list[list[str]]]],
+) -> Fingerprint:
     """With marks of single draws, which can still be compared after a selection of draws."""
     if not ({*PROBED} <= {*variable.dims} and _is_summed_whole(variable)):
         return mark
-    places = [spaced_rows(draws.sizes[dim], most) for dim, most in PROBED.items()]
-    labels = [[*map(str, draws.get_index(dim)[at])] for dim, at in zip(PROBED, places, strict=True)]
+    places, labels = probed()
     return mark | Fingerprint(probed=labels, probes=_draw_sums(variable, mark, places))
 
 

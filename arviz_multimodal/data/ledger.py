@@ -1,6 +1,7 @@
 """Which step wrote which result variable, so that calls chain and nothing stale survives."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from arviz_multimodal.data.fingerprints import (
     has_same_probes,
     has_same_values,
     label_mark,
+    probed_draws,
     with_probes,
 )
 from arviz_multimodal.data.sources import opened
@@ -39,6 +41,7 @@ class _Input:
         self.labels = {
             str(dim): label_mark(self.dataset.get_index(dim)) for dim in self.dataset.dims
         }
+        self.probed = cache(partial(probed_draws, self.dataset))
         self._marks: dict[str, Fingerprint] = {}
         self._verdicts: dict[tuple[str, str], bool] = {}
 
@@ -138,7 +141,7 @@ class Ledger:
         for key, held, name in self._watched(step, keys):
             marks[key] = held.fingerprint(name)
             if step.actions and step.axis:  # an alignment holds for any selection of its draws
-                marks[key] = with_probes(marks[key], held.dataset.variables[name], held.dataset)
+                marks[key] = with_probes(marks[key], held.dataset.variables[name], held.probed)
         return marks
 
     def _watched(self, step: Step, keys: Iterable[str]) -> Iterator[tuple[str, _Input, str]]:

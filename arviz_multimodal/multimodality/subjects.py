@@ -38,6 +38,7 @@ from arviz_multimodal.multimodality.choosing._least_loss import densest_draw
 from arviz_multimodal.multimodality.finding._directions import standardize
 from arviz_multimodal.multimodality.finding._entries import Coarse
 from arviz_multimodal.multimodality.finding._partition_points import Pairs, sample_pairs
+from arviz_multimodal.multimodality.finding._rows import Matrix, side_by_side
 from arviz_multimodal.multimodality.finding._search import MAX_MODES, Modes, described, find_modes
 from arviz_multimodal.multimodality.orientations._density_gaps import orientations
 from arviz_multimodal.partitions._particles import partition_modes
@@ -307,10 +308,10 @@ class Subjects:
     def densest(self, rows: Array) -> int:
         """The position of the draw, among ``rows``, where their density is highest."""
         if self._standardized is not None and len(rows) == len(self.chain):
-            points = np.ascontiguousarray(self._standardized.T)
+            points: Matrix = np.ascontiguousarray(self._standardized.T)
         else:
             parts = [standardize(values[rows]) for values in self.entries.values()]
-            points = np.hstack([*parts, *(pairs.points(rows) for pairs in self.pairs)])
+            points = side_by_side([*parts, *(pairs.points(rows) for pairs in self.pairs)])
         discrete = all(
             values.dtype.kind != "f" or (values[:: len(values) // 16 + 1] % 1 == 0).all()
             for values in self.entries.values()

@@ -13,6 +13,7 @@ from arviz_multimodal.data.draws import (
     Names,
     as_names,
     check_dims,
+    check_variable,
     event_dims,
     flatten,
     get_variable,
@@ -144,8 +145,8 @@ class Components(Role):
         """The variables that are permuted, in alphabetical order."""
         dims = self.full_dims(draws)
         for name in {*self.exclude} - {*draws.data_vars}:
-            get_variable(draws, name)
-        found = (name for name in variables_along(draws, dims) if is_sampled(draws[name]))
+            check_variable(draws, name)
+        found = (name for name in variables_along(draws, dims) if is_sampled(draws.variables[name]))
         kept = {*found} - {*self.exclude, self.allocation, *self.implying}
         return sorted(kept, key=lambda name: (name.casefold(), name))
 
@@ -154,7 +155,7 @@ class Components(Role):
         if not names:
             raise ValueError(f"No variable along {listing(self.dims)} is left to relabel.")
         for name in names:
-            get_variable(draws, name)
+            check_variable(draws, name)
         if self.allocation in [*self.exclude, *variables_along(draws, self.dims)]:
             raise ValueError(
                 f"The allocation {self.allocation!r} is excluded or has a component dim. It must "

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from arviz_multimodal._runtime import Array, Workers, blocks
+from arviz_multimodal.multimodality.finding._rows import Matrix, pieces_of
 from arviz_multimodal.multimodality.finding._search import distinct_rows
 
 # Losses of candidate draws (rows) against voters (columns). NaN withholds a vote.
@@ -57,9 +58,9 @@ def _expected(
     return np.divide(sums[0], sums[1], out=np.full(len(candidates), np.inf), where=sums[1] > 0)
 
 
-def squared_distances(points: Array) -> PairLoss:
+def squared_distances(points: Matrix) -> PairLoss:
     """Squared Euclidean distances between rows, which should be centred for accuracy."""
-    norms = np.einsum("ij,ij->i", points, points)
+    norms = np.concatenate([np.einsum("ij,ij->i", piece, piece) for piece in pieces_of(points)])
 
     def squared(rows: Array, columns: Array) -> Array:
         products = points[rows] @ points[columns].T
@@ -69,7 +70,7 @@ def squared_distances(points: Array) -> PairLoss:
 
 
 def densest_draw(
-    points: Array,
+    points: Matrix,
     chain: Array,
     rng: np.random.Generator,
     workers: Workers,
@@ -83,7 +84,7 @@ def densest_draw(
     from copies of itself, unless the draws are ``discrete`` and so may truly recur. Resampled
     draws are copies if they have one ``source``.
     """
-    if len(points) < 3 or not points.any():
+    if len(points) < 3 or not any(piece.any() for piece in pieces_of(points)):
         return 0
     squared = squared_distances(points)
     clock = _travel(points, chain)
@@ -112,7 +113,7 @@ def densest_draw(
     return least_expected_loss(bounded_loss, weights, pair_budget(points.shape[1]), rng, workers)
 
 
-def _travel(points: Array, chain: Array) -> Array:
+def _travel(points: Matrix, chain: Array) -> Array:
     """Cumulative squared steps, in units of a typical squared distance between two draws."""
     sample = np.arange(0, len(points), len(points) // 256 + 1)
     apart = squared_distances(points[sample])(*[np.arange(len(sample))] * 2)

@@ -86,7 +86,7 @@ def _without_copies(loss: PairLoss, source: Array) -> PairLoss:
 
 def _euclidean(subjects: Subjects) -> tuple[PairLoss, int]:
     """Each variable is scaled as a whole, so that its units do not matter but its geometry does."""
-    parts = [pairs.points(np.arange(len(subjects.chain))) for pairs in subjects.pairs]
+    parts = [pairs.points(np.arange(len(subjects.chain)))[:] for pairs in subjects.pairs]
     for values in subjects.entries.values():
         centred = values - values.mean(axis=0, dtype=float)
         centred /= np.abs(centred).max() or 1

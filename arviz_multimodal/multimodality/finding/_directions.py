@@ -4,6 +4,7 @@ import numpy as np
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.multimodality.finding._entries import without_units
+from arviz_multimodal.multimodality.finding._rows import Matrix
 
 
 def standardize(columns: Array) -> Array:
@@ -12,7 +13,7 @@ def standardize(columns: Array) -> Array:
 
 
 def principal_axes(
-    centred: Array, n_axes: int, rng: np.random.Generator, n_steps: int = 3
+    centred: Matrix, n_axes: int, rng: np.random.Generator, n_steps: int = 3
 ) -> Array:
     """Leading principal directions as columns, each scaled to give scores of unit variance."""
     n_draws, n_columns = centred.shape

@@ -24,6 +24,7 @@ from arviz_multimodal.multimodality.finding._entries import (
     varies,
     without_units,
 )
+from arviz_multimodal.multimodality.finding._rows import Matrix
 from arviz_multimodal.multimodality.finding._runs import (
     are_runs,
     group_runs,
@@ -211,7 +212,7 @@ def by_falling_share(label: Array) -> Array:
     return np.argsort(np.lexsort((first, -count)))[inverse]
 
 
-def distinct_rows(points: Array) -> tuple[Array, Array]:
+def distinct_rows(points: Matrix) -> tuple[Array, Array]:
     """The first occurrence of each distinct row, in order, and each row's place among those."""
     keys = np.array([hash(row.tobytes()) for row in points])
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
