@@ -2,34 +2,25 @@
 
 Usage: ``python benchmarks/alignment.py [--rscript PATH]``. For the R package:
 ``micromamba create -p DIR -c conda-forge r-label.switching``, then ``--rscript DIR/bin/Rscript``.
+Agreement is our objective over the peer's, so below 1 is better.
 """
 
 import argparse
 import subprocess
 import tempfile
-import time
 import warnings
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from alignment_cases import CASES, class_probs, factor, graded, grid
+from alignment_cases import CASES, class_probs
+from measuring import Comparison, print_comparisons, timed
 from scipy.optimize import linear_sum_assignment
 from scipy.special import rel_entr
-from scipy.stats import gmean
 
 import arviz_multimodal as azm
-
-
-def timed(function, repeats=5, clock=time.perf_counter):
-    """The median of several warm runs, with the result."""
-    result, seconds = function(), []
-    for _ in range(repeats):
-        start = clock()
-        function()
-        seconds.append(clock() - start)
-    return float(np.median(seconds)), result
 
 
 def divergence(probabilities, permutation):
@@ -92,60 +83,33 @@ def rsp_call(loadings):
     return partial(azm.align_loadings, draws, "W", "factor", symmetry="rotation", progressbar=False)
 
 
-def print_table(title, peer, rows):
-    print(f"\n| {title} | Size | Ours, s | {peer}, s | Ratio | Objective, ours / theirs |")
-    print("|---|---|---|---|---|---|")
-    for name, shape, ours, theirs, quality in rows:
-        size = " × ".join(map(str, shape))
-        times = f"{ours:.3f} | {theirs:.2f} | {theirs / ours:.0f}×"
-        print(f"| {name} | {size} | {times} | {quality:.4f} |")
-    print(f"| Geometric mean | | | | {gmean([row[3] / row[2] for row in rows]):.0f}× | |")
-
-
-def compare_stephens(rscript):
-    for name in (name for name in CASES if name.startswith("mix")):
-        case = CASES[name]()
+def compare_stephens(rscript, seed, names=("mix_overlap", "mix_k5", "mix_k15")):
+    for name in names:
+        case = CASES[name](seed)
         probabilities = class_probs(case)
         ours, out = timed(stephens_call(case, probabilities))
-        theirs, permutation = peer_stephens(rscript, probabilities) if rscript else (np.nan, None)
+        theirs, permutation = peer_stephens(rscript, probabilities)
         found = divergence(probabilities, out["alignment"]["k_permutation"].values[0])
-        quality = found / divergence(probabilities, permutation) if rscript else np.nan
-        yield name, probabilities.shape, ours, theirs, quality
+        objective = found / divergence(probabilities, permutation)
+        yield Comparison("Stephens", probabilities.shape, ours, theirs, f"{objective:.4f}")
 
 
-def compare_rsp():
-    for name in (name for name in CASES if name.startswith("fa")):
-        loadings = CASES[name]()["loadings"]
-        seconds = []
-        for _ in range(5):  # in turns, since a shared machine's speed drifts
-            ours, out = timed(rsp_call(loadings))
-            theirs, aligned = timed(partial(plain_rsp, loadings), repeats=1)
-            seconds.append((ours, theirs))
-        ours, theirs = np.median(seconds, axis=0)
-        quality = spread(out["posterior_aligned"]["W"].values[0]) / spread(aligned)
-        yield name, loadings.shape, ours, theirs, quality
-
-
-def print_large_cases():
-    case = graded(7, 1000, 2000, grid(10, 10, 6.0))
-    stephens = stephens_call(case, class_probs(case))
-    calls = {
-        "Stephens, 1000 × 2000 × 100": stephens,
-        "Parameters, 1000 draws of 100 components": partial(azm.relabel, *stephens.args),
-        "RSP, 1000 × 300 × 50": rsp_call(factor(8, 1000, 400, 300, 50, 50)["loadings"]),
-    }
-    print("\n| Large case | Seconds |\n|---|---|")
-    for name, call in calls.items():
-        print(f"| {name} | {timed(call, repeats=1)[0]:.1f} |")
+def compare_rsp(seed, names=("fa_overfit", "fa_p50_q5", "fa_p200_q10")):
+    for name in names:
+        loadings = CASES[name](seed)["loadings"]
+        ours, out = timed(rsp_call(loadings))
+        theirs, aligned = timed(partial(plain_rsp, loadings), repeats=3)
+        objective = spread(out["posterior_aligned"]["W"].values[0]) / spread(aligned)
+        yield Comparison("Varimax", loadings.shape, ours, theirs, f"{objective:.4f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rscript", help="an Rscript that has label.switching")
-    rscript = parser.parse_args().rscript
-    if not rscript:
-        print("No --rscript was given, so label.switching is not run.")
+    parser.add_argument("--seed", type=int, default=0, help="of the posteriors")
+    flags = parser.parse_args()
     warnings.simplefilter("ignore", azm.MultimodalWarning)
-    print_table("Stephens", "label.switching", list(compare_stephens(rscript)))
-    print_table("RSP", "Plain loop", list(compare_rsp()))
-    print_large_cases()
+    if not flags.rscript:
+        print("No --rscript was given, so Stephens' method is not timed.")
+    stephens = compare_stephens(flags.rscript, flags.seed) if flags.rscript else ()
+    print_comparisons(chain(stephens, compare_rsp(flags.seed)))

@@ -127,11 +127,11 @@ def graded(seed: int, draws: int, n: int, centres: Array) -> Case:
     return mixture(seed, draws, n, centres, np.linspace(0.8, 1.2, k), np.linspace(1, 2, k))
 
 
-CASES: dict[str, Callable[[], Case]] = {
-    "mix_k5": lambda: graded(1, 4000, 1000, ring(5, 4.0)),
-    "mix_k15": lambda: graded(2, 2000, 1000, grid(3, 5, 5.0)),
-    "mix_overlap": lambda: graded(3, 2000, 400, ring(4, 1.8)),
-    "fa_p50_q5": lambda: factor(4, 4000, 300, 50, 5, 5),
-    "fa_p200_q10": lambda: factor(5, 2000, 300, 200, 10, 10),
-    "fa_overfit": lambda: factor(6, 2000, 200, 30, 3, 6),
+CASES: dict[str, Callable[..., Case]] = {
+    "mix_k5": lambda seed=1: graded(seed, 4000, 1000, ring(5, 4.0)),
+    "mix_k15": lambda seed=2: graded(seed, 2000, 1000, grid(3, 5, 5.0)),
+    "mix_overlap": lambda seed=3: graded(seed, 2000, 400, ring(4, 1.8)),
+    "fa_p50_q5": lambda seed=4: factor(seed, 4000, 300, 50, 5, 5),
+    "fa_p200_q10": lambda seed=5: factor(seed, 2000, 300, 200, 10, 10),
+    "fa_overfit": lambda seed=6: factor(seed, 2000, 200, 30, 3, 6),
 }

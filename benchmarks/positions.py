@@ -7,14 +7,16 @@ and labels its result. Both run on one thread.
 """
 
 import time
+from functools import partial
 
 import numpy as np
+from measuring import Comparison, print_comparisons, timed
 from scipy.spatial import procrustes
 from scipy.stats import ortho_group
 
 import arviz_multimodal as azm
 
-SHAPE, N_POINTS, REPEATS = (4, 1000), 1000, 7
+SHAPE, N_POINTS = (4, 1000), 1000
 
 
 def draws(size, rng):
@@ -35,22 +37,17 @@ def loop(z):
     return np.array([procrustes(flat[0], draw)[1] for draw in flat])
 
 
-def best_time(function, *arguments):
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        result = function(*arguments)
-        times.append(time.process_time() - start)
-    return min(times), result.mean(axis=0)
+def compare(seed, scales=(False, True)):
+    """Agreement is the Procrustes disparity between the two means."""
+    for size in (2, 3):
+        z = draws(size, np.random.default_rng([seed, size]))
+        theirs, expected = timed(partial(loop, z), clock=time.process_time)
+        for scale in scales:
+            own, found = timed(partial(ours, z, scale), clock=time.process_time)
+            disparity = procrustes(expected.mean(axis=0), found.mean(axis=0))[2]
+            job = "Positions" if scale else "Positions, unscaled"
+            yield Comparison(job, found.shape, own, theirs, f"{disparity:.0e}")
 
 
 if __name__ == "__main__":
-    print("axes  scale  Positions  SciPy loop  ratio  disparity of the means")
-    for size in (2, 3):
-        z = draws(size, np.random.default_rng(size))
-        peer, expected = best_time(loop, z)
-        for scale in (False, True):
-            own, mean = best_time(ours, z, scale)
-            disparity = procrustes(expected, mean)[2]
-            times = f"{own:8.3f} s {peer:9.3f} s {peer / own:6.1f}"
-            print(f"{size:4} {scale!s:>6} {times}  {disparity:.0e}")
+    print_comparisons(compare(seed=0))

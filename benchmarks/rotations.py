@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from alignment import timed
 from alignment_cases import CASES, factor
+from measuring import Comparison, print_comparisons, timed
 from scipy.optimize import linear_sum_assignment
 
 import arviz_multimodal as azm
@@ -44,22 +44,17 @@ def difference(ours, theirs):
     return np.abs(ours - theirs[:, columns] * np.sign(products[rows, columns])).max()
 
 
-def print_times(rscript):
-    loadings = CASES["fa_p50_q5"]()["loadings"]
+def compare(rscript, seed):
+    """Agreement is the share of draws whose loadings are all within 0.01 of R's."""
+    loadings = CASES["fa_p50_q5"](seed)["loadings"]
     draws = xr.Dataset({"W": (("draw", "item", "factor"), loadings)})
     align = partial(azm.align_loadings, draws, "W", "factor", symmetry="rotation", n_jobs=1)
-    print("| Rotation | Ours, s | R, s | Ratio | Draws within 0.01 | Median difference |")
-    print("|---|---|---|---|---|---|")
     for name, method in PEERS.items():
         ours, out = timed(partial(align, rotation=name, progressbar=False), 3, time.process_time)
-        row = f"| {name} | {ours:.2f} |"
-        if rscript:
-            seconds, rotated = peer(rscript, method, loadings[::PEER_STRIDE])
-            aligned = out["posterior_aligned"]["W"].values[0, ::PEER_STRIDE]
-            gaps, theirs = np.array([*map(difference, aligned, rotated)]), seconds * PEER_STRIDE
-            row += f" {theirs:.1f} | {theirs / ours:.0f}× | {np.mean(gaps < 0.01):.1%} |"
-            row += f" {np.median(gaps):.0e} |"
-        print(row)
+        seconds, rotated = peer(rscript, method, loadings[::PEER_STRIDE])
+        aligned = out["posterior_aligned"]["W"].values[0, ::PEER_STRIDE]
+        share = np.mean(np.array([*map(difference, aligned, rotated)]) < 0.01)
+        yield Comparison(name.title(), loadings.shape, ours, seconds * PEER_STRIDE, f"{share:.1%}")
 
 
 def criterion(name, loadings):
@@ -91,7 +86,8 @@ def print_missed_optima():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rscript", help="an Rscript that has GPArotation")
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has GPArotation")
     parser.add_argument("--starts", action="store_true", help="count missed optima instead")
+    parser.add_argument("--seed", type=int, default=0, help="of the posterior that is timed")
     flags = parser.parse_args()
-    print_missed_optima() if flags.starts else print_times(flags.rscript)
+    print_missed_optima() if flags.starts else print_comparisons(compare(flags.rscript, flags.seed))
