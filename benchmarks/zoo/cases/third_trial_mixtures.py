@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from case import close, count, expect, read
 from cases.first_trial_mixtures import (
+    TOLERANCE,
     close_in_sd,
     draws_of,
     mean_and_sd,
@@ -228,6 +229,16 @@ def analysers_standard(x):
     return x | {"W": x["W"] * np.sign((x["W"] * ANALYSER_LOADINGS).sum(2, keepdims=True))}
 
 
+def analysers_communalities(run):
+    """A row loads on its own cluster's factor alone, so the clusters' squares do not add up."""
+    table = azm.table(run.out)
+    if "communality" in table.columns.get_level_values(0):
+        x = draws_of(run.fit["posterior"], ("W", "pi"))
+        within = (x["pi"][..., None] * x["W"] ** 2).sum(1)
+        error = (read(table["communality"], (5,)) - within.mean(0)) / within.std(0)
+        close("communalities within clusters, in sd", error, 0, TOLERANCE)
+
+
 CASES = [
     replace(
         pymc_case("dp_counts", claims_model, claims_reference, claims_table, claims_draws),
@@ -254,6 +265,7 @@ CASES = [
         "factor_analysers",
         analysers_program,
         *symmetric(analysers_standard, ("mu", "W", "pi", "psi")),
+        analysers_communalities,
         draws=400,
     ),
 ]
