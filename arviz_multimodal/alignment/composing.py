@@ -67,7 +67,7 @@ def _record_tests(context: Context) -> None:
         test = context.model.test(role, action)
         for step in context.ledger.alignments(context.group):
             if test.action and step.role == role.record():
-                said = step.warnings | ({test.doubt: "potential"} if test.doubt else {})
+                said = step.warnings | ({test.doubt: test.code} if test.doubt else {})
                 context.ledger.amend(step, tested=test.is_tested, copies=test.copies, warnings=said)
 
 

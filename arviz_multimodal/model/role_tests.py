@@ -18,6 +18,10 @@ from arviz_multimodal.roles.base import Role, actions_of, advice
 from arviz_multimodal.symmetry._views import Involution, View
 
 MOST_COMPLETIONS = 32  # of each kind that are checked against the Deterministics
+# The change in log likelihood that a few observations can make, as a fixed first state or a known
+# label does. Within it the draws are weighted by the whole density, which is right for any change,
+# so this only decides between copies and a refusal.
+NEARLY = 20.0
 POTENTIAL = "Potential or factor that holds the likelihood"
 
 
@@ -35,6 +39,12 @@ class RoleTest:
     recomputed: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()  # if there is no action, what would have had to follow
     doubt: str = ""  # why it may be no symmetry, though it was not refused
+    is_near: bool = False  # the likelihood changes a little, and so weighs the copies too
+
+    @property
+    def code(self) -> str:
+        """Of the warning that its doubt gives."""
+        return "near" if self.is_near else "potential"
 
     @property
     def copies(self) -> str:
@@ -75,7 +85,7 @@ class BoundModel:
             if found.reason:
                 warn(f"{role!r} was not tested against the model: {found.reason}.")
             if found.doubt:
-                warn(found.doubt, "potential")
+                warn(found.doubt, found.code)
         return self._tests[key]
 
     def untested(self) -> "BoundModel":
@@ -118,6 +128,15 @@ def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
         return RoleTest(_on_free(probe, action), recomputed=(*probe.outdated(action),), doubt=doubt)
     if unmended is None and (excluded := {*action.excluded} & {*free}) and derived:
         return _declined(probe, action, derived, f", and {listing(sorted(excluded))} is excluded")
+    is_slight = change < NEARLY and action.reach(probe.draws).only_permutes
+    if is_slight and unmended is None and not _surplus(probe, action):
+        doubt = (
+            f"Under {role!r}, {_move(probe, action)} changes the log likelihood by up to "
+            f"{change:.2g}, as a fixed first state does. Each labelling is weighed by the whole "
+            "density, and the result is in the heaviest."
+        )
+        outdated = (*probe.outdated(action),)
+        return RoleTest(_on_free(probe, action), recomputed=outdated, doubt=doubt, is_near=True)
     raise BrokenSymmetry(_refusal(probe, role, action, unmended, change))
 
 
@@ -208,8 +227,15 @@ def _fix(probe: Probe, role: Role, action: Action, mended: Action | None) -> str
         ]
         added = listing(name for name in mended.follows if name not in action.follows)
         return f"It is one if {added} moves too: {'; '.join(fixes)}."
+    if name := _surplus(probe, action):
+        return f"It is one without {name!r}: leave that out of the role."
+    return "No further variable mends it. suggest_roles(data, model=...) finds what does."
+
+
+def _surplus(probe: Probe, action: Action) -> str | None:
+    """A variable without which the action keeps the likelihood."""
     for name in [name for name in action.follows if name in probe.density.free][1:]:
         rest = {other: way for other, way in action.follows.items() if other != name}
         if not probe.largest_change(replace(action, follows=rest)):
-            return f"It is one without {name!r}: leave that out of the role."
-    return "No further variable mends it. suggest_roles(data, model=...) finds what does."
+            return name
+    return None

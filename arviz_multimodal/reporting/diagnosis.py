@@ -110,7 +110,12 @@ class Diagnosis:
     def table(self) -> pd.DataFrame:
         rows = {name: self._row(name) for name in self.judged.names}
         found = pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS)
-        tested = {name for step in self.result.aligning if step.tested for name in step.subjects}
+        tested = {
+            name
+            for step in self.result.aligning
+            if step.tested
+            for name in (*step.subjects, *step.recomputed)
+        }
         found["basis"] = ["tested" if name in tested else "inferred" for name in rows]
         source = "none" if self.judged.density.values is None else self.judged.density.source
         found.attrs = self.judged.verdict.attrs | {"log_density": source}
@@ -218,9 +223,11 @@ class Diagnosis:
             return "multimodal", f"chains cross between {n_modes} modes"
         if not np.fmax(before, after) > R_HAT_LIMIT:
             return "converged", ""
-        own = [step for step in result.aligning if name in step.subjects]
+        own = [step for step in result.aligning if name in (*step.subjects, *step.recomputed)]
         if any(step.tested and step.copies == "equal" for step in own):
             return "symmetry", "the model's likelihood and prior agree between the copies"
+        if any("near" in step.warnings.values() for step in own):
+            return "approximate_symmetry", "the model's likelihood differs a little between copies"
         if after > R_HAT_LIMIT and result.is_oriented:
             return "approximate_symmetry", "chains differ only as the priors of their copies do"
         if any(step.tested for step in own) or (own and result.written("orientations")):

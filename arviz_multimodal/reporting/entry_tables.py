@@ -113,16 +113,18 @@ def item_table(
     frame, note = entry_table(shown, names[0], most_rows)
     if names[1:] and frame.columns.nlevels == 1:
         frame = frame.set_axis(two_levels([(names[0], part) for part in frame]), axis=1)
-    elif names[1:]:
-        note = f"The first columns are of {names[0]!r}. {note}".strip()
+    else:
+        note = f"The {'first columns' if names[1:] else 'entries'} are of {names[0]!r}. {note}"
     items, parts = {*event_dims(shown.dataset[names[0]])}, [frame]
     for name in names[1:]:
-        (dim,) = event_dims(shown.dataset[name])
-        values = np.full((len(frame), 3), np.nan)
-        own = cells(shown.summary(name, _first(shown.dataset, [dim], most_rows)), [])[0]
+        dim, *further = event_dims(shown.dataset[name])
+        own = cells(summary := shown.summary(name, _first(shown.dataset, [dim], most_rows)), [dim])
+        values = np.full((len(frame), *own.shape[1:]), np.nan)
         values[: len(own)] = own
         head = f"({name})" if name in frame.columns.unique(0) else name
-        parts.append(with_intervals(shown, values, frame.index, [head]))
+        parts.append(
+            with_intervals(shown, values, frame.index, entry_names(head, summary, further))
+        )
         note += f" {name!r} is matched to the rows by position." * (dim not in items)
     return pd.concat(parts, axis=1).rename_axis(columns=frame.columns.names), note.strip()
 

@@ -26,7 +26,7 @@ MOST_MODES = 3  # that get tables of their own in the report
 MOST_IN_A_ROW = 3
 MOST_ENTRIES = 50  # a questionnaire. A variable with more is by observation, and has its own table.
 TOP_ENTRIES = 10  # of a topic's words, as papers list them
-MOST_BESIDE = 6  # variables in the rows of the first table's items
+MOST_BESIDE = 6  # variables in the rows of the first table's items, and entries of each
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,12 @@ def plan(result: Result) -> list[Topic]:
     for kind, action in result.roles:
         for name in action.follows:
             add_variable(name, kind, action, is_chief=False)
-    rest = tuple(name for name in sound if name not in covered)
+    # What has an entry for each observation comes last, so that it buries no parameter.
+    rest = [name for name in sound if name not in covered]
+    rest.sort(key=lambda name: result.raw.variables[name].size > MOST_ENTRIES * len(result.chain))
     # Beside a partition alone, nothing is known of the other variables' symmetry or modes.
     if rest and (result.aligning or result.modes or not result.allocations):
-        add(Topic("entries", rest, is_chief=not topics))
+        add(Topic("entries", tuple(rest), is_chief=not topics))
     return topics
 
 
@@ -149,7 +151,7 @@ def _weights(result: Result, action: Action, covered: set[str]) -> Topic:
 
 
 def _of_the_same_items(result: Result, topic: Topic, names: list[str]) -> list[str]:
-    """The variables with one entry for each of a table's rows, as a difficulty has."""
+    """The variables with an entry for each of a table's rows, or a few, as thresholds have."""
     assert topic.action is not None
     draws, action = result.raw, topic.action
     dims = [dim for dim in event_dims(draws[topic.name]) if dim not in action.dims]
@@ -162,12 +164,13 @@ def _of_the_same_items(result: Result, topic: Topic, names: list[str]) -> list[s
         return own == dim or (are_positions and draws.sizes[own] == draws.sizes[dim])
 
     axes = {dim for _, each in result.roles for dim in each.dims}
-    found = [
-        name
-        for name in names
-        if len(own := event_dims(draws[name])) == len(dims) and not axes & {*own}
-        if all(map(is_same, own, dims))
-    ]
+    found = []
+    for name in names:
+        own = event_dims(draws[name])
+        further = [draws.sizes[dim] for dim in own[len(dims) :]]
+        is_short = not further or (bool(dims) and len(further) == 1 and further[0] <= MOST_BESIDE)
+        is_by_row = len(own) >= len(dims) and all(map(is_same, own, dims))
+        found += [name] if is_short and is_by_row and not axes & {*own} else []
     return found[:MOST_BESIDE] if dims else found
 
 

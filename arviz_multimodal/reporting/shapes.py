@@ -103,9 +103,17 @@ def transition_axes(variable: xr.DataArray, action: Action) -> tuple[int, int] |
 def is_factor_model(result: Result, action: Action) -> bool:
     """Whether the columns multiply factors of known variance, as communalities assume.
 
-    The units of a network also swap and flip, but what follows their weights is more weights.
+    The units of a network also swap and flip, but what follows their weights is more weights. So
+    do clusters with a factor each, whose variances do not add up: they have shares, or means.
     """
     draws, lead = result.raw, result.raw[action.lead]
+    for variable in (draws[name] for name in action.following("unsigned") if name in draws):
+        is_signed = (np.asarray(flatten(variable)[-1]) < 0).any()
+        is_mean = is_signed and sorted(variable.shape) == sorted(lead.shape)
+        if is_mean or (len(event_dims(variable)) == 1 and simplex_axes(variable)):
+            return False
+    if any({*action.dims} & {*a.dims} for kind, a in result.roles if kind == "components"):
+        return False
     linked = [
         draws[name]
         for name in action.following("along", "inverse")

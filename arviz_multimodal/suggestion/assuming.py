@@ -30,7 +30,7 @@ def assumed_roles(context: Context) -> Suggestions:
 def _helps(context: Context, probe: Probe, role: Role) -> bool:
     action = role.action(context.draws)
     test = action and context.model and context.model.test(role, action)
-    if not (test and test.action):
+    if not (test and test.action) or test.is_near:
         return True
     count = test.action.symmetry.count(test.action.size(context.draws))
     if test.is_tested or not probe.density.is_complete:

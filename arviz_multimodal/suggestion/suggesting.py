@@ -278,6 +278,9 @@ def _judged(probe: Probe, candidate: Candidate) -> Candidate | None:
         return None
     if test.reason:
         return replace(candidate, doubts=[*candidate.doubts, f"Not tested: {test.reason}."])
+    if test.is_near and isinstance(candidate, Switched):
+        doubts = [*candidate.doubts, "The model's likelihood nearly keeps it."]
+        return replace(candidate, doubts=doubts, objection="")
     # The likelihood keeps any change to what it ignores, and many a shift that the prior rules out.
     is_seen = test.action and any(map(probe.matters, test.action.follows))
     if test.is_tested and is_seen and isinstance(candidate, Angle | Switched):

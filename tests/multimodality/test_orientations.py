@@ -1,5 +1,6 @@
 import warnings
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -320,3 +321,27 @@ def test_r_hat_allows_for_the_prior_of_each_chains_orientation_and_no_more(is_as
     found = azm.diagnose(out)
     assert found.loc["Lambda", "r_hat"] > 1.05
     assert found.attrs["reportable"] != is_astray
+
+
+def test_labellings_that_the_likelihood_nearly_keeps_are_weighed_by_it():
+    """The first component has one more observation, at 5. No chain puts that mean first."""
+    rng, centre = np.random.default_rng(0), np.array([1.0, 3, 5])
+    orders = np.array(list(permutations(range(3))))
+
+    def log_likelihood(x):
+        copies = stats.norm.logpdf(x["mu"][:, None], centre[orders], 0.1).sum(axis=2)
+        return logsumexp(copies, axis=1) + stats.norm.logpdf(5, x["mu"][:, 0], 2)
+
+    mu = rng.normal(centre[orders[[0, 1, 2, 3]]][:, None], 0.1, (4, 400, 3))
+    mu[..., 0] += (5 - mu[..., 0]) / 401
+    model = azm.Model(log_prior=lambda x: 0 * x["mu"][:, 0], log_likelihood=log_likelihood)
+    with pytest.warns(azm.MultimodalWarning) as caught:
+        out = azm.summarize({"mu": mu}, model=model)
+    assert any("changes the log likelihood by up to" in str(each.message) for each in caught)
+    first = stats.norm.pdf(5, centre, np.hypot(2, 0.1))
+    assert out["modes"].sizes["mode"] == 1
+    assert out["orientations"]["mass"].values == pytest.approx(first[::-1] / first.sum(), abs=0.01)
+    assert azm.table(out)["mu", "mean"].iloc[0] == pytest.approx(5, abs=0.02)
+    with pytest.warns(azm.MultimodalWarning, match="changes the log likelihood"):
+        evidence = azm.log_evidence({"mu": mu}, azm.Components("mu_dim_0"), model=model)
+    assert float(evidence["log_evidence"]) == pytest.approx(np.log(2 * first.sum()), abs=0.03)

@@ -170,3 +170,20 @@ def test_a_stacked_variable_is_found_from_the_name_of_its_part():
     fit = azm.stack_components({"a1": around(0, rng), "a2": around(5, rng)}, {"a": ["a1", "a2"]})
     with pytest.raises(ValueError, match="'a2' was stacked as a component of 'a'"):
         azm.table(azm.relabel(fit, "component"), "a2")
+
+
+def test_clusters_with_a_factor_each_have_no_communalities():
+    rng = np.random.default_rng(9)
+    loadings, centres = (around(rng.normal(size=(2, 5)), rng) for _ in range(2))
+    fit = fit_of(W=(["k", "item"], loadings), mu=(["k", "item"], centres))
+    out = azm.align_loadings(fit, "W", "k", symmetry="signed_permutation", unsigned="mu")
+    assert list(azm.table(out).index.unique("parameter")) == ["W", "mu"]
+    assert "communality" not in azm.table(out, "W")
+
+
+def test_thresholds_stand_beside_their_items_slope():
+    rng = np.random.default_rng(10)
+    cuts = around(np.sort(rng.normal(size=(5, 2))), rng)
+    fit = fit_of(slope=(["item"], around(np.ones(5), rng)), cuts=(["item", "step"], cuts))
+    table = means(azm.table(azm.align_loadings(fit, "slope", None, symmetry="sign")))
+    assert_allclose(table[["cuts[0]", "cuts[1]"]], cuts.mean(axis=(0, 1)))

@@ -63,6 +63,8 @@ class Copies:
         The code of the copy that each draw was sampled in.
     is_exact : bool
         Whether all copies are known to hold the same mass.
+    is_near : bool
+        Whether the likelihood tells them apart too. It then counts as a part of the prior.
     obstacle : str
         Why moving the model's free variables does not make the roles' copies, or nothing.
     """
@@ -75,6 +77,7 @@ class Copies:
         self.actions, self.is_searched = [action for _, action in roles], is_searched(context)
         self.obstacle, self._movers, self.is_exact = "", [], True
         self._tested: list[Action] = []
+        self.is_near = any(model.test(*pair).is_near for pair in roles)
         for role, action in roles:
             test = model.test(role, action)
             self.is_exact &= test.copies == "equal"
@@ -115,18 +118,20 @@ class Copies:
         return sum((action.log_jacobian(point) for action in self._tested), 0.0)
 
     def log_prior(self, point: Point) -> Array:
-        """All but the observed terms, which the symmetry keeps, in those coordinates."""
+        """All the terms that the symmetry may change, in those coordinates."""
         values = self.density.log_prior(point)
         possible = np.flatnonzero(values > -np.inf)
         if len(possible) < len(values):
             point = {name: x[possible] for name, x in point.items()}
-        values[possible] += (
-            self.density.log_other(point) - self.log_jacobian(point) if len(possible) else 0
-        )
+        if len(possible):
+            values[possible] += self.density.log_other(point) - self.log_jacobian(point)
+            values[possible] += self.density.log_likelihood(point) if self.is_near else 0
         return np.where(np.isnan(values), -np.inf, values)
 
     def log_likelihood(self, point: Point) -> Array | None:
-        return self.density.log_likelihood(point) if self.density.has_likelihood else None
+        """The rest of the density, if there is any."""
+        has_rest = self.density.has_likelihood and not self.is_near
+        return self.density.log_likelihood(point) if has_rest else None
 
     @cached_property
     def prior(self) -> Prior:

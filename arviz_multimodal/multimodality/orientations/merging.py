@@ -122,9 +122,9 @@ def _places(codes: Array, rows: Array) -> list[_Place]:
 def _is_one_hill(copies: Copies, first: _Place, second: _Place) -> bool:
     """Whether no valley lies between the two means: in the likelihood, or in either's copy."""
     path = copies.blend(_steps_between(first.rows, second.rows), np.r_[first.rows, second.rows])
-    likelihood = copies.density.log_likelihood(path)
+    likelihood = copies.log_likelihood(path)
     priors = [copies.log_prior(copies.place(path, place.code)) for place in (first, second)]
-    heights = likelihood + np.array([0 * STEPS, *priors])
+    heights = np.array([0 * STEPS, *priors]) + (0 if likelihood is None else likelihood)
     return deepest_valley(heights) < SHALLOW
 
 

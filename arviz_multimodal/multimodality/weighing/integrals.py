@@ -45,6 +45,7 @@ class Integrals:
         context, draws = subjects.context, subjects.context.draws
         assert context.model is not None
         self._density = density = context.model.density
+        self._is_near = bool(copies and copies.is_near)
         _check_model(subjects, density)
         members = [np.flatnonzero(label == mode) for mode in range(label.max() + 1)]
         self._copies: list[ModeCopies | _Orbits | None] = [
@@ -91,10 +92,11 @@ class Integrals:
             values = self._density.log_joint(point)
         else:
             values = copies.log_sampled(point)
-            possible = values > -np.inf
-            values[possible] += self._density.log_likelihood(
-                {n: x[possible] for n, x in point.items()}
-            )
+            if not self._is_near:
+                possible = values > -np.inf
+                values[possible] += self._density.log_likelihood(
+                    {n: x[possible] for n, x in point.items()}
+                )
         return np.where(np.isfinite(values), values, -np.inf)
 
     def by_mode(self) -> list[Integral]:
