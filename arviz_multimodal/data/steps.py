@@ -67,6 +67,11 @@ class Step:
     def is_alignment(self) -> bool:
         return self.aligned_group in self.writes
 
+    @property
+    def is_near(self) -> bool:
+        """Whether a model's likelihood was shown to change a little under its symmetry."""
+        return "near" in self.warnings.values()
+
     def scoped(self, group: str) -> str:
         """The name under which it keeps a result group."""
         is_plain = not self.scope or group.endswith(DRAW_GROUPS)

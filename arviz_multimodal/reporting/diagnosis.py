@@ -226,7 +226,7 @@ class Diagnosis:
         own = [step for step in result.aligning if name in (*step.subjects, *step.recomputed)]
         if any(step.tested and step.copies == "equal" for step in own):
             return "symmetry", "the model's likelihood and prior agree between the copies"
-        if any("near" in step.warnings.values() for step in own):
+        if any(step.is_near for step in own):
             return "approximate_symmetry", "the model's likelihood differs a little between copies"
         if after > R_HAT_LIMIT and result.is_oriented:
             return "approximate_symmetry", "chains differ only as the priors of their copies do"

@@ -344,4 +344,4 @@ def test_labellings_that_the_likelihood_nearly_keeps_are_weighed_by_it():
     assert azm.table(out)["mu", "mean"].iloc[0] == pytest.approx(5, abs=0.02)
     with pytest.warns(azm.MultimodalWarning, match="changes the log likelihood"):
         evidence = azm.log_evidence({"mu": mu}, azm.Components("mu_dim_0"), model=model)
-    assert float(evidence["log_evidence"]) == pytest.approx(np.log(2 * first.sum()), abs=0.03)
+    assert float(evidence["estimate"]) == pytest.approx(np.log(2 * first.sum()), abs=0.03)

@@ -65,7 +65,7 @@ def _claim(step: Step) -> str:
     together = " together" if len(action.follows) > 1 else ""
     each = f", for each entry of {named(action.within)} on its own" if action.within else ""
     return (
-        f"The data cannot tell apart values that differ only by {change}{along}, applied to "
+        f"The data can{' hardly' if step.is_near else 'not'} tell apart values that differ only by {change}{along}, applied to "
         f"{named(action.follows)}{together}{each}. Such values are copies of one solution."
     )
 
@@ -76,6 +76,11 @@ def _tested(found: Findings) -> Iterator[str]:
         if step.tested:
             prior = _prior(found, step)
             yield f"{subject} tested against the model: the likelihood is unchanged. {prior}"
+        elif step.is_near:
+            yield (
+                f"{subject} tested against the model: the likelihood changes a little, so each "
+                "copy was weighed by the whole density."
+            )
         elif step in found.untested:
             yield f"{subject} not tested against the model's likelihood. {_evidence(found, step)}"
     yield _convergence(found)
