@@ -62,10 +62,11 @@ def _claim(step: Step) -> str:
     action = Action.restore(step.actions[0])
     change = f"{'an' if action.symmetry.name[:1] in 'aeiou' else 'a'} {action.symmetry.name}"
     along = f" along {named(action.dims)}" if action.dims else ""
+    cannot = "can hardly" if step.is_near else "cannot"
     together = " together" if len(action.follows) > 1 else ""
     each = f", for each entry of {named(action.within)} on its own" if action.within else ""
     return (
-        f"The data can{' hardly' if step.is_near else 'not'} tell apart values that differ only by {change}{along}, applied to "
+        f"The data {cannot} tell apart values that differ only by {change}{along}, applied to "
         f"{named(action.follows)}{together}{each}. Such values are copies of one solution."
     )
 
