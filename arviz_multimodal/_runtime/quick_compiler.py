@@ -133,10 +133,11 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         """The same holds for the first of numba's two passes over the module."""
-        if ConfigStack.top_or_none().nrt:
+        manager = self._codegen._module_pass_manager()  # not a pair in numba 0.61
+        if ConfigStack.top_or_none().nrt or not isinstance(manager, tuple):
             super()._optimize_final_module()
         else:
-            passes, builder = self._codegen._module_pass_manager()
+            passes, builder = manager
             passes.run(self._final_module, builder)
 
 
