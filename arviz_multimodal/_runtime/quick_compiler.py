@@ -124,11 +124,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     def _optimize_functions(self, ll_module: Any) -> None:
         """Only code with reference counts needs this early pass, which prunes them."""
         ll_module.data_layout = self._codegen._data_layout
-        if ll_module.name == "wrapper":  # it only unpacks Python's arguments
-            for function in ll_module.functions:
-                for attribute in () if function.is_declaration else ("noinline", "optnone"):
-                    function.add_function_attribute(attribute)
-        elif ConfigStack.top_or_none().nrt:
+        if ConfigStack.top_or_none().nrt and ll_module.name != "wrapper":
             super()._optimize_functions(ll_module)
 
     def _optimize_final_module(self) -> None:
