@@ -9,7 +9,7 @@ from scipy.special import bdtr
 
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
-from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.data.draws import by_name, flatten
 from arviz_multimodal.model._support import Interval, as_support
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Periodic
@@ -19,6 +19,7 @@ RADIANS = 2 * math.pi
 USUAL_PERIODS = (RADIANS, 24.0, 360.0)
 MOST_ENTRIES = 64  # of the widest
 N_ARCS = 12
+ARC_ENDS = np.linspace(0, 1, N_ARCS + 1)[1:-1]
 DEPTH = 3  # of a valley below both ends, which autocorrelation does not give a flat density
 LEVEL = 0.01  # of each binomial test
 MOST_AT_SEAM = 100  # draws
@@ -89,7 +90,7 @@ def off_the_seam(radians: xr.DataArray) -> xr.DataArray:
 
 def _possible_angles(draws: xr.Dataset) -> Iterator[tuple[str, Array]]:
     """Each continuous variable, with a (sample, entry) part of its draws."""
-    for name, variable in draws.items():
+    for name, variable in by_name(draws).items():
         if is_numeric(variable) and variable.dtype.kind == "f":
             values = np.asarray(flatten(variable)[sample_rows(variable)])
             yield str(name), values.reshape(len(values), -1)
@@ -98,9 +99,12 @@ def _possible_angles(draws: xr.Dataset) -> Iterator[tuple[str, Array]]:
 def _wrapping_period(values: Array) -> float | None:
     """The usual period that holds all the draws, and across whose seam some entry runs."""
     widest = _widest(values)
-    for period in USUAL_PERIODS if widest.size else ():
+    if not widest.size:
+        return None
+    ends = np.array([np.nanmin(values), np.nanmax(values)], float)
+    for period in USUAL_PERIODS:
         for start in (0, -0.5):
-            low, high = np.array([np.nanmin(values), np.nanmax(values)], float) / period - start
+            low, high = ends / period - start
             phases = widest.T / period - start
             if low > -1e-6 and high < 1 + 1e-6 and any(map(_crosses_seam, phases)):
                 return period
@@ -121,7 +125,7 @@ def _crosses_seam(phase: Array) -> bool:
     A bounded duration or a scale has no valley. Two modes whose tails end near 0 and 1 have one,
     but they have another at the seam.
     """
-    arcs = np.histogram(phase.clip(0, 1), N_ARCS, (0, 1))[0]
+    arcs = np.bincount(ARC_ENDS.searchsorted(phase, "right"), minlength=N_ARCS)
     end, valley = min(arcs[0], arcs[-1]), arcs.min()
     if not (DEPTH * valley < end and bdtr(valley, valley + end, 0.5) < LEVEL):
         return False

@@ -17,7 +17,14 @@ from arviz_multimodal._runtime import Array, Workers
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
 from arviz_multimodal.alignment.evidence import Evidence, best_evidence, deviations, is_numeric
-from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_unnamed_dim, per_draw
+from arviz_multimodal.data.draws import (
+    SAMPLE_DIMS,
+    by_name,
+    event_dims,
+    flatten,
+    is_unnamed_dim,
+    per_draw,
+)
 from arviz_multimodal.errors import listing
 from arviz_multimodal.mixtures.classification import WEIGHT_TOLERANCE
 from arviz_multimodal.roles import Allocation, Components, Loadings, Role
@@ -114,7 +121,7 @@ def thinned(
     draws: xr.Dataset, workers: Workers, log_density: Array | None = None
 ) -> tuple[xr.Dataset, Run]:
     """Few enough draws, and entries along long dims, to try every symmetry on."""
-    numeric = draws[[name for name, variable in draws.items() if is_numeric(variable)]]
+    numeric = draws[[name for name, variable in by_name(draws).items() if is_numeric(variable)]]
     n_chains, n_draws = (draws.sizes[dim] for dim in SAMPLE_DIMS)
     chains = spaced_rows(n_chains, SAMPLE_DRAWS // min(10, n_draws))
     steps = spaced_rows(n_draws, SAMPLE_DRAWS // len(chains))
@@ -122,7 +129,7 @@ def thinned(
     kept |= {"chain": chains, "draw": steps}
     sample = numeric.isel(kept, missing_dims="ignore").compute()
     sample = sample.fillna(0)  # NaN is a component or a factor that is absent
-    sample = sample[[name for name in sample if np.isfinite(sample[name].values).all()]]
+    sample = sample[[name for name in sample if np.isfinite(sample.variables[name].values).all()]]
     if log_density is not None:
         log_density = log_density.reshape(n_chains, n_draws)[np.ix_(chains, steps)].ravel()
     return sample, Run(chains.repeat(len(steps)), log_density, workers)
@@ -130,8 +137,8 @@ def thinned(
 
 def candidates(draws: xr.Dataset, run: Run) -> Iterator[Switched]:
     """From each axis of each variable."""
-    for name in run.workers.progress(list(map(str, draws)), "Looking for symmetries"):
-        values = flatten(draws[name]).astype(float)
+    for name, variable in run.workers.progress(by_name(draws).items(), "Looking for symmetries"):
+        values = flatten(variable).astype(float)
         if values.ndim > 1 and (values == values.round()).all():
             yield from _from_labels(draws, name, run)
         elif values.ndim > 1:
@@ -192,7 +199,7 @@ def _evidence(
         return best_evidence(variable, transform, reach, has_axis=has_axis)
 
     evidence = []
-    for variable in (variable for name, variable in draws.items() if name != lead):
+    for variable in (variable for name, variable in by_name(draws).items() if name != lead):
         if (shown := judge(variable, found.transform)) and not shown.follows:
             # A chain that is stuck elsewhere adds spread that no transform removes.
             chains = np.unique(run.chain)
@@ -255,7 +262,7 @@ def numbered_families(draws: xr.Dataset, run: Run) -> dict[str, list[str]]:
     families = defaultdict(list)
     for name in map(str, draws):
         if parts := re.fullmatch(r"(.*?)_?(\d+)(\D*)", name):
-            families[parts[1] + parts[3], draws[name].shape].append((int(parts[2]), name))
+            families[parts[1] + parts[3], draws.variables[name].shape].append((int(parts[2]), name))
     named = {stem: [name for _, name in sorted(f)] for (stem, _), f in families.items() if f[1:]}
     for names in (names for names in named.values() if len(names) <= MOST_COLUMNS):
         columns = [flatten(draws[name]).astype(float).reshape(len(run.chain), -1) for name in names]
@@ -271,8 +278,8 @@ def sparse_mixtures(draws: xr.Dataset, run: Run) -> Iterator[Switched]:
     The empty components hold prior noise, which no permutation removes. So only each draw's
     heaviest are looked at: they must be the same few things, under labels that change.
     """
-    for name in map(str, draws):
-        values = flatten(draws[name]).astype(float)
+    for name, variable in by_name(draws).items():
+        values = flatten(variable).astype(float)
         if values.ndim != 2 or values.min() < 0:
             continue
         if not (values == values.round()).all():
@@ -292,7 +299,7 @@ def _weighted_by(
     size = weights.shape[1]
     tables = {
         (str(other), dim): _table(variable, dim)
-        for other, variable in draws.items()
+        for other, variable in by_name(draws).items()
         for dim in event_dims(variable)
         if variable.sizes[dim] == size and variable.dtype.kind == "f" and other != name
     }
@@ -350,7 +357,7 @@ def _are_sticks(fractions: Array, weights: Array) -> bool:
 def _labels(draws: xr.Dataset, weights: Array) -> list[str]:
     """The variables whose labels, from 0 or 1, fall on the components that are heavy."""
     found, size = [], weights.shape[1]
-    for name, variable in draws.items():
+    for name, variable in by_name(draws).items():
         values = flatten(variable).reshape(len(weights), -1).astype(float)
         if values.shape[1] > 1 and (values == values.round()).all():
             for base in (b for b in (0, 1) if b <= values.min() and values.max() < b + size):
@@ -364,9 +371,9 @@ def nested(draws: xr.Dataset, chosen: Sequence[Switched], run: Run) -> Iterator[
     """Switching that differs by group or cluster, in variables that the chosen roles leave."""
     draws = _aligned(draws, chosen)
     done = {name for found in chosen for name, x in found.explained.items() if x < EXPLAINED}
-    for name in map(str, draws):
-        dims = event_dims(draws[name])
-        if name in done or draws[name].dtype.kind != "f" or not 1 < len({*dims}) == len(dims):
+    for name, variable in by_name(draws).items():
+        dims = event_dims(variable)
+        if name in done or variable.dtype.kind != "f" or not 1 < len({*dims}) == len(dims):
             continue
         for dim in sorted(dims, key=draws.sizes.__getitem__):
             if inner := _in_each(draws, name, dim, run):

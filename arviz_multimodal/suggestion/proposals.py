@@ -18,7 +18,7 @@ from arviz_multimodal.alignment.aligning import as_table
 from arviz_multimodal.alignment.evidence import deviations
 from arviz_multimodal.alignment.stored import read_transform
 from arviz_multimodal.context import Context
-from arviz_multimodal.data.draws import event_dims, flatten, is_sampled
+from arviz_multimodal.data.draws import by_name, event_dims, flatten, is_sampled
 from arviz_multimodal.errors import silenced
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Factorization, Positions, Role
@@ -84,7 +84,7 @@ def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
 def possible_factorizations(draws: xr.Dataset) -> Iterator[Role]:
     """Matrices with short axes of one size: each pair, all, and all with a vector."""
     matrices, vectors = defaultdict(list), defaultdict(list)
-    for name, variable in draws.items():
+    for name, variable in by_name(draws).items():
         dims = event_dims(variable) if is_sampled(variable) and variable.dtype.kind == "f" else []
         for dim in dims:
             size = variable.sizes[dim]
@@ -106,11 +106,11 @@ def possible_positions(draws: xr.Dataset) -> Iterator[Role]:
     """Each tall matrix, with the other variables along its short dim."""
     signed = [
         str(name)
-        for name, v in draws.items()
-        if is_sampled(v) and v.dtype.kind == "f" and (v < 0).any()
+        for name, v in by_name(draws).items()
+        if is_sampled(v) and v.dtype.kind == "f" and (v.data < 0).any()
     ]
     for name in signed:
-        dims = event_dims(draws[name])
+        dims = event_dims(draws.variables[name])
         for item, axis in permutations(dims) if len({*dims}) == len(dims) == 2 else ():
             if draws.sizes[axis] <= min(MOST_PROPOSED_AXES, draws.sizes[item] - 2):
                 along = {*variables_along(draws, [axis])} - {name}
