@@ -19,6 +19,7 @@ from arviz_multimodal.data.draws import SAMPLE_DIMS, is_sampled, labelled
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, noting_warnings, warn
 from arviz_multimodal.invariants import invariants
+from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.overlay import are_rivals
 from arviz_multimodal.registry import closing
 from arviz_multimodal.roles.base import Role, actions_of, complete, in_order, only_partitions
@@ -69,6 +70,18 @@ def _record_tests(context: Context) -> None:
             if test.action and step.role == role.record():
                 said = step.warnings | ({test.doubt: test.code} if test.doubt else {})
                 context.ledger.amend(step, tested=test.is_tested, copies=test.copies, warnings=said)
+                context.ledger.amend(step, scales=_scales(context.model.probe, action))
+
+
+def _scales(probe: Probe, action: Action) -> list[str]:
+    """What has one number for each column, and reaches the likelihood apart from the lead."""
+    free = (name for name in action.following("unsigned") if name in probe.density.free)
+    return [
+        name
+        for name in free
+        if probe.point[name].ndim == 2 + len(action.within) and probe.matters(name)
+        if name not in probe.views.parents.get(action.lead, ())
+    ]
 
 
 def actions_of_call(context: Context) -> list[tuple[Role, Action]]:

@@ -49,6 +49,7 @@ class Step:
     kind: str = ""  # of its role; "joint" for a step on all subjects at once
     tested: bool = False  # whether a model's likelihood was shown to keep an alignment's symmetry
     copies: str = ""  # "equal" or "unequal" in mass under that symmetry, where that is known
+    scales: list[str] = field(default_factory=list)  # by which a model multiplies each column
     is_ordered: bool = False  # whether the user asked for an alignment's order or signs
     is_open: bool = False  # whether a later call may align again, from these options, by mode
     assumed: str = ""  # the evidence for its role, if that was suggested and not given

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from arviz_multimodal._runtime import Workers
 from arviz_multimodal.action import Action, Point
 from arviz_multimodal.errors import listing, warn
@@ -18,10 +20,10 @@ from arviz_multimodal.roles.base import Role, actions_of, advice
 from arviz_multimodal.symmetry._views import Involution, View
 
 MOST_COMPLETIONS = 32  # of each kind that are checked against the Deterministics
-# The change in log likelihood that a few observations can make, as a fixed first state or a known
-# label does. Within it the draws are weighted by the whole density, which is right for any change,
-# so this only decides between copies and a refusal.
-NEARLY = 20.0
+# A change in log likelihood, as a share of its fall halfway between a draw and its copy. A fixed
+# first state gives about 0.01, and exchanging a regression's slopes over 1. The draws are weighted
+# by the whole density, which is right for any change, so this only decides when to refuse.
+NEARLY = 0.2
 POTENTIAL = "Potential or factor that holds the likelihood"
 
 
@@ -128,8 +130,8 @@ def run_test(probe: Probe, role: Role, action: Action) -> RoleTest:
         return RoleTest(_on_free(probe, action), recomputed=(*probe.outdated(action),), doubt=doubt)
     if unmended is None and (excluded := {*action.excluded} & {*free}) and derived:
         return _declined(probe, action, derived, f", and {listing(sorted(excluded))} is excluded")
-    is_slight = change < NEARLY and action.reach(probe.draws).only_permutes
-    if is_slight and unmended is None and not _surplus(probe, action):
+    is_open = action.reach(probe.draws).only_permutes and unmended is None
+    if is_open and change < NEARLY * _valley(probe, action) and not _surplus(probe, action):
         doubt = (
             f"Under {role!r}, {_move(probe, action)} changes the log likelihood by up to "
             f"{change:.2g}, as a fixed first state does. Each labelling is weighed by the whole "
@@ -230,6 +232,15 @@ def _fix(probe: Probe, role: Role, action: Action, mended: Action | None) -> str
     if name := _surplus(probe, action):
         return f"It is one without {name!r}: leave that out of the role."
     return "No further variable mends it. suggest_roles(data, model=...) finds what does."
+
+
+def _valley(probe: Probe, action: Action) -> float:
+    """The usual fall of the log likelihood, halfway between a draw and a copy of it."""
+    moved, rows = probe.moved(action)
+    usual, names = probe.at(rows), {*action.moved} & {*probe.density.columns}
+    falls = probe.changes(usual | {name: (usual[name] + moved[name]) / 2 for name in names}, rows)
+    falls = falls[(falls > 0) & np.isfinite(falls)]
+    return float(np.median(falls)) if len(falls) else 0.0
 
 
 def _surplus(probe: Probe, action: Action) -> str | None:

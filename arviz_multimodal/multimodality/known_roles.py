@@ -18,7 +18,11 @@ def with_symmetries(context: Context, joint: Joint) -> Joint:
     if joint.members() or context.model is None:
         return joint
     if not joint.subjects and (step := stored_modes_step(context)) and step.actions:
-        return Joint(tuple(map(restored_subject, step.role["subjects"])))
+        try:
+            return Joint(tuple(map(restored_subject, step.role["subjects"])))
+        except ValueError:  # a Flip that the model showed can be found again
+            if not all(each.assumed for each in context.ledger.alignments(context.group)):
+                raise
     roles = tuple(assumed := assumed_roles(context))
     if assumed.to_stack:
         warn(f"Copies of a mode are taken for modes, or missed. {assumed.evidence()}")

@@ -94,9 +94,11 @@ def presence_of(shown: Shown, action: Action, names: Sequence[str]) -> Array | N
     """The share of draws that hold each component, unless all do."""
     for name in reversed(names):
         draws, own = whole_draws(shown, action, name)
-        row_dims = [*action.within, own]
-        if (held := draws.notnull().any(others(event_dims(draws), row_dims))).mean() < 1:
-            return held.mean("draw").transpose(*row_dims).values.ravel()
+        axes = [draws.dims.index(dim) for dim in ("draw", *action.within, own)]
+        values = np.moveaxis(draws.values, axes, range(len(axes)))  # two dims may share a name
+        held = ~np.isnan(values.astype(float)).all(axis=tuple(range(len(axes), values.ndim)))
+        if not held.all():
+            return held.mean(axis=0).ravel()
     return None
 
 

@@ -29,7 +29,7 @@ from arviz_multimodal.reporting.loadings import (
     inclusion,
     variance_parts,
 )
-from arviz_multimodal.reporting.shapes import axis_index, is_factor_model
+from arviz_multimodal.reporting.shapes import axis_index, has_unit_factors, is_factor_model, lead_of
 from arviz_multimodal.reporting.wording import labels_along
 
 EXPLAINED = "variance explained"
@@ -91,11 +91,15 @@ def entry_table(shown: Shown, name: str, most_rows: int | None) -> tuple[pd.Data
         if is_aligned and stored and stored.step.kind in CONVENTIONS
         else []
     )
-    is_lead = stored and stored.step.kind == "loadings" and name == stored.action.lead
-    if stored and is_lead and is_factor_model(shown.result, stored.action):
+    result = shown.result
+    is_loadings = (
+        stored and stored.step.kind == "loadings" and is_factor_model(result, stored.action)
+    )
+    if stored and is_loadings and name == lead_of(result, stored.action):
         try:
-            frame = _with_variances(frame, shown, stored, row_dims, cut)
-            notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
+            if has_unit_factors(result, stored):
+                frame = _with_variances(frame, shown, stored, name, row_dims, cut)
+                notes.append(VARIANCES + " Variance explained is of all the items." * bool(cut))
         except UnclearCovarianceError as error:
             warn(f"The table has no communalities or variance explained. {error}")
         if not (cut or within or shown.position is not None):
@@ -146,18 +150,23 @@ def _first(dataset: xr.Dataset, dims: Sequence[str], most_rows: int | None) -> C
 
 
 def _with_variances(
-    frame: pd.DataFrame, shown: Shown, stored: StoredAlignment, row_dims: list[str], cut: Cut
+    frame: pd.DataFrame,
+    shown: Shown,
+    stored: StoredAlignment,
+    name: str,
+    row_dims: list[str],
+    cut: Cut,
 ) -> pd.DataFrame:
     """A column of communalities, and for each matrix a row of the variance explained."""
     action, covariance = stored.action, factor_covariance(shown, stored)
-    (factor,) = others(event_dims(shown.dataset[action.lead]), row_dims)
+    (factor,) = others(event_dims(shown.dataset[name]), row_dims)
     within = list(action.within)
     items = others(row_dims, within)
     if not items:
         return frame
 
     def variances(isel: Cut) -> xr.DataArray:
-        loadings = shown.draws(action.lead, isel).transpose("draw", *row_dims, factor)
+        loadings = shown.draws(name, isel).transpose("draw", *row_dims, factor)
         entries = (slice(None), *(isel.get(dim, slice(None)) for dim in within))
         matrices = None if covariance is None else covariance[entries]
         return loadings.copy(data=np.multiply(*variance_parts(loadings.values, matrices)))
@@ -167,7 +176,7 @@ def _with_variances(
     frame = pd.concat([frame, with_intervals(shown, communality, frame.index, [head])], axis=1)
 
     kept = {dim: part for dim, part in cut.items() if dim in within}
-    n_items, size = shown.dataset.sizes[items[0]], shown.dataset[action.lead].size
+    n_items, size = shown.dataset.sizes[items[0]], shown.dataset[name].size
     parts = blocks(n_items, max(BLOCK_ENTRIES * n_items // size, 1))
     totals = [variances(kept | {items[0]: part}).sum(items, skipna=False) for part in parts]
     explained = shown.summary_of(sum(totals[1:], totals[0]))
@@ -178,7 +187,7 @@ def _with_inclusion(
     frame: pd.DataFrame, shown: Shown, stored: StoredAlignment, row_dims: list[str], factor: str
 ) -> tuple[pd.DataFrame, str]:
     """Of a sparse model, each loading's probability of inclusion and its interval given that."""
-    draws = shown.draws(stored.action.lead)
+    draws = shown.draws(lead_of(shown.result, stored.action))
     if (included := inclusion(shown, stored, draws)) is None:
         return frame, ""
     given = cells(shown.summary_of(draws.where(included)), row_dims)

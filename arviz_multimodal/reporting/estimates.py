@@ -31,7 +31,7 @@ from arviz_multimodal.reporting.subsets import (
     subset,
 )
 from arviz_multimodal.reporting.verdict import Verdict, judge
-from arviz_multimodal.reporting.wording import labels_along, probability
+from arviz_multimodal.reporting.wording import joined, labels_along, probability
 
 MOST_NAMED = 12  # columns that a caption lists
 
@@ -57,7 +57,10 @@ class Shown(Subset):
         is_whole = np.array_equal(self.rows, np.arange(len(values)))
         values = np.asarray(values if is_whole else values[self.rows])
         if period := self.result.period(name):
-            values = unwrapped(values, circular_mean(values, period, self._own(values)), period)
+            centre = circular_mean(values, period, self._own(values))
+            if self.position is None and self.result.n_modes > 1:
+                centre = _within(centre, self.result.raw[name], period)
+            values = unwrapped(values, centre, period)
         return labelled(values, variable.drop_vars(SAMPLE_DIMS), "draw", *event_dims(variable))
 
     def summary(self, name: str, isel: Mapping[str, Any] | None = None) -> xr.Dataset:
@@ -153,6 +156,11 @@ class Shown(Subset):
         elif modes and result.is_oriented:
             mass = _mass(float(modes.group["orientation_mass"][self.mode]), 0)
             sentences.append(f"They are weighted to the heaviest orientation, which has {mass}.")
+        if modes and modes.twins:
+            sentences.append(
+                f"Mode {joined(modes.twins)} matches mode 0 in log density and in any known mass. "
+                "Check that it is no copy under a symmetry that was not found, such as a Flip."
+            )
         if modes and modes.n_unsettled:
             sentences.append(
                 f"The {modes.n_unsettled:,} draws of drift or frozen chains are left out."
@@ -229,6 +237,12 @@ class Shown(Subset):
         if (sign := self._part(stored, "sign")) is not None and sign.ndim == 0:
             return [f"the sign here is the {'same' if sign > 0 else 'opposite'}"]
         return []
+
+
+def _within(angles: Array, sampled: xr.DataArray, period: float) -> Array:
+    """Whole periods on, if they lie outside the draws, as a mode unwrapped to another may."""
+    low, high = float(sampled.min()), float(sampled.max())
+    return np.where((angles < low) | (angles > high), low + (angles - low) % period, angles)
 
 
 def _mass(mass: float, error: float) -> str:

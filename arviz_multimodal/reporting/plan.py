@@ -14,6 +14,7 @@ from arviz_multimodal.reporting.shapes import (
     is_factor_model,
     is_numbered,
     item_dims,
+    lead_of,
     n_items,
     raw_variables,
     shown_variables,
@@ -53,7 +54,7 @@ def plan(result: Result) -> list[Topic]:
     numeric, topics = numeric_variables(result.raw), list[Topic]()
     covered = {*result.allocations}
     covered |= {name for step in result.aligning for name in step.omits}
-    leads = {action.lead for kind, action in result.roles if kind != "components"}
+    leads = {lead_of(result, action) for kind, action in result.roles if kind != "components"}
     covered |= raw_variables(result).keys() - leads
 
     def add(topic: Topic) -> None:
@@ -70,7 +71,7 @@ def plan(result: Result) -> list[Topic]:
             kind == "loadings" and (whole := _weights(result, action, covered)).names
         ):
             add(whole)
-        add_variable(action.lead, kind, action)
+        add_variable(lead_of(result, action), kind, action)
     for step in result.aligning:
         for name in step.subjects if not step.actions else ():
             add_variable(name, step.kind, None)

@@ -35,6 +35,7 @@ NO_RESULTS = (
     "functions, returns."
 )
 NEGLIGIBLE = 0.0005  # a mass that rounds to nothing at the three decimals of a table
+SAME_HEIGHT = 0.3  # in mean log density: twice its error for ten parameters and 400 draws a mode
 VISITED = 0.01  # of a chain's draws, for it to be named under a mode
 MOST_CHAINS = 8  # that are named
 
@@ -85,6 +86,15 @@ class Modes:
     def heaviest_known(self) -> bool:
         by_masses = len(self) == 1 or not np.isnan(self.mass).any()
         return bool(self.group["mass"].attrs.get("heaviest_known", by_masses))
+
+    @property
+    def twins(self) -> list[int]:
+        """The modes that have the first one's height and mass, as a copy of it would."""
+        if "log_density" not in self.group:
+            return []
+        heights, errors = self.group["log_density"].values, self.group["mass_error"].values
+        differs = np.abs(self.mass - self.mass[0]) > 2 * (errors + errors[0])
+        return np.flatnonzero((np.abs(heights - heights[0]) < SAME_HEIGHT) & ~differs)[1:].tolist()
 
     @property
     def n_unsettled(self) -> int:

@@ -12,6 +12,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal._runtime.passes import spaced_rows
 from arviz_multimodal.action import Action
+from arviz_multimodal.alignment.stored import StoredAlignment
 from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sampled, is_unnamed_dim
 from arviz_multimodal.factors.covariance import square_matrices
 from arviz_multimodal.reporting._non_centring import N_DRAWS, non_centred
@@ -25,6 +26,7 @@ AXIS_NOUNS = {
     "weights": "unit",
 }
 SUM_TOLERANCE = 1e-3  # loose enough for a long simplex in single precision, or in printed digits
+UNIT = 2.0  # in the mean square of scores: what 20 of unit variance exceed in under 1% of draws
 LEAST_SCORES = 20  # people or samples. Fewer rows are a network's inputs or outputs.
 
 
@@ -81,11 +83,13 @@ def item_dims(variable: xr.DataArray, action: Action) -> list[str]:
 
 def simplex_axes(variable: xr.DataArray) -> list[int]:
     """Among its own dims, those along which a variable holds probabilities that sum to one."""
-    values = np.asarray(flatten(variable)[-1], float)
-    if not (values >= 0).all():
-        return []
-    axes = (axis for axis, size in enumerate(values.shape) if size > 1)
-    return [axis for axis in axes if np.allclose(values.sum(axis), 1, 0, SUM_TOLERANCE)]
+    values = _last(variable)
+
+    def sums_to_one(axis: int) -> bool:
+        sums = np.nansum(values, axis)[~np.isnan(values).all(axis)]  # of present components
+        return values.shape[axis] > 1 and sums.size > 0 and np.allclose(sums, 1, 0, SUM_TOLERANCE)
+
+    return [] if (values < 0).any() else list(filter(sums_to_one, range(values.ndim)))
 
 
 def transition_axes(variable: xr.DataArray, action: Action) -> tuple[int, int] | None:
@@ -108,21 +112,48 @@ def is_factor_model(result: Result, action: Action) -> bool:
     """
     draws, lead = result.raw, result.raw[action.lead]
     for variable in (draws[name] for name in action.following("unsigned") if name in draws):
-        is_signed = (np.asarray(flatten(variable)[-1]) < 0).any()
-        is_mean = is_signed and sorted(variable.shape) == sorted(lead.shape)
+        is_mean = (_last(variable) < 0).any() and sorted(variable.shape) == sorted(lead.shape)
         if is_mean or (len(event_dims(variable)) == 1 and simplex_axes(variable)):
             return False
     if any({*action.dims} & {*a.dims} for kind, a in result.roles if kind == "components"):
         return False
-    linked = [
-        draws[name]
-        for name in action.following("along", "inverse")
-        if name in draws and is_sampled(draws[name]) and draws[name].dims != lead.dims
-        if raw_variables(result).get(name) != action.lead
-    ]
+    linked = _linked(result, action)
     if action.reach(draws).mixes or not linked or square_matrices(linked, action.dims):
         return True
     return any(n_items(variable, action) >= LEAST_SCORES for variable in linked)
+
+
+def has_unit_factors(result: Result, stored: StoredAlignment) -> bool:
+    """Whether nothing shows that the factors have a scale of their own, beyond a covariance."""
+    action, draws = stored.action, result.raw
+    vectors = [n for n in action.following("unsigned") if n_items(draws[n], action) == 1]
+    if stored.step.scales or any((_last(draws[name]) < 0).any() for name in vectors):
+        return False
+    linked = _linked(result, action)
+    scores = [_last(each) for each in linked if n_items(each, action) >= LEAST_SCORES]
+    is_free = not scores or bool(square_matrices(linked, action.dims))
+    return is_free or any(1 / UNIT < np.nanmean(each**2) < UNIT for each in scores)
+
+
+def lead_of(result: Result, action: Action) -> str:
+    """The variable that stands for a role: its first, or the Deterministic made from that."""
+    made = raw_variables(result).get(action.lead, "")
+    return made if made and result.raw[made].shape == result.raw[action.lead].shape else action.lead
+
+
+def _linked(result: Result, action: Action) -> list[xr.DataArray]:
+    """What takes the signs of a role's lead, other than that lead in another form."""
+    draws, lead = result.raw, lead_of(result, action)
+    return [
+        draws[name]
+        for name in action.following("along", "inverse")
+        if name in draws and is_sampled(draws[name]) and draws[name].dims != draws[lead].dims
+        if raw_variables(result).get(name) != lead
+    ]
+
+
+def _last(variable: xr.DataArray) -> Array:
+    return np.asarray(flatten(variable)[-1], float)
 
 
 def n_items(variable: xr.DataArray, action: Action) -> int:

@@ -11,7 +11,7 @@ from arviz_multimodal._runtime import Array
 from arviz_multimodal.alignment.evidence import is_numeric, sample_rows
 from arviz_multimodal.data.draws import by_name, flatten
 from arviz_multimodal.model._support import Interval, as_support
-from arviz_multimodal.model.invariance import Probe
+from arviz_multimodal.model.invariance import ABSOLUTE_ROUND_OFF, RELATIVE_ROUND_OFF, Probe
 from arviz_multimodal.roles import Periodic
 from arviz_multimodal.suggestion.candidates import Candidate
 
@@ -28,6 +28,7 @@ LEAST_SIDE = 0.15  # of those, on each side: a normal's tail still has that many
 NARROW = RADIANS / 12
 AGREEING = 0.3
 LEAST_COPY = 20  # draws
+N_PLACES = 128  # for a model's test, so that a feature a tenth of a period wide is not missed
 
 
 class Angle(Candidate):
@@ -51,24 +52,33 @@ def tested_angles(probe: Probe, draws: xr.Dataset) -> Iterator[Angle]:
 
     The period is 2π, or the width of the variable's support.
     """
-    rows, rng = np.arange(probe.n_rows), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
+    point = probe.at(np.arange(N_PLACES) % probe.n_rows)
 
-    def changes(name: str, step: float) -> bool:
-        values = probe.point[name]
-        turns = rng.choice([-1, 1, 2], values.shape)
-        return bool(probe.changes(probe.point | {name: values + step * turns}, rows).any())
+    def repeats(name: str, period: float) -> bool:
+        """All round the circle, since the likelihood may be merely flat about the draws."""
+        places = point[name] + period * rng.uniform(-1, 1, point[name].shape)
+        turned = places + period * rng.choice([-1, 1, 2], places.shape)
+        try:
+            here, there = (
+                probe.density.term(probe.likelihood, point | {name: x}) for x in (places, turned)
+            )
+        except ValueError:  # the model refuses such values, so they are no copies
+            return False
+        with np.errstate(invalid="ignore"):
+            allowed = ABSOLUTE_ROUND_OFF + RELATIVE_ROUND_OFF * np.abs(here)
+            if not (abs(there - here) < allowed).all():
+                return False
+        return probe.matters(name)
 
     for name, values in _possible_angles(draws[[*probe.density.columns]]):
-        support = as_support(probe.density.support[name])
-        if not isinstance(support, Interval):
-            continue
-        width = float(np.max(support.upper - support.lower))
-        periods = [RADIANS] if np.isinf(width) else [RADIANS, width]
-        for period in (p for p in periods if np.ptp(values, axis=0).max() > p / 2):
-            if not changes(name, period) and changes(name, period / 3):
-                finding = f"Tested: the likelihood is unchanged when {name!r} gains {period:.4g}."
-                yield Angle(Periodic(name, period), finding, {})
-                break
+        support, periods = as_support(probe.density.support[name]), [RADIANS]
+        if isinstance(support, Interval):
+            periods.append(float(np.max(support.upper - support.lower)))
+        wide = [p for p in periods if np.ptp(values, axis=0).max() > p / 2 and not support.n_axes]
+        if period := next((each for each in wide if repeats(name, each)), None):
+            finding = f"Tested: the likelihood is unchanged when {name!r} gains {period:.4g}."
+            yield Angle(Periodic(name, period), finding, {})
 
 
 def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:

@@ -37,6 +37,7 @@ from arviz_multimodal.suggestion.proposals import (
     shown_proposals,
     tested_proposals,
 )
+from arviz_multimodal.suggestion.reflections import tested_reflections
 from arviz_multimodal.suggestion.switching import Run
 
 LEAST_DRAWS = 40
@@ -254,13 +255,15 @@ def _with_model(
             continue  # the model has confirmed a rival
         elif judged := _judged(probe, each):
             (offers if judged.objection else chosen).append(judged)
-    for angle in (
-        tested_angles(probe, draws) if probe.likelihood in probe.density.source.terms else ()
-    ):
+    is_testable = probe.likelihood in probe.density.source.terms
+    for angle in tested_angles(probe, draws) if is_testable else ():
         if not _sharing(angle, [each for each in chosen if isinstance(each, Angle)], probe.draws):
             chosen.append(angle)
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
+    if is_testable:
+        taken = {name for each in chosen for name in _moved(each, probe.draws)}
+        chosen += tested_reflections(probe, sample, taken)
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]
     is_settled = probe.density.has_likelihood or tested
     remarks = () if is_settled else shown.remarks
@@ -310,13 +313,14 @@ def _how_to_stack(families: Mapping[str, list[str]], finding: str) -> str:
     return f"{finding} first:\n    data = azm.stack_components(data, {families!r})"
 
 
-def _sharing(one: Found, others: Sequence[Rival], draws: xr.Dataset) -> list[Rival]:
-    def names(found: Found) -> set[str]:
-        recomputed = found.recomputed if isinstance(found, Tested) else []
-        return {*found.role.variables(draws), *recomputed}
+def _moved(found: Found, draws: xr.Dataset) -> set[str]:
+    recomputed = found.recomputed if isinstance(found, Tested) else []
+    return {*found.role.variables(draws), *recomputed}
 
-    own = names(one)
-    return [other for other in others if own & names(other)]
+
+def _sharing(one: Found, others: Sequence[Rival], draws: xr.Dataset) -> list[Rival]:
+    own = _moved(one, draws)
+    return [other for other in others if own & _moved(other, draws)]
 
 
 def _strongest(found: list[Switched], draws: xr.Dataset) -> tuple[list[Switched], list[Switched]]:

@@ -343,5 +343,19 @@ def test_labellings_that_the_likelihood_nearly_keeps_are_weighed_by_it():
     assert out["orientations"]["mass"].values == pytest.approx(first[::-1] / first.sum(), abs=0.01)
     assert azm.table(out)["mu", "mean"].iloc[0] == pytest.approx(5, abs=0.02)
     with pytest.warns(azm.MultimodalWarning, match="changes the log likelihood"):
-        evidence = azm.log_evidence({"mu": mu}, azm.Components("mu_dim_0"), model=model)
+        one = azm.summarize({"mu": mu[:2]}, azm.Components("mu_dim_0"), model=model)
+        evidence = azm.log_evidence(one, model=model)
     assert float(evidence["estimate"]) == pytest.approx(np.log(2 * first.sum()), abs=0.03)
+
+
+def test_orientations_that_hardly_overlap_excuse_no_disagreement():
+    rng, side = np.random.default_rng(0), np.array([1, 1, -1, -1])[:, None]
+    fit = {"a": rng.normal(5 * side + 1, 0.5**0.5, (4, 1000))}
+    fit["tau"] = rng.normal(1.5 * (side > 0), 1, (4, 1000))
+    model = azm.Model(
+        log_prior=lambda x: stats.norm.logpdf(x["a"], 2) + stats.norm.logpdf(x["tau"]),
+        log_likelihood=lambda x: np.logaddexp(*(stats.norm.logpdf(x["a"], m) for m in (10, -10))),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        out = azm.summarize(fit, azm.Loadings("a", None, symmetry="sign"), model=model)
+    assert azm.diagnose(out).loc["tau", "verdict"] == "unconverged"

@@ -184,3 +184,16 @@ def test_a_stay_in_the_tail_is_a_mode_only_if_the_model_has_a_valley(has_valley)
     assert azm.modes({"x": x})["modes"].sizes["mode"] == 2
     out = azm.modes({"x": x}, model=azm.Model(log_density=log_density))
     assert out["modes"].sizes["mode"] == 1 + has_valley
+
+
+def test_a_stay_at_other_discrete_values_remains_a_mode():
+    rng, far = np.random.default_rng(0), np.zeros((4, 1000), bool)
+    far[0, 400:480] = True
+    fit = {"t": rng.normal(20 + 40 * far, 1.5).round().astype(int), "x": rng.normal(far)}
+
+    def log_density(p):
+        return np.logaddexp(
+            *(-((p["t"] - t) ** 2) / 4.5 - (p["x"] - (t > 40)) ** 2 / 2 for t in (20, 60))
+        )
+
+    assert azm.modes(fit, model=azm.Model(log_density=log_density))["modes"].sizes["mode"] == 2

@@ -187,3 +187,47 @@ def test_thresholds_stand_beside_their_items_slope():
     fit = fit_of(slope=(["item"], around(np.ones(5), rng)), cuts=(["item", "step"], cuts))
     table = means(azm.table(azm.align_loadings(fit, "slope", None, symmetry="sign")))
     assert_allclose(table[["cuts[0]", "cuts[1]"]], cuts.mean(axis=(0, 1)))
+
+
+@pytest.mark.parametrize("case", ["unit", "wide scores", "eigenvalues", "scaled by the model"])
+def test_factors_with_a_scale_of_their_own_have_no_communalities(case):
+    rng = np.random.default_rng(11)
+    fit = fit_of(
+        W=(["item", "k"], around(rng.normal(size=(5, 2)), rng)),
+        F=(["person", "k"], around(rng.normal(0, 1 + 2 * (case == "wide scores"), (60, 2)), rng)),
+        s=(["k"], around([2, -1 if case == "eigenvalues" else 1], rng)),
+    )
+
+    def log_likelihood(x):
+        return np.tanh(x["W"] * x["s"][:, None] @ x["F"].mT).sum(axis=(1, 2))
+
+    model = azm.Model(log_prior=lambda x: 0 * x["s"][:, 0], log_likelihood=log_likelihood)
+    role = azm.Loadings("W", "k", symmetry="signed_permutation", linked="F", unsigned="s")
+    out = azm.summarize(fit, role, using="align_loadings", model=model if "model" in case else None)
+    assert ("communality" in azm.table(out)) == (case == "unit")
+
+
+def test_a_role_that_is_led_by_a_raw_variable_shows_its_deterministic():
+    rng = np.random.default_rng(12)
+    z, scale = around(rng.normal(size=(5, 2)), rng), around(3, rng)
+    loadings = z * scale[..., None, None]
+    fit = fit_of(z=(["item", "k"], z), W=(["item", "k"], loadings), scale=([], scale))
+    table = means(azm.table(azm.align_loadings(fit, "z", "k", symmetry="sign", linked="W")))
+    assert_allclose(table["communality"].iloc[:5], (loadings**2).sum(axis=3).mean(axis=(0, 1)))
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_a_caption_says_if_another_mode_could_be_a_copy(gap):
+    rng = np.random.default_rng(13)
+    x = rng.normal([[0], [10], [0], [10]], 1, (4, 400))
+    density = np.logaddexp(-(x**2) / 2, -((x - 10) ** 2) / 2 - gap)
+    out = azm.modes({"x": x}, log_density=xr.DataArray(density, dims=["chain", "draw"]))
+    assert ("no copy" in azm.table(out, mode=0).attrs["caption"]) == (gap == 0)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension")
+def test_a_matrix_may_have_one_name_for_both_its_dims():
+    rng = np.random.default_rng(14)
+    fit = fit_of(P=(["k", "k"], simplices(MOVES, rng)), mu=(["k"], around([0, 1, 2], rng)))
+    table = means(azm.table(azm.relabel(fit, "k")))
+    assert_allclose(table[[f"P[to {k}]" for k in range(3)]], MOVES, atol=0.01)

@@ -117,3 +117,26 @@ def test_another_group_cannot_follow_a_function_that_was_not_kept():
     out = azm.summarize(fit, azm.Flip(lambda x: {"s": -x["s"]}))
     with pytest.warns(azm.MultimodalWarning, match="'s' cannot follow"):
         assert [*azm.apply_alignment(out, "predictions")["predictions_aligned"]] == ["m"]
+
+
+@pytest.mark.parametrize("is_symmetric", [True, False])
+def test_a_model_confirms_the_entries_in_which_two_chains_mirror_each_other(is_symmetric):
+    rng, centre = np.random.default_rng(0), np.array([1.0, 2, 0.001, -0.001, 3])
+    signs = np.array([-1, 1, -1, 1, -1])
+    other = centre * signs + 0.05 * (not is_symmetric)
+    coef = rng.normal(np.array([centre, other] * 2)[:, None], 0.1, (4, 200, 5))
+
+    def log_likelihood(x):
+        v = x["coef"]
+        copies = [-((v - each) ** 2).sum(axis=1) / 0.02 for each in (centre, other)]
+        return np.logaddexp(*copies) + 5 * v[:, 2] * v[:, 0] + 5 * v[:, 3] * v[:, 1]
+
+    model = azm.Model(log_prior=lambda x: 0 * x["coef"][:, 0], log_likelihood=log_likelihood)
+    found = azm.suggest_roles({"coef": coef}, model=model)
+    code = "Flip(lambda x: {'coef': x['coef'] * [-1, 1, -1, 1, -1]})"
+    assert list(map(repr, found)) == [code] * is_symmetric
+    if is_symmetric:
+        out = azm.summarize({"coef": coef}, model=model)
+        assert out["modes"].sizes["mode"] == 1
+        assert np.abs(azm.table(out)["mean"]).to_numpy() == pytest.approx(abs(centre), abs=0.02)
+        assert "posterior_reweighted" in syn.groups(azm.reweight(out, model=model))

@@ -155,3 +155,23 @@ def test_a_model_shows_an_angle_of_which_a_few_draws_wrap(period):
     )
     out = azm.summarize({"mu": raw}, model=model)
     np.testing.assert_allclose(syn.aligned(out)["mu"], truth)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_likelihood_that_is_flat_about_the_draws_is_not_periodic(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 40, (4, 200)) + 60 * rng.integers(2, size=(4, 200))
+    model = azm.Model(
+        log_prior=lambda x: 0 * x["t"],
+        log_likelihood=lambda x: -30.0 * (abs(x["t"] - 50) < 10),
+        support={"t": (0, 100)},
+    )
+    assert not azm.suggest_roles({"t": t}, model=model)
+
+
+def test_a_model_shows_an_unbounded_angle():
+    w = np.random.default_rng(0).normal(1 + TURN * np.array([[0], [0], [1]]), 0.14, (3, 200))
+    model = azm.Model(
+        log_prior=lambda x: -((x["w"] / 20) ** 2), log_likelihood=lambda x: 50 * np.cos(x["w"] - 1)
+    )
+    assert list(azm.suggest_roles({"w": w}, model=model)) == [azm.Periodic("w")]

@@ -215,8 +215,17 @@ class Masses:
         return weights / weights.sum()
 
     def weights_like(self, part: Array, n_parts: int) -> Array:
-        """(draw, part) weights, under which all ``rows`` follow the priors that one part had."""
-        by_copy = softmax(self._log_priors - self._pool.log_mixture, axis=1)
+        """(draw, part) weights, under which other copies' draws follow the priors that a part had.
+
+        A copy's own draws would agree with themselves, whatever was wrong with them.
+        """
+        is_own = self._copy == np.arange(len(self._log_priors))[:, None]
+        by_copy = np.zeros(is_own.shape)
+        if len(by_copy) > 1:
+            shares = softmax(self._log_priors + self._pool.log_weights[:, None], axis=0)
+            odds = shares / np.maximum(1 - shares, 1e-12)  # over the mixture of the other copies
+            by_copy = np.where(is_own, 0, odds)
+            by_copy /= np.maximum(by_copy.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         counts = np.zeros((len(by_copy), n_parts))
         np.add.at(counts, (self._copy, part[self.rows]), 1)
         return by_copy.T @ counts

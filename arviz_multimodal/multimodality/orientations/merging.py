@@ -60,6 +60,8 @@ def merge_excursions(subjects: Subjects, copies: Copies | None, label: Array) ->
     is_movable = all(action.is_finite(context.draws) for _, action in subjects.actions)
     if not (density and density.is_complete and is_movable) or (copies and copies.obstacle):
         return label
+    if {*density.free} != {*density.columns}:  # no path leads between discrete values
+        return label
     draws = copies.aligned if copies else density.point(context.draws)
     for mode in range(label.max(), -1, -1):
         rows = np.flatnonzero(label == mode)

@@ -15,7 +15,7 @@ from arviz_multimodal.model._source import Unnormalised
 from arviz_multimodal.model.binding import Density, spread_rows
 from arviz_multimodal.model.cut_priors import log_share_left
 from arviz_multimodal.multimodality._mixing import chains_cross
-from arviz_multimodal.multimodality.known_roles import with_symmetries
+from arviz_multimodal.multimodality.known_roles import restored_subject, with_symmetries
 from arviz_multimodal.multimodality.orientations.copies import copies_of
 from arviz_multimodal.multimodality.orientations.merging import split_islands
 from arviz_multimodal.multimodality.orientations.rotations import rotations_of
@@ -139,6 +139,9 @@ def _with_other_symmetries(
     draws, chosen = context.draws, Joint(roles).members()
     assert context.model is not None
     context.model.check(Joint(roles))
+    # Only a user or the draws could show these again.
+    near = (step for step in context.ledger.alignments(context.group) if step.is_near)
+    chosen = chosen or Joint(tuple(restored_subject(step.role) for step in near)).members()
 
     def n_copies(role: Role) -> float:
         action = role.action(draws)

@@ -98,6 +98,7 @@ def _planned(result: Result, prob: float) -> Iterator[Planned]:
         if name in result.allocations or topic.kind == "periodic" or not _has_draws(result, topic):
             continue
         drawn.add(action.name)
+        name = name if name in action.follows else action.lead  # of a recomputed Deterministic
         if topic.layout == "components":
             is_by_cluster = views(result, topic)[0][0] == "clusters"
             about = "cluster" if is_by_cluster else axis_title(result, action)

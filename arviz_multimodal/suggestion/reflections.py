@@ -1,0 +1,89 @@
+"""Changes of sign that follow no axis, such as that of a direction and a polynomial's odd terms.
+
+Two chains that mirror each other say which entries to try, and the likelihood decides.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import xarray as xr
+
+from arviz_multimodal._runtime import Array
+from arviz_multimodal.action import Point
+from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.model.invariance import Probe
+from arviz_multimodal.roles import Flip
+from arviz_multimodal.suggestion.candidates import Candidate
+from arviz_multimodal.symmetry._views import side_by_side, taken_apart
+
+# In standard deviations. These only choose what the likelihood is asked about.
+APART, ALIKE, UNCLEAR = 2.0, 1.5, 0.5
+MOST_CHAINS, MOST_UNCLEAR = 8, 32
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """A function for `Flip`, named by the code that would make it."""
+
+    signs: dict[str, list | int]
+
+    def __call__(self, point: Point) -> Point:
+        return {name: point[name] * np.array(signs, np.int8) for name, signs in self.signs.items()}
+
+    @property
+    def __name__(self) -> str:
+        parts = (f"{name!r}: x[{name!r}] * {signs}" for name, signs in self.signs.items())
+        return f"lambda x: {{{', '.join(parts)}}}"
+
+
+def tested_reflections(
+    probe: Probe, sample: xr.Dataset, taken: Collection[str]
+) -> Iterator[Candidate]:
+    """Each of variables that no other role, nor an earlier one of these, has ``taken``."""
+    real = [name for name in probe.density.free if probe.density.support[name] == "real"]
+    whole = (n for n in real if n in sample and sample[n].shape[2:] == probe.draws[n].shape[2:])
+    names, n_chains = tuple(name for name in whole if name not in taken), sample.sizes["chain"]
+    for pair in combinations(range(min(n_chains, MOST_CHAINS)), 2):
+        if not names:
+            return
+        values = side_by_side({name: flatten(sample[name]) for name in names}, names, ())
+        first, second = values.reshape(n_chains, -1, values.shape[1])[[*pair]]
+        if (signs := _mirroring(probe, names, first, second)) is None:
+            continue
+        parts = taken_apart(signs[None], {name: probe.point[name] for name in names}, ())
+        flipped = {name: x[0].astype(int) for name, x in parts.items() if (x < 0).any()}
+        if any(map(probe.matters, flipped)):
+            own = {name: x.tolist() if (x > 0).any() else -1 for name, x in flipped.items()}
+            finding = "Tested: the likelihood is unchanged when these entries change sign together."
+            yield Candidate(Flip(Reflection(own)), finding, {})
+            names = tuple(name for name in names if name not in flipped)
+
+
+def _mirroring(probe: Probe, names: tuple[str, ...], first: Array, second: Array) -> Array | None:
+    """Signs that take one chain's (draw, entry) values to the other's and keep the likelihood."""
+    spread = np.sqrt((first.var(axis=0) + second.var(axis=0)) / 2) + 1e-300
+    here, there = first.mean(axis=0) / spread, second.mean(axis=0) / spread
+    signs, size = np.where(here * there < 0, -1, 1), np.minimum(abs(here), abs(there))
+    if not (size[signs < 0] > APART).any() or (abs(here * signs - there) > ALIKE).any():
+        return None
+    entries, like = side_by_side(probe.point, names, ()), {n: probe.point[n] for n in names}
+
+    def changes(trials: Array) -> Array:
+        rows = np.tile(np.arange(probe.n_rows), len(trials))
+        moved = taken_apart(entries[rows] * trials.repeat(probe.n_rows, axis=0), like, ())
+        return probe.changes(probe.at(rows) | moved, rows).reshape(len(trials), -1).sum(axis=1)
+
+    # An entry whose mean is near zero could go either way, so each is tried in turn.
+    unclear = np.argsort(size)[: min(np.sum(size < UNCLEAR), MOST_UNCLEAR)]
+    steps = np.ones((len(unclear) + 1, len(signs)), int)
+    steps[np.arange(1, len(steps)), unclear] = -1
+    for _ in steps:
+        found = changes(signs * steps)
+        signs = signs * steps[found.argmin()]
+        if not found.min():
+            return signs
+        if not found.argmin():
+            break
+    return None
