@@ -34,24 +34,22 @@ def rhat(values: Array, chain: Array) -> Array:
     return found
 
 
-def half_chains(chain: Array) -> Array:
-    """Each draw's half of a chain, counted from 0, for chains of one length."""
-    return np.arange(len(chain)) * 2 * (chain[-1] + 1) // len(chain)
+def without_shifts(values: Array, covariates: Array, chain: Array) -> Array:
+    """(draw, entry) values, less the shift of each half-chain that its covariates explain.
 
-
-def quantiles_as_expected(
-    values: Array, half: Array, weights: Array, rng: np.random.Generator
-) -> Array:
-    """Where each (draw, entry) lies in the distribution that its half-chain should follow.
-
-    That is of all the draws, under the half's column of ``weights``. Ties are broken at random.
+    The slopes come from within the halves, as in an analysis of covariance, so a difference
+    between chains cannot explain itself.
     """
-    shuffled, found = rng.permutation(len(values)), np.empty(values.shape)
-    shares = weights / np.maximum(weights.sum(axis=0, dtype=float), np.finfo(float).tiny)
-    for entry, column in enumerate(values.T):
-        order = shuffled[np.argsort(column[shuffled], kind="stable")]
-        below = np.cumsum(shares[order], axis=0) - shares[order] / 2
-        found[order, entry] = below[np.arange(len(order)), half[order]]
+    rows, sizes = _split_chains(chain)
+    half, found = np.repeat(np.arange(len(sizes)), sizes), values.astype(float)
+
+    def half_means(table: Array) -> Array:
+        return (np.add.reduceat(table, np.cumsum(sizes) - sizes) / sizes[:, None])[half]
+
+    if len(rows):
+        own, known = found[rows], covariates[rows] - covariates[rows].mean(axis=0, dtype=float)
+        slopes = np.linalg.lstsq(known - half_means(known), own - half_means(own), rcond=1e-5)[0]
+        found[rows] -= half_means(known) @ slopes
     return found
 
 

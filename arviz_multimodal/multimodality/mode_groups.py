@@ -146,8 +146,8 @@ def modes(
       their distance from mode 0 in pooled standard deviations.
     - ``log_density``: each mode's mean.
     - ``weight`` and ``orientation_mass``: where copies differ, each aligned draw's weight in the
-      heaviest orientation, and that orientation's mass. Under ``half_chain_weight`` the draws
-      follow the priors that each half of a chain had, which R-hat allows for.
+      heaviest orientation, and that orientation's mass. ``log_prior_ratio`` compares the priors of
+      the visited orientations at each draw, and R-hat allows for what it explains.
     - ``as_sampled`` and ``densest``: the raw draws in the heaviest copy that chains visited, and
       the position of the densest among all draws, chain after chain.
 
@@ -322,8 +322,8 @@ def _describe(draws: xr.Dataset, found: Modes, weights: Weights, ranking: Rankin
             weight.reshape(by_chain.shape),
             {"redrawn": bool(ranking.rotations)},
         )
-        if (by_half := ranking.half_chain_weights()) is not None:
-            variables["half_chain_weight"] = per_draw(by_half, draws, "half_chain")
+        if (ratios := ranking.prior_ratios()).size:
+            variables["log_prior_ratio"] = per_draw(ratios, draws, "visited_orientation")
         shares = [mode.share for mode in ranking.modes]
         variables["orientation_mass"] = "mode", weights.mass[order] * shares
     return xr.Dataset(variables, {"mode": np.arange(len(order)), "embedding_axis": [0, 1]})

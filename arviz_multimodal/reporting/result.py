@@ -48,7 +48,7 @@ class Modes:
     group: xr.Dataset
     label: Array  # of each of the result's draws, chain after chain; negative if in no mode
     weight: Array | None  # of each in its mode's heaviest orientation, where those were ranked
-    half_chain_weight: Array | None  # (draw, half-chain), where a model weighed the orientations
+    log_prior_ratio: Array | None  # (draw, visited orientation), where a model weighed those
 
     def __len__(self) -> int:
         return self.group.sizes["mode"]
@@ -304,10 +304,10 @@ class Result:
             stored = with_sample_dims(group[[name]])[name]
             return np.asarray(flatten(stored.reindex(places, fill_value=lacking)))
 
-        weights = (by_draw(n, 0) if n in group else None for n in ("weight", "half_chain_weight"))
-        weight, by_half = weights
-        by_half = None if self.is_of_other_draws(steps[0]) else by_half
-        return Modes(steps[0], group, by_draw("label", -1), weight, by_half)
+        weight, ratio = (
+            by_draw(n, 0) if n in group else None for n in ("weight", "log_prior_ratio")
+        )
+        return Modes(steps[0], group, by_draw("label", -1), weight, ratio)
 
     @cached_property
     def exploration(self) -> Exploration | None:

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from arviz_multimodal._runtime import Array, Workers
-from arviz_multimodal.data._convergence import half_chains, least_mixed, quantiles_as_expected, rhat
+from arviz_multimodal.data._convergence import least_mixed, rhat, without_shifts
 from arviz_multimodal.data.draws import flatten
 from arviz_multimodal.data.weights import effective_size, source_draws, statistics_group
 from arviz_multimodal.errors import listing
@@ -166,6 +167,7 @@ class Judgement:
                 return Fault("mixing", "the runs differ, and form no modes")
         if shown.source == "aligned" and self.result.is_redrawn:
             rows = resampled(shown.weight)  # each chain's weights undo a lean of its own
+        values = self._within_orders(name, values) if shown.source == "aligned" else values
         if np.isnan(found := self.r_hat(values, rows)):
             return Fault("values", "too few draws")
         if found > R_HAT_LIMIT and shown.source == "aligned":
@@ -181,19 +183,33 @@ class Judgement:
         return None
 
     def _r_hat_given_priors(self, values: Array, rows: Array) -> float:
-        """Of what is left once each chain is allowed the prior of its own orientations."""
-        modes = self.result.modes
-        if modes is None or modes.half_chain_weight is None:
+        """Once each chain is allowed the shift that the prior of its orientation gives it."""
+        modes, chain = self.result.modes, self.result.chain
+        if modes is None or modes.log_prior_ratio is None:
             return np.inf
-        held = np.flatnonzero(np.isin(modes.label, modes.label[rows]))
-        half, weights = half_chains(self.result.chain)[held], modes.half_chain_weight[held]
-        if not weights.any():
-            return np.inf
-        own = self.screened(values[held], self.result.chain[held])
-        own = own[:, varies(own.T)]
-        quantiles = np.zeros((len(values), own.shape[1]))
-        quantiles[held] = quantiles_as_expected(own, half, weights, fixed_rng())
-        return self.r_hat(quantiles, rows)
+        own = self.screened(values[rows], chain[rows])
+        shifted = np.zeros((len(values), own.shape[1]))
+        shifted[rows] = without_shifts(own, modes.log_prior_ratio[rows], chain[rows])
+        shifted[:, ~varies(own.T)] = 0
+        return self.r_hat(shifted, rows)
+
+    def _within_orders(self, name: str, values: Array) -> Array:
+        """A factor's scales as ranks among the draws that hold the factors in the same order.
+
+        Under increasing shrinkage they rightly differ between orders, which the weights allow for.
+        """
+        result = self.result
+        if not (result.is_oriented and result.written("orientations") and name in self.aligned):
+            return values
+        for stored in (each for each in result.alignments if each.step.kind == "loadings"):
+            is_solved = not result.alignments_of(name) and not np.array_equal(
+                self.aligned[name], result.raw[name]
+            )
+            if is_solved or stored.action.follows.get(name) == "unsigned":
+                order = np.unique(stored.transform.permutation, axis=0, return_inverse=True)[1]
+                groups = pd.DataFrame(values).groupby(order.ravel())
+                return (groups.rank().to_numpy() - 0.5) / groups.transform("count").to_numpy()
+        return values
 
     def _on_weights(self, shown: Subset) -> Verdict:
         """Repeats of a few heavy draws look independent, but are worth only their weights."""

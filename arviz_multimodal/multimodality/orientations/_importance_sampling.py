@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from arviz_multimodal._runtime import Array, blocks
 from arviz_multimodal.data._resampling import effective_size, systematic
@@ -214,21 +214,11 @@ class Masses:
         weights = self._chances[self.listing.term[0]] * self.by_draw
         return weights / weights.sum()
 
-    def weights_like(self, part: Array, n_parts: int) -> Array:
-        """(draw, part) weights, under which other copies' draws follow the priors that a part had.
-
-        A copy's own draws would agree with themselves, whatever was wrong with them.
-        """
-        is_own = self._copy == np.arange(len(self._log_priors))[:, None]
-        by_copy = np.zeros(is_own.shape)
-        if len(by_copy) > 1:
-            shares = softmax(self._log_priors + self._pool.log_weights[:, None], axis=0)
-            odds = shares / np.maximum(1 - shares, 1e-12)  # over the mixture of the other copies
-            by_copy = np.where(is_own, 0, odds)
-            by_copy /= np.maximum(by_copy.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        counts = np.zeros((len(by_copy), n_parts))
-        np.add.at(counts, (self._copy, part[self.rows]), 1)
-        return by_copy.T @ counts
+    def prior_ratios(self, most: int) -> Array:
+        """(draw, orientation) log ratios of the commonest others' priors to the commonest's."""
+        commonest = np.argsort(-np.bincount(self._copy), kind="stable")[: most + 1]
+        with np.errstate(invalid="ignore"):
+            return (self._log_priors[commonest[1:]] - self._log_priors[commonest[0]]).T
 
     @property
     def _heaviest_visited(self) -> int:

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from arviz_multimodal._runtime import Array
-from arviz_multimodal.data._convergence import half_chains
 from arviz_multimodal.multimodality._mixing import standard_error
 from arviz_multimodal.multimodality.orientations._cosets import Group, Subgroup
 from arviz_multimodal.multimodality.orientations._density_gaps import (
@@ -32,7 +31,7 @@ from arviz_multimodal.multimodality.weighing.stored_mass import StoredDensity
 # errors. A failure to show a difference would not do: in many dimensions the density is too noisy.
 ALIKE = np.log(2)
 MOST_GENERATORS = 64
-MOST_CHAINS = 32  # whose halves each get a weight for every draw
+MOST_RATIOS = 24  # orientations whose priors R-hat allows for; a chain stays in one or a few
 
 
 @dataclass(frozen=True)
@@ -106,19 +105,15 @@ class Ranking:
             "equal" if self._subjects.is_aligned and all(map(self._are_alike, self.modes)) else ""
         )
 
-    def half_chain_weights(self) -> Array | None:
-        """(draw, half-chain) weights, under which a mode's draws should look like that half's.
-
-        Chains in different orientations have different priors, and so rightly differ.
-        """
-        half, copies = half_chains(self._subjects.chain), self._copies
-        if self.rotations or not (copies and copies.differ) or half[-1] >= 2 * MOST_CHAINS:
-            return None
-        found = np.zeros((len(half), half[-1] + 1), np.float32)
-        for masses in (copies.weigh(mode.rows).masses for mode in self.modes):
-            if masses and not masses.obstacle:
-                found[masses.rows] = masses.weights_like(half, found.shape[1])
-        return found
+    def prior_ratios(self) -> Array:
+        """(draw, ratio): all that tells apart the draws of a mode's visited orientations."""
+        copies, found = self._copies, np.zeros((len(self.as_sampled), MOST_RATIOS), np.float32)
+        for mode in self.modes if copies and copies.differ and not self.rotations else ():
+            if copies and (masses := copies.weigh(mode.rows).masses) and not masses.obstacle:
+                ratios = masses.prior_ratios(MOST_RATIOS)
+                ratios = ratios[:, np.isfinite(ratios).all(axis=0)]
+                found[masses.rows, : ratios.shape[1]] = ratios
+        return found[:, found.any(axis=0)]
 
     @property
     def _is_tested(self) -> bool:
