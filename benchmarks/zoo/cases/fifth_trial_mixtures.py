@@ -4,6 +4,8 @@ The helpers, the tolerances and the meaning of `standard` are those of the first
 The stored fits are from `sample(1)`, but that of `contaminated_errors` is from `sample(2)`.
 """
 
+import json
+
 import numpy as np
 from case import aligned, close, flat, means, one_mode, read
 from cases.first_trial_mixtures import (
@@ -78,13 +80,25 @@ def waits_values(group, get):
 
 
 def waits_draws(group):
-    return waits_standard(waits_values(group, lambda name: flat(group, name)))
+    def short_first(name):
+        if stacked := group[name].attrs.get("stacked_from"):
+            order = [json.loads(stacked).index(f"{name}_{kind}") for kind in ("short", "long")]
+            return flat(group, name)[:, order]
+        return flat(group, name)
+
+    return waits_standard(waits_values(group, short_first))
 
 
 def waits_tables(run):
+    """Unless rows are named, `p_short` reads as the first row's share, as in the model."""
     group = aligned(run.out)
-    found = waits_values(group, lambda name: means(run.out, name, group[name].shape[2:]))
-    standard_means(waits_standard, found, run.truth)
+
+    def short_first(name):
+        values = means(run.out, name, group[name].shape[2:])
+        is_reversed = values.ndim and "long" in str(azm.table(run.out, name).index[0])
+        return values[::-1] if is_reversed else values
+
+    standard_means(waits_standard, waits_values(group, short_first), run.truth)
 
 
 def waits_together(run):
