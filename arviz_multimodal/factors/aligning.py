@@ -172,7 +172,8 @@ def _align_loadings(
     item_dims, loadings = as_table(variable, dims)
     loadings = loadings if present is None else np.nan_to_num(loadings)  # the same covariance
     items = item_index(variable, item_dims)
-    if 1 < len(items) < loadings.shape[2]:
+    is_tested = context.model and context.model.test(role, action).is_tested
+    if 1 < len(items) < loadings.shape[2] and not is_tested:
         warn(
             f"{role.var_name!r} has {loadings.shape[2]} factors but only {len(items)} items. "
             f"Check that the factor axis is {listing(dims)} and not {listing(item_dims)}."

@@ -1,7 +1,9 @@
 """`stack_components`: one variable per component, as one variable with a component dim."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Unpack
 
 import numpy as np
@@ -35,7 +37,7 @@ def stack_components(
         For each new variable, the old ones in the order of the components. It replaces them.
         Dims that they all share keep their names; others become ``<name>_dim_<axis>``.
     dim : str, default "component"
-        The component dim, new or existing.
+        The component dim, new or existing. If the names differ in one word, those label a new one.
     **settings
         ``group`` and ``sample_dims``.
 
@@ -92,7 +94,18 @@ def stacked(draws: xr.Dataset, parts: Mapping[str, Sequence[str]], dim: str) -> 
     taken = {*joined} & {*rest.variables, *rest.dims, dim} | new_dims & {*rest.data_vars}
     if taken := taken | (new_dims - {dim}) & {*rest.dims}:
         raise ValueError(f"The group already has {listing(taken)}. Choose another name.")
-    return rest.assign(joined)
+    labels = None if dim in draws.dims else _words(parts)
+    return rest.assign(joined).assign_coords({dim: labels} if labels else {})
+
+
+def _words(parts: Mapping[str, Sequence[str]]) -> list[str] | None:
+    """The one word in which the names differ, as in ``mean_short`` and ``mean_long``."""
+    found = set()
+    for names in parts.values():
+        columns = zip_longest(*(re.split(r"[_:/]+", name) for name in names), fillvalue="")
+        found |= {words for words in columns if len({*words}) > 1}
+    words = found.pop() if len(found) == 1 else ()
+    return list(words) if all(map(str.isalpha, words)) and len({*words}) == len(words) else None
 
 
 def _stack(name: str, parts: list[xr.DataArray], dim: str) -> xr.DataArray:

@@ -87,15 +87,18 @@ def plan(result: Result) -> list[Topic]:
     held = result.made("aligned") or result.raw
     sound = [name for name in numeric if name in held and name not in switching]
     if topics and topics[0].layout == "items" and topics[0].action:
-        beside = _of_the_same_items(result, topics[0], [n for n in sound if n not in covered])
+        angles = {topic.name for topic in topics[1:] if topic.kind == "periodic"}
+        free = [name for name in sound if name in angles or name not in covered]
+        beside = _of_the_same_items(result, topics[0], free)
+        topics[1:] = [topic for topic in topics[1:] if topic.name not in beside]
         topics[0] = replace(topics[0], names=(topics[0].name, *beside))
         covered.update(beside)
     for kind, action in result.roles:
         for name in action.follows:
             add_variable(name, kind, action, is_chief=False)
-    # What has an entry for each observation comes last, so that it buries no parameter.
+    # Long arrays come last, so that they bury no parameter.
     rest = [name for name in sound if name not in covered]
-    rest.sort(key=lambda name: result.raw.variables[name].size > MOST_ENTRIES * len(result.chain))
+    rest.sort(key=lambda name: result.raw.variables[name].size > TOP_ENTRIES * len(result.chain))
     # Beside a partition alone, nothing is known of the other variables' symmetry or modes.
     if rest and (result.aligning or result.modes or not result.allocations):
         add(Topic("entries", tuple(rest), is_chief=not topics))
@@ -156,7 +159,7 @@ def _of_the_same_items(result: Result, topic: Topic, names: list[str]) -> list[s
     assert topic.action is not None
     draws, action = result.raw, topic.action
     dims = [dim for dim in event_dims(draws[topic.name]) if dim not in action.dims]
-    if action.within or len(dims) > 1 or (not dims and action.dims):
+    if (action.within and action.dims) or len(dims) > 1 or (not dims and action.dims):
         return []
 
     def is_same(own: str, dim: str) -> bool:

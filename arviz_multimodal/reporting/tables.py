@@ -168,7 +168,8 @@ def _not_shown(result: Result, topic: Topic) -> list[str]:
     planned = (name for other in plan(result) for name in other.names)
     named = {*topic.names, *counted, *omitted, *raw}
     rest = [name for name in (*moved, *planned) if name not in named]
-    size = draws.sizes[action.name] if action and topic.layout == "components" else 0
+    is_open = topic.layout == "components" and not any(step.tested for step in steps)
+    size = draws.sizes[action.name] if action and is_open else 0
     alike = [
         str(name)
         for name, variable in (draws.items() if size else ())

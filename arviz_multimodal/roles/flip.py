@@ -117,7 +117,9 @@ class Flip(Role):
                 f"{self!r} is not its own inverse: flipping twice changes {listing(wrong)}. Wrap "
                 "an angle into the range in which it is stored."
             )
-        label = self._name if self._name.isidentifier() else "_".join([*changed, "flip"])
+        entry = (returned[changed[0]] != example[changed[0]]).any(axis=0).argmax()
+        label = "_".join([*changed, f"flip{entry or ''}"])  # tells apart flips of single entries
+        label = self._name if self._name.isidentifier() else label
         return Action(FLIP, (), dict.fromkeys(changed, "flipped"), views=(view,), label=label)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import xarray as xr
@@ -53,6 +53,11 @@ def _exchanged(probe: Probe, families: Families) -> Families:
     return {}
 
 
+def _in_order(labels: Collection[str]) -> tuple[str, ...]:
+    """Numbers rise. Words stay as the model made them, as its weights are likely to be."""
+    return tuple(sorted(labels, key=int) if all(map(str.isdecimal, labels)) else labels)
+
+
 def _loops(probe: Probe) -> Iterator[Families]:
     """Families of variables of one shape, whose names differ in the same labels."""
     draws, seen = probe.draws, []
@@ -63,9 +68,10 @@ def _loops(probe: Probe) -> Iterator[Families]:
                 stem = (match[1] + match[3]).strip("_")
                 members[stem, draws[name].shape, name in probe.density.free][match[2]] = name
         loops: dict[tuple[str, ...], Families] = defaultdict(dict)
+        orders: dict[frozenset[str], tuple[str, ...]] = {}
         for (stem, *_), parts in members.items():
             if 1 < len(parts) <= MOST_COLUMNS:
-                labels = tuple(sorted(parts, key=lambda label: (len(label), label)))
+                labels = orders.setdefault(frozenset(parts), _in_order(parts))
                 is_taken = stem in draws.variables or stem in draws.dims or stem in loops[labels]
                 loops[labels][f"{stem}_stacked" if is_taken else stem] = [parts[k] for k in labels]
         for families in sorted(loops.values(), key=len, reverse=True):

@@ -1,11 +1,11 @@
-"""Changes of sign that follow no axis, such as that of a direction and a polynomial's odd terms.
+"""Changes of sign that follow no axis: of a polynomial's odd terms, or of a wave's amplitude.
 
-Two chains that mirror each other say which entries to try, and the likelihood decides.
+The draws say which entries to try, and the likelihood decides.
 """
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice, product
 
 import numpy as np
 import xarray as xr
@@ -13,6 +13,7 @@ import xarray as xr
 from arviz_multimodal._runtime import Array
 from arviz_multimodal.action import Point
 from arviz_multimodal.data.draws import flatten
+from arviz_multimodal.model._support import Interval, as_support
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Flip
 from arviz_multimodal.suggestion.candidates import Candidate
@@ -20,7 +21,8 @@ from arviz_multimodal.symmetry._views import side_by_side, taken_apart
 
 # In standard deviations. These only choose what the likelihood is asked about.
 APART, ALIKE, UNCLEAR = 2.0, 1.5, 0.5
-MOST_CHAINS, MOST_UNCLEAR = 8, 32
+MOST_CHAINS, MOST_UNCLEAR, MOST_PAIRS = 8, 32, 200
+MOST_FLIPS = 8  # of one variable, since aligning tries all their combinations
 
 
 @dataclass(frozen=True)
@@ -87,3 +89,57 @@ def _mirroring(probe: Probe, names: tuple[str, ...], first: Array, second: Array
         if not found.argmin():
             break
     return None
+
+
+@dataclass(frozen=True)
+class HalfTurn:
+    """A function for `Flip`: an amplitude changes sign, and its phase gains half a period."""
+
+    amplitude: str
+    phase: str
+    where: list | int  # 1 at the entry that changes
+    start: float
+    period: float
+
+    def __call__(self, point: Point) -> Point:
+        amplitude, phase = point[self.amplitude], point[self.phase]
+        turned = (phase - self.start + self.period / 2) % self.period + self.start
+        return {
+            self.amplitude: np.where(self.where, -amplitude, amplitude),
+            self.phase: np.where(self.where, turned, phase),
+        }
+
+    @property
+    def __name__(self) -> str:
+        amplitude, phase, start = f"x[{self.amplitude!r}]", f"x[{self.phase!r}]", self.start
+        turned = f"({phase} + {self.period / 2 - start}) % {self.period} + {start}"
+        return (
+            f"lambda x: {{{self.amplitude!r}: np.where({self.where}, -{amplitude}, {amplitude}), "
+            f"{self.phase!r}: np.where({self.where}, {turned}, {phase})}}"
+        )
+
+
+def tested_half_turns(
+    probe: Probe, sample: xr.Dataset, taken: Collection[str]
+) -> Iterator[Candidate]:
+    """For each entry of a real variable that takes both signs, and of a bounded one like it."""
+    free = [name for name in probe.density.columns if name in sample and name not in taken]
+    supports = {name: as_support(probe.density.support[name]) for name in free}
+    ends = {
+        n: (s.lower.min(), s.upper.max()) for n, s in supports.items() if isinstance(s, Interval)
+    }
+    phases = [name for name, own in ends.items() if np.isfinite(own).all()]
+    for phase, amplitude in islice(product(phases, free), MOST_PAIRS):
+        values, (start, end) = flatten(sample[amplitude]), map(float, ends[phase])
+        if phase == amplitude or values.shape != flatten(sample[phase]).shape:
+            continue
+        entries = np.flatnonzero((values.min(axis=0) < 0) & (values.max(axis=0) > 0))
+        for entry in entries if len(entries) <= MOST_FLIPS else ():
+            where = (np.arange(values[0].size) == entry).reshape(values.shape[1:]).astype(int)
+            turn = HalfTurn(amplitude, phase, where.tolist(), start, end - start)
+            moved = probe.point | turn(probe.point)
+            if probe.changes(moved, np.arange(probe.n_rows)).any():
+                break
+            if probe.matters(amplitude) and probe.matters(phase):
+                finding = "Tested: the likelihood is unchanged when a sign and a phase flip."
+                yield Candidate(Flip(turn), finding, {})

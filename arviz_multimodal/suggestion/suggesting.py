@@ -37,7 +37,7 @@ from arviz_multimodal.suggestion.proposals import (
     shown_proposals,
     tested_proposals,
 )
-from arviz_multimodal.suggestion.reflections import tested_reflections
+from arviz_multimodal.suggestion.reflections import tested_half_turns, tested_reflections
 from arviz_multimodal.suggestion.switching import Run
 
 LEAST_DRAWS = 40
@@ -262,6 +262,9 @@ def _with_model(
     for proposal in tested_proposals(probe, sample):
         chosen = _with_proposal(chosen, proposal, sample)
     if is_testable:
+        others = (each for each in chosen if not isinstance(each, Angle))
+        taken = {name for each in others for name in _moved(each, probe.draws)}
+        chosen = [*tested_half_turns(probe, sample, taken), *chosen]
         taken = {name for each in chosen for name in _moved(each, probe.draws)}
         chosen += tested_reflections(probe, sample, taken)
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]

@@ -231,3 +231,16 @@ def test_a_matrix_may_have_one_name_for_both_its_dims():
     fit = fit_of(P=(["k", "k"], simplices(MOVES, rng)), mu=(["k"], around([0, 1, 2], rng)))
     table = means(azm.table(azm.relabel(fit, "k")))
     assert_allclose(table[[f"P[to {k}]" for k in range(3)]], MOVES, atol=0.01)
+
+
+def test_components_that_the_model_names_keep_their_names_and_order():
+    rng = np.random.default_rng(15)
+    fit = {"mean_short": around(1, rng), "mean_long": around(9, rng)}
+
+    def log_likelihood(x):
+        low, high = np.sort([x["mean_short"], x["mean_long"]], axis=0)
+        return -((low - 1) ** 2 + (high - 9) ** 2) / 0.0008
+
+    model = azm.Model(log_prior=lambda x: 0 * x["mean_long"], log_likelihood=log_likelihood)
+    table = means(azm.table(azm.summarize(fit, model=model)))
+    assert list(table["mean"].round().items()) == [("short", 1), ("long", 9)]

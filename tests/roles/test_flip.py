@@ -140,3 +140,25 @@ def test_a_model_confirms_the_entries_in_which_two_chains_mirror_each_other(is_s
         assert out["modes"].sizes["mode"] == 1
         assert np.abs(azm.table(out)["mean"]).to_numpy() == pytest.approx(abs(centre), abs=0.02)
         assert "posterior_reweighted" in syn.groups(azm.reweight(out, model=model))
+
+
+def test_a_model_shows_that_each_amplitude_flips_with_its_own_phase():
+    rng, flipped = np.random.default_rng(0), np.array([[0, 0], [1, 0], [0, 1], [1, 1]])[:, None]
+    amplitude, phase = (rng.normal(centre, 0.05, (4, 150, 2)) for centre in ([1, 2], [0.5, 2]))
+    fit = {"a": amplitude * (1 - 2 * flipped), "phi": phase + np.pi * flipped}
+
+    def log_likelihood(x):
+        waves = x["a"] * np.exp(1j * x["phi"])
+        return -200 * (abs(waves - [1, 2] * np.exp([0.5j, 2j])) ** 2).sum(axis=1)
+
+    model = azm.Model(
+        log_prior=lambda x: -(x["a"] ** 2).sum(axis=1) / 8,
+        log_likelihood=log_likelihood,
+        support={"phi": (0, 2 * np.pi)},
+    )
+    pasted = [eval(f"azm.{role!r}") for role in azm.suggest_roles(fit, model=model)]
+    for roles in ([], pasted):
+        out = azm.summarize(fit, *roles, model=model)
+        assert out["modes"].sizes["mode"] == 1
+        np.testing.assert_allclose(syn.aligned(out)["a"], amplitude)
+        np.testing.assert_allclose(syn.aligned(out)["phi"], phase)
