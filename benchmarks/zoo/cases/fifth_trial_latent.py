@@ -5,10 +5,15 @@ The stored fits are from `sample(1)`.
 
 import numpy as np
 from case import match
-from cases.first_trial_latent import rotations_to
-from cases.first_trial_mixtures import numpyro_case, permuted, pymc_case, symmetric
-from cases.first_trial_regressions import unimodal
-from cases.fourth_trial_latent import by_invariant
+from trials import (
+    by_invariant,
+    numpyro_case,
+    permuted,
+    pymc_case,
+    rotations_to,
+    symmetric,
+    unimodal,
+)
 
 # triangular_ordination: species counts on two gradients; a zero stops rotation, but not the signs
 

@@ -1,6 +1,5 @@
 """The fifth blind trial: mixtures, ancestry and hidden states.
 
-The helpers, the tolerances and the meaning of `standard` are those of the first trial.
 The stored fits are from `sample(1)`, but that of `contaminated_errors` is from `sample(2)`.
 """
 
@@ -8,18 +7,18 @@ import json
 
 import numpy as np
 from case import aligned, close, flat, means, one_mode, read
-from cases.first_trial_mixtures import (
+from trials import (
     mean_and_sd,
     moved_together,
     numpyro_case,
     orders_to,
     permuted,
     pymc_case,
+    sorted_by,
+    standard_means,
     standard_reference,
     symmetric,
 )
-from cases.fourth_trial_mixtures import standard_means
-from cases.second_trial_mixtures import sorted_by
 
 import arviz_multimodal as azm
 

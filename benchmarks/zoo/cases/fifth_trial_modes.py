@@ -4,10 +4,17 @@ The stored fits are from `sample(1)`.
 """
 
 import numpy as np
-from cases.first_trial_mixtures import numpyro_case, pymc_case, tables_right
-from cases.first_trial_regressions import nothing_moved, unimodal
-from cases.second_trial_modes import grid_draws, heavier_of_two, two_masses
 from scipy import special, stats
+from trials import (
+    grid_draws,
+    heavier_of_two,
+    nothing_moved,
+    numpyro_case,
+    pymc_case,
+    tables_right,
+    two_masses,
+    unimodal,
+)
 
 # photometric_redshift: a step in a galaxy's colours is one break nearby, or another far away
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 from case import one_mode
-from cases.first_trial_mixtures import (
+from scipy import special
+from trials import (
+    CONTINUOUS_TOLERANCE,
     heaviest_mass,
     mean_and_sd,
     moved_together,
@@ -10,20 +12,10 @@ from cases.first_trial_mixtures import (
     orders_to,
     permuted,
     pymc_case,
+    rotations_to,
     symmetric,
     tables_right,
 )
-from scipy import special
-
-# In posterior standard deviations. Under a continuous symmetry, sound alignments differ a little.
-CONTINUOUS_TOLERANCE = 0.5
-
-
-def rotations_to(simulated, draws):
-    """The orthogonal Procrustes transform of each draw."""
-    left, _, right = np.linalg.svd(draws.swapaxes(1, 2) @ simulated)
-    return left @ right
-
 
 # probabilistic_pca: two components, with the scores sampled
 

@@ -1,135 +1,26 @@
-"""The first blind trial: mixtures, regimes and annotators, and the helpers of the whole trial.
+"""The first blind trial: mixtures, regimes and annotators.
 
-Most cases have a function `standard`, which takes a dict of draws and puts each draw in the
-labelling of the simulated values. The right answer is the mean of the draws in that form.
 The stored fits are from `sample(1)`, but that of `switching_regression` is from `sample(2)`.
 """
 
-from functools import partial
-
 import numpy as np
-from case import Case, aligned, close, expect, flat, match, means, one_mode
+from case import aligned, close, expect, flat, means, one_mode
 from scipy import special
+from trials import (
+    close_in_sd,
+    heaviest_mass,
+    mean_and_sd,
+    moved_together,
+    numpyro_case,
+    orders_to,
+    permuted,
+    pymc_case,
+    standard_reference,
+    symmetric,
+    tables_right,
+)
 
 import arviz_multimodal as azm
-
-# In posterior standard deviations: four Monte Carlo errors at an effective sample size of 180.
-TOLERANCE = 0.3
-
-
-def sample_pymc(model, seed, draws=500):
-    import pymc as pm
-
-    with model():
-        return pm.sample(draws, tune=500, chains=4, cores=1, random_seed=seed, progressbar=False)
-
-
-def sample_numpyro(program, seed, draws=500, **labels):
-    import arviz as az
-    import jax
-    import numpyro
-
-    function, *data = program()
-    mcmc = numpyro.infer.MCMC(
-        numpyro.infer.NUTS(function),
-        num_warmup=500,
-        num_samples=draws,
-        num_chains=4,
-        chain_method="vectorized",
-        progress_bar=False,
-    )
-    mcmc.run(jax.random.PRNGKey(seed), *data)
-    return az.from_numpyro(mcmc, **labels)
-
-
-def pymc_case(name, model, reference, *checks, **settings):
-    sample = partial(sample_pymc, model, **settings)
-    return Case(name, name, model, reference, checks, sample=sample)
-
-
-def numpyro_case(name, program, reference, *checks, **settings):
-    """`program` returns the model's function and then its arguments."""
-    sample = partial(sample_numpyro, program, **settings)
-    return Case(
-        name, name, lambda: azm.Model.from_numpyro(*program()), reference, checks, sample=sample
-    )
-
-
-def draws_of(group, names):
-    return {name: flat(group, name) for name in names}
-
-
-def permuted(values, orders, *axes):
-    """Each draw with its own order along these axes, where axis 0 counts the draws."""
-    for axis in axes:
-        shape = [len(orders)] + [-1 if a == axis else 1 for a in range(1, values.ndim)]
-        values = np.take_along_axis(values, orders.reshape(shape), axis)
-    return values
-
-
-def orders_to(simulated, draws):
-    return np.array([match(draw, simulated)[0] for draw in draws])
-
-
-def mean_and_sd(draws):
-    return {name: x.mean(0) for name, x in draws.items()} | {
-        f"{name}_sd": x.std(0) for name, x in draws.items()
-    }
-
-
-def standard_reference(standard, names):
-    return lambda fit: mean_and_sd(standard(draws_of(fit["posterior"], names)))
-
-
-def close_in_sd(what, found, truth, tolerance=TOLERANCE):
-    for name, value in found.items():
-        error = (value - truth[name]) / np.maximum(truth[f"{name}_sd"], 1e-3)
-        close(f"{what} of {name}, in sd", error, 0, tolerance)
-
-
-def tables_right(standard, names, tolerance=TOLERANCE):
-    """A check that the means of all these variables are right under one labelling."""
-
-    def mean(out, name):
-        if out["posterior"][name].ndim > 4:
-            return flat(aligned(out, name), name).mean(0)
-        return means(out, name)
-
-    def check(run):
-        found = standard({name: mean(run.out, name)[None] for name in names})
-        close_in_sd("means", {name: x[0] for name, x in found.items()}, run.truth, tolerance)
-
-    return check
-
-
-def moved_together(standard, names):
-    """A check that each aligned draw is a copy of its raw draw, in all these variables at once."""
-
-    def check(run):
-        found = standard(draws_of(aligned(run.out, *names), names))
-        for name, raw in standard(draws_of(run.fit["posterior"], names)).items():
-            close(f"aligned {name} as a copy of the raw draw", found[name], raw, 1e-3)
-
-    return check
-
-
-def symmetric(standard, names, tolerance=TOLERANCE):
-    """The right answer and the checks for one mode under an exact symmetry."""
-    return (
-        standard_reference(standard, names),
-        one_mode,
-        tables_right(standard, names, tolerance),
-        moved_together(standard, names),
-    )
-
-
-def heaviest_mass(run):
-    """A check of the heaviest labelling's mass, whether it is called an orientation or a mode."""
-    group = "orientations" if "orientations" in run.out.children else "modes"
-    close(
-        "the heaviest labelling's mass", run.out[group]["mass"].values[0], run.truth["mass"], 0.04
-    )
-
 
 # zero_inflated_counts: three Poisson rates, with extra zeros
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 from case import aligned, close, expect, flat, means, one_mode
-from cases.first_trial_mixtures import (
+from scipy import special, stats
+from trials import (
     close_in_sd,
     draws_of,
     mean_and_sd,
@@ -10,8 +11,8 @@ from cases.first_trial_mixtures import (
     pymc_case,
     standard_reference,
     tables_right,
+    unimodal,
 )
-from scipy import special, stats
 
 # two_decays: a sum of two exponentials, with a scalar for each amplitude and lifetime
 
@@ -166,18 +167,6 @@ def autoregression_program():
         season = (0.4, -0.1, -0.5, 0.2)[quarter[t]]
         y[t] = rng.normal(0.2 + season + 0.4 * y[t - 1] + 0.3 * y[t - 2], 0.5)
     return model, *jax.device_put((y, quarter))
-
-
-def nothing_moved(run):
-    if "posterior_aligned" in run.out.children:
-        for name, raw in run.fit["posterior"].data_vars.items():
-            expect(name in run.out["posterior_aligned"], f"{name} is not among the aligned draws")
-            close(f"aligned {name}", run.out["posterior_aligned"][name], raw.values, 1e-5)
-
-
-def unimodal(*names):
-    """The tables are of the same draws as the right answer, so only rounding may part them."""
-    return standard_reference(dict, names), one_mode, nothing_moved, tables_right(dict, names, 0.05)
 
 
 CASES = [

@@ -4,47 +4,18 @@ The stored fits are from `sample(1)`, but that of `latent_mediator` is from `sam
 """
 
 import numpy as np
-from case import aligned, close, means, one_mode
-from cases.first_trial_latent import CONTINUOUS_TOLERANCE, rotations_to
-from cases.first_trial_mixtures import (
-    close_in_sd,
+from case import aligned, close
+from trials import (
+    by_invariant,
     draws_of,
-    mean_and_sd,
     numpyro_case,
     permuted,
     pymc_case,
+    rotations_to,
     symmetric,
+    unimodal,
+    without_column,
 )
-from cases.first_trial_regressions import unimodal
-
-
-def by_invariant(invariant, standard, names, others):
-    """The right answer and checks where sound alignments differ, but not in this invariant.
-
-    Built from the tables' means, it must lie between its posterior mean and what the means of
-    the standard draws give. The variables in `others` take no part in the symmetry.
-    """
-
-    def reference(fit):
-        x = draws_of(fit["posterior"], names)
-        of_means = invariant({name: v.mean(0)[None] for name, v in standard(x).items()})[0]
-        rest = draws_of(fit["posterior"], others)
-        return mean_and_sd(rest | {"invariant": invariant(x)}) | {"of_means": of_means}
-
-    def tables(run):
-        found = invariant({name: means(run.out, name)[None] for name in names})[0]
-        ends = np.sort([run.truth["invariant"], run.truth["of_means"]], axis=0)
-        error = (found - np.clip(found, *ends)) / run.truth["invariant_sd"]
-        close(f"what the means of {names} imply, in sd", error, 0, CONTINUOUS_TOLERANCE)
-        close_in_sd("means", {name: means(run.out, name) for name in others}, run.truth)
-
-    def together(run):
-        raw = invariant(draws_of(run.fit["posterior"], names))
-        found = invariant(draws_of(aligned(run.out, *names), names))
-        close(f"what each aligned draw of {names} implies", found, raw, 1e-3)
-
-    return reference, one_mode, tables, together
-
 
 # reduced_rank: five outcomes depend on six predictors through a coefficient matrix of rank two
 
@@ -256,6 +227,7 @@ CASES = [
         "eigenmodel",
         eigen_program,
         *by_invariant(eigen_products, eigen_standard, ("U", "lam"), ("intercept", "sigma")),
+        without_column("communality"),  # which would ignore the eigenvalues
     ),
     numpyro_case(
         "perceptual_map",

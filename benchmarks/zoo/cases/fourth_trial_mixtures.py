@@ -1,6 +1,5 @@
 """The fourth blind trial: mixtures, blocks, regimes and kernels that swap.
 
-The helpers, the tolerances and the meaning of `standard` are those of the first trial.
 The stored fits are from `sample(1)`.
 """
 
@@ -8,26 +7,20 @@ from itertools import permutations
 
 import numpy as np
 from case import aligned, close, flat, means, one_mode, read
-from cases.first_trial_mixtures import (
-    close_in_sd,
+from trials import (
     mean_and_sd,
     moved_together,
     numpyro_case,
     orders_to,
     permuted,
     pymc_case,
+    sorted_by,
+    standard_means,
     standard_reference,
     symmetric,
 )
-from cases.second_trial_mixtures import sorted_by
 
 import arviz_multimodal as azm
-
-
-def standard_means(standard, found, truth):
-    found = standard({name: np.asarray(x)[None] for name, x in found.items()})
-    close_in_sd("means", {name: x[0] for name, x in found.items()}, truth)
-
 
 # responder_classes: the patients' random slopes come from a mixture of two normals
 

@@ -7,18 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 from case import close, expect, flat, importance, means, stored_only
-from cases.first_trial_mixtures import (
+from scipy import special, stats
+from trials import (
     close_in_sd,
     draws_of,
+    grid_draws,
+    heavier_of_two,
     mean_and_sd,
     moved_together,
     numpyro_case,
     pymc_case,
+    sorted_by,
     tables_right,
 )
-from cases.second_trial_mixtures import sorted_by
-from cases.second_trial_modes import grid_draws, heavier_of_two
-from scipy import special, stats
 
 
 def resampled(log_density, starts, region=None):

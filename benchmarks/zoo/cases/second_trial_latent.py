@@ -2,8 +2,9 @@
 
 import numpy as np
 from case import aligned, close, flat, match, means, one_mode
-from cases.first_trial_latent import CONTINUOUS_TOLERANCE, rotations_to
-from cases.first_trial_mixtures import (
+from scipy import stats
+from trials import (
+    CONTINUOUS_TOLERANCE,
     close_in_sd,
     draws_of,
     mean_and_sd,
@@ -11,16 +12,15 @@ from cases.first_trial_mixtures import (
     numpyro_case,
     permuted,
     pymc_case,
-    standard_reference,
-    symmetric,
-)
-from cases.second_trial_mixtures import (
+    rotations_to,
     sorted_by,
     standard_means_right,
+    standard_reference,
     stuck_chains_have_no_mass,
+    symmetric,
+    without_column,
     without_stuck_chains,
 )
-from scipy import stats
 
 # long_ratings: a factorisation of rank two with item biases, from a row for each rating
 
@@ -244,6 +244,7 @@ CASES = [
         "dynamic_factor",
         cycle_model,
         *symmetric(cycle_standard, ("loading", "factor", "rho", "sigma", "panel_unobserved")),
+        without_column("panel_unobserved"),  # five cells, which are not those of the five series
     ),
     numpyro_case(
         "spectral_peaks",

@@ -1,13 +1,12 @@
 """The second blind trial: mixtures, latent classes and hidden states.
 
-The helpers, the tolerances and the meaning of `standard` are those of the first trial.
 The stored fits are from `sample(1)`.
 """
 
 import numpy as np
-from case import aligned, close, expect, flat, means, one_mode, read
-from cases.first_trial_mixtures import (
-    close_in_sd,
+from case import aligned, close, flat, means, one_mode, read
+from scipy import special, stats
+from trials import (
     draws_of,
     mean_and_sd,
     moved_together,
@@ -15,49 +14,16 @@ from cases.first_trial_mixtures import (
     orders_to,
     permuted,
     pymc_case,
+    sorted_by,
+    standard_means_right,
     standard_reference,
+    stuck_chains_have_no_mass,
     symmetric,
     tables_right,
+    without_stuck_chains,
 )
-from scipy import special, stats
 
 import arviz_multimodal as azm
-
-# A gap in log density that no difference in width between these models' modes can make up.
-STUCK = 15
-
-
-def standard_means_right(standard, found, truth):
-    found = standard({name: x[None] for name, x in found.items()})
-    close_in_sd("means", {name: x[0] for name, x in found.items()}, truth)
-
-
-def sorted_by(key, *others):
-    """The standard form in which `key` rises, and the others follow it along their first dim."""
-
-    def standard(x):
-        orders = x[key].argsort(1)
-        return x | {name: permuted(x[name], orders, 1) for name in (key, *others)}
-
-    return standard
-
-
-def without_stuck_chains(draws, log_density):
-    """The good chains' moments, and each chain's `gap` in mean log density to the best."""
-    by_chain = log_density.reshape(4, -1).mean(1)
-    gap = by_chain.max() - by_chain
-    good = np.repeat(gap <= STUCK, len(log_density) // 4)
-    return mean_and_sd({name: x[good] for name, x in draws.items()}) | {"gap": gap}
-
-
-def stuck_chains_have_no_mass(run):
-    labels, mass = run.out["modes"]["label"].values, run.out["modes"]["mass"].values
-    stuck = run.truth["gap"] > STUCK
-    good, bad = (np.unique(part[part >= 0]) for part in (labels[~stuck], labels[stuck]))
-    expect(len(good) == 1, f"the good chains are in {len(good)} modes, not 1")
-    expect(good[0] not in bad, "a stuck chain shares the good chains' mode")
-    close("the good chains' mass", mass[good[0]], 1, 1e-3)
-
 
 # sampled_labels: three normal components, with a Categorical label for each fish
 

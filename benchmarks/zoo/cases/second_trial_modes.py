@@ -1,37 +1,16 @@
 """The second blind trial: two models with real modes, and an ordinal regression with one."""
 
 import numpy as np
-from case import close, expect, flat
-from cases.first_trial_mixtures import mean_and_sd, numpyro_case, pymc_case, tables_right
-from cases.first_trial_regressions import unimodal
-from scipy import special, stats
-
-
-def grid_draws(log_density, **axes):
-    rng, p = np.random.default_rng(0), special.softmax(log_density)
-    cells = np.unravel_index(rng.choice(p.size, 200_000, p=p.ravel()), p.shape)
-    return {name: axis[cell] for (name, axis), cell in zip(axes.items(), cells, strict=True)}
-
-
-def heavier_of_two(draws, in_first):
-    """The heavier mode's moments, and the masses of the first and the second."""
-    mass = in_first.mean()
-    heavier = in_first == (mass > 0.5)
-    return mean_and_sd({name: x[heavier] for name, x in draws.items()}) | {"mass": [mass, 1 - mass]}
-
-
-def two_masses(name, tolerance=0.04):
-    """A check of the masses of two modes, of which the first has the lower values of `name`."""
-
-    def check(run):
-        labels, values = flat(run.out["modes"], "label"), flat(run.fit["posterior"], name)
-        mass = run.out["modes"]["mass"].values
-        expect(len(mass) == 2, f"{len(mass)} modes, not 2")
-        order = np.argsort([np.median(values[labels == mode]) for mode in range(2)])
-        close(f"the masses at low and high {name}", mass[order], run.truth["mass"], tolerance)
-
-    return check
-
+from scipy import stats
+from trials import (
+    grid_draws,
+    heavier_of_two,
+    numpyro_case,
+    pymc_case,
+    tables_right,
+    two_masses,
+    unimodal,
+)
 
 # flip_flop: after an oral dose, absorption and elimination can trade rates if the volume follows
 

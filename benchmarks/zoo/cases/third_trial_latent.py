@@ -5,16 +5,16 @@ The stored fits are from `sample(1)`.
 
 import numpy as np
 from case import one_mode
-from cases.first_trial_latent import CONTINUOUS_TOLERANCE
-from cases.first_trial_mixtures import (
+from trials import (
+    CONTINUOUS_TOLERANCE,
     moved_together,
     numpyro_case,
     pymc_case,
     standard_reference,
     symmetric,
     tables_right,
+    unimodal,
 )
-from cases.first_trial_regressions import unimodal
 
 # bifactor: a general factor and three specific ones, each of which flips on its own
 

@@ -1,6 +1,5 @@
 """The third blind trial: mixtures, latent classes and hidden states.
 
-The helpers, the tolerances and the meaning of `standard` are those of the first trial.
 The stored fits are from `sample(1)`, but that of `weibull_survival` is from `sample(2)`.
 """
 
@@ -8,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 from case import close, count, expect, read
-from cases.first_trial_mixtures import (
+from scipy import stats
+from trials import (
     TOLERANCE,
     close_in_sd,
     draws_of,
@@ -18,11 +18,10 @@ from cases.first_trial_mixtures import (
     orders_to,
     permuted,
     pymc_case,
+    sorted_by,
     symmetric,
     tables_right,
 )
-from cases.second_trial_mixtures import sorted_by
-from scipy import stats
 
 import arviz_multimodal as azm
 

@@ -5,16 +5,20 @@ The stored fits are from `sample(1)`, but that of `moving_average` is from `samp
 
 import numpy as np
 from case import close, expect, flat, importance, stored_only
-from cases.first_trial_mixtures import (
+from scipy import optimize, special, stats
+from trials import (
     draws_of,
+    grid_draws,
+    heavier_of_two,
     moved_together,
     numpyro_case,
     pymc_case,
+    sorted_by,
+    stuck_chains_have_no_mass,
     tables_right,
+    two_masses,
+    without_stuck_chains,
 )
-from cases.second_trial_mixtures import sorted_by, stuck_chains_have_no_mass, without_stuck_chains
-from cases.second_trial_modes import grid_draws, heavier_of_two, two_masses
-from scipy import optimize, special, stats
 
 # moving_average: theta and 1 / theta give the same likelihood, if sigma follows
 
