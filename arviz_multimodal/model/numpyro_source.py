@@ -151,12 +151,12 @@ class NumPyroSource(Source):
 
     def evaluate(self, term: Term, point: Point) -> Array:
         function = self._jacobian if term == "jacobian" else partial(self._term, term)
-        return self.batched(term, function, point)
+        return self._at_sites(term, function, point)
 
     def deterministics(self, point: Point) -> Point:
         if self._latent.keys() - point.keys():
             return {}  # they may depend on a site that is summed over, and has no value
-        return self.batched("deterministics", self._deterministics, point)
+        return self._at_sites("deterministics", self._deterministics, point)
 
     def mixtures(self) -> list[str]:
         observed = (name for name in self.sites if name not in self._latent)
@@ -177,12 +177,12 @@ class NumPyroSource(Source):
                 weights = mixture.mixing_distribution.logits  # all there is to a masked item
                 return jnp.where(counts, getattr(mixture, MIXTURE)(site["value"]), weights)
 
-            return self.batched(f"components of {name}", terms, point)
+            return self._at_sites(f"components of {name}", terms, point)
         site, n_rows = self.sites[name], len(next(iter(point.values())))
 
         def pointwise(labels: Array) -> list[Array]:
             given = point | {name: np.broadcast_to(labels, (n_rows, *labels.shape))}
-            return self.batched("pointwise", self._pointwise, given)
+            return self._at_sites("pointwise", self._pointwise, given)
 
         labels = np.ravel(site["fn"].enumerate_support(expand=False))
         table = by_label(pointwise, site["fn"].shape(), labels)
@@ -195,7 +195,7 @@ class NumPyroSource(Source):
 
         # An item whose label and data are both masked has only the weights, as in a mixture.
         is_masked = (table == 0).all(axis=-1, keepdims=True)
-        return np.where(is_masked, self.batched(f"weights of {name}", weights, point), table)
+        return np.where(is_masked, self._at_sites(f"weights of {name}", weights, point), table)
 
     def _pointwise(self, values: Point) -> list[Any]:
         return [*compute_log_probs(self.run, (), {}, values, sum_log_prob=False)[0].values()]
@@ -216,8 +216,11 @@ class NumPyroSource(Source):
                     raise Unnormalised(BY_HAND.format(name))
         return 0.0
 
+    def _at_sites(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
+        """A point may also hold an array that was stacked from several sites."""
+        return self.batched(name, function, {n: x for n, x in point.items() if n in self._latent})
+
     def batched(self, name: str, function: Callable[[Point], Any], point: Point) -> Any:
-        point = {site: values for site, values in point.items() if site in self._latent}
         key = (name, *sorted(point))
         n_rows, parts = len(next(iter(point.values()))), []
         for block in blocks(n_rows, COMPILED_ROWS):

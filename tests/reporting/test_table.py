@@ -229,8 +229,11 @@ def test_a_variable_that_may_belong_to_the_components_is_named():
     assert "outside the role: 'sigma'" in azm.table(azm.relabel(fit, "mu_dim_0")).attrs["caption"]
 
 
-def test_the_default_table_names_the_variables_of_other_roles():
+def test_the_default_table_shows_or_names_the_variables_of_other_roles():
     rng = np.random.default_rng(0)
     fit = {name: rng.normal(1, 0.1, (2, 100)) for name in ("peri", "node")}
+    found = azm.table(azm.summarize(fit, azm.Periodic("peri"), azm.Periodic("node")))
+    assert found.index.tolist() == ["peri", "node"]
+    fit["node"] = fit["node"][..., None] + [0, 1]
     found = azm.table(azm.summarize(fit, azm.Periodic("peri"), azm.Periodic("node")))
     assert found.index.tolist() == ["peri"] and "by name: 'node'" in found.attrs["caption"]

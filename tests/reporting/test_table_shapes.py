@@ -161,7 +161,7 @@ def test_only_what_is_non_centred_or_on_a_link_is_raw(dtype):
 def test_printing_keeps_the_digits_that_an_interval_needs():
     rng = np.random.default_rng(7)
     table = azm.table(azm.modes({"f": around(1.23456, rng, 1e-4), "x": around(0, rng, 1)}))
-    assert "1.2344" in repr(table)
+    assert " 1.23455 " in repr(table)
     assert "e-0" not in repr(table)
 
 
