@@ -9,6 +9,7 @@ from arviz_multimodal.action import Action
 from arviz_multimodal.data.draws import event_dims, is_unnamed_dim
 from arviz_multimodal.reporting.component_tables import (
     DESCRIPTION,
+    TRANSITION,
     component_sizes,
     own_head,
     presence_of,
@@ -46,7 +47,7 @@ def column_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
         is_from = transition_axes(shown.dataset[name], action) is not None
         labels = [_entry(block.index.names, label) for label in block.index]
         blocks[name] = block.set_axis(labels) if is_from or block.index.nlevels > 1 else block
-        notes += [f"{name!r} goes from the row's state to the column's."] * is_from
+        notes += [TRANSITION.format(name)] * is_from
     # A class's share heads its column, as it does in print.
     ordered = dict(sorted(blocks.items(), key=lambda pair: list(pair[1].index) != [""]))
     frame = pd.concat(facts | ordered, names=["parameter", "entry"])

@@ -40,6 +40,7 @@ DESCRIPTION = {
     "presence": "Presence is the share of draws that hold the component, and means are of those.",
     "component": "Component is the aligned one that holds most of its items.",
 }
+TRANSITION = "{!r} goes from the row's state to the column's."
 
 
 def component_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
@@ -62,7 +63,7 @@ def component_table(shown: Shown, topic: Topic) -> tuple[pd.DataFrame, str]:
             draws, states = draws.copy(), [f"to {state}" for state in states]
             if transition[0] > transition[1]:
                 draws.values = draws.values.swapaxes(*(axis + 1 for axis in transition))
-            notes.append(f"{name!r} goes from the row's state to the column's.")
+            notes.append(TRANSITION.format(name))
         row_dims = [*action.within, own]
         values = cells(shown.summary_of(draws, shown.result.period(name)), row_dims)
         labels = [

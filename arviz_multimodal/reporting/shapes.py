@@ -17,6 +17,7 @@ from arviz_multimodal.data.draws import SAMPLE_DIMS, event_dims, flatten, is_sam
 from arviz_multimodal.factors.covariance import square_matrices
 from arviz_multimodal.reporting._non_centring import N_DRAWS, non_centred
 from arviz_multimodal.reporting.result import Result, once
+from arviz_multimodal.symmetry._ways import SUM_TOLERANCE
 
 AXIS_NOUNS = {
     "components": "component",
@@ -25,7 +26,6 @@ AXIS_NOUNS = {
     "positions": "axis",
     "weights": "unit",
 }
-SUM_TOLERANCE = 1e-3  # loose enough for a long simplex in single precision, or in printed digits
 UNIT = 2.0  # in the mean square of scores: what 20 of unit variance exceed in under 1% of draws
 LEAST_SCORES = 20  # people or samples. Fewer rows are a network's inputs or outputs.
 
