@@ -16,9 +16,11 @@ from arviz_multimodal.errors import listing, warn
 from arviz_multimodal.factors.covariance import UnclearCovarianceError, linked_covariance
 from arviz_multimodal.reporting.estimates import Shown, show
 from arviz_multimodal.reporting.result import Result
+from arviz_multimodal.reporting.shapes import has_unit_factors
 
 BLOCK_ENTRIES = 1 << 20
 MOST_COVARIANCE_ITEMS = 5000
+OWN_SCALE = "The factors have a scale of their own. Link their covariance, or fold it into these."
 
 
 def summarize_loadings(
@@ -54,6 +56,7 @@ def summarize_loadings(
         an oblique rotation, or else the identity. ``W_communality``, its diagonal, and
         ``W_variance_explained``, each factor's part of their sum. Both are variances in the
         items' units, and have an ``_interval``. Each entry of a role's ``within`` has its own.
+        All three are NaN if the scores or the model show that the factors have another scale.
         A sparse model adds ``W_inclusion``, ``W_mean_if_included``, ``W_interval_if_included`` and
         ``W_n_active_probability``, for the number of factors with any loading switched on.
         The attrs ``reportable`` (0 or 1), ``reason`` and ``caption`` are those of `table`.
@@ -131,6 +134,8 @@ def summarize_loadings(
             parts["n_active_probability"] = counts.rename(n_active=f"{var_name}_n_active")
     if stored.action.follows[var_name] == "along":  # oblique scores imply no covariance
         try:
+            if not has_unit_factors(opened, stored):
+                raise UnclearCovarianceError(OWN_SCALE)
             structure, values = variance_parts(held, factor_covariance(shown, stored))
         except UnclearCovarianceError as error:
             warn(f"The covariance, communalities and variance explained are NaN. {error}")

@@ -1,5 +1,7 @@
 """A table takes the shape in which its field prints it, from the dims alone."""
 
+import warnings
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -205,6 +207,9 @@ def test_factors_with_a_scale_of_their_own_have_no_communalities(case):
     role = azm.Loadings("W", "k", symmetry="signed_permutation", linked="F", unsigned="s")
     out = azm.summarize(fit, role, using="align_loadings", model=model if "model" in case else None)
     assert ("communality" in azm.table(out)) == (case == "unit")
+    with warnings.catch_warnings(action="ignore", category=azm.MultimodalWarning):
+        summary = azm.summarize_loadings(out, "W")
+    assert summary["W_communality"].notnull().all() == (case == "unit")
 
 
 def test_a_role_that_is_led_by_a_raw_variable_shows_its_deterministic():
