@@ -27,7 +27,7 @@ from arviz_multimodal.partitions.item_grid import read_some_labels
 from arviz_multimodal.reporting.result import Result, once
 from arviz_multimodal.reporting.subsets import Subset, default_source, resampled, subset
 from arviz_multimodal.reporting.wording import named
-from arviz_multimodal.suggestion.angles import wrapping_notes
+from arviz_multimodal.suggestion.angles import is_cut_by_seam, wrapping_notes
 from arviz_multimodal.suggestion.candidates import components_of_labels
 
 R_HAT_LIMIT = 1.05
@@ -37,6 +37,10 @@ TINY_SAMPLE = 50  # effective draws of unequal weight, which leave a tail of 5% 
 # may be runs too, but only if they are all but the same.
 RUNS_AGREE, DRAWS_AGREE = 0.2, 0.02
 MOST_ENTRIES = 500  # of a variable, that get an R-hat: those whose chains differ most
+CUT_ANGLE = (
+    "the end of its range cuts this angle's posterior, and no chain crosses it: move the range, or "
+    "give it a circular prior such as VonMises"
+)
 
 Cause = Literal["", "stale", "unconverged", "few", "unranked", "lighter"]
 
@@ -63,7 +67,7 @@ class Verdict(NamedTuple):
 class Fault(NamedTuple):
     """What keeps a variable's draws from being reported."""
 
-    mend: Literal["role", "unsettled", "mixing", "values"]
+    mend: Literal["role", "range", "unsettled", "mixing", "values"]
     note: str = ""
     r_hat: float = np.nan
 
@@ -165,6 +169,9 @@ class Judgement:
                 return None
             if self.result.is_runs:
                 return Fault("mixing", "the runs differ, and form no modes")
+        period = self.result.period(name)
+        if period and is_cut_by_seam(values[rows], self.result.chain[rows], period):
+            return Fault("range", CUT_ANGLE)
         if shown.source == "aligned" and self.result.is_redrawn:
             rows = resampled(shown.weight)  # each chain's weights undo a lean of its own
         values = self._within_orders(name, values) if shown.source == "aligned" else values

@@ -39,7 +39,8 @@ class Periodic(Role):
     Without a role, `summarize` assumes this one only where draws run across the ends of 0 to 2π, or
     of −π to π. It suggests the role where they cross the ends of a range of 24 or 360, or lie whole
     multiples of 2π apart, and assumes that too if a model confirms it. With a model, it also finds
-    any wide variable whose likelihood repeats after 2π, or after the width of its support.
+    any wide variable whose likelihood repeats after 2π, or after the width of its support, and
+    one whose draws press on an end of that support.
 
     Examples
     --------

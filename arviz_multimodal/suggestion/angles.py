@@ -29,6 +29,12 @@ NARROW = RADIANS / 12
 AGREEING = 0.3
 LEAST_COPY = 20  # draws
 N_PLACES = 128  # for a model's test, so that a feature a tenth of a period wide is not missed
+# Draws press on a seam if their mean lies within this many standard deviations of it. A normal has
+# then lost about 2%, which moves the end of an 89% interval by 0.15 of them. In 400 runs of 2,000
+# draws each, a loss of 1%, 3% and 5% was flagged in 2%, 94% and 100%; no bound, in 0 of 20,000.
+PRESSING = 2.25
+TOUCHING = 0.5  # likewise for the nearest draw. Nearer ones may have been put in the mode beyond.
+PRIOR_STEP = 1.0  # down in log density across a seam, past which the prior itself makes the bound
 
 
 class Angle(Candidate):
@@ -48,9 +54,10 @@ def angles(draws: xr.Dataset) -> Iterator[Angle]:
 
 
 def tested_angles(probe: Probe, draws: xr.Dataset) -> Iterator[Angle]:
-    """Free variables in which the likelihood is periodic, where any draw is half a turn away.
+    """Free variables in which the likelihood is periodic, where that bears on the draws.
 
-    The period is 2π, or the width of the variable's support.
+    The period is 2π, or the width of the variable's support. The draws span half of it, or press
+    on an end of the support, beyond which the posterior goes on.
     """
     rng = np.random.default_rng(0)
     point = probe.at(np.arange(N_PLACES) % probe.n_rows)
@@ -71,11 +78,26 @@ def tested_angles(probe: Probe, draws: xr.Dataset) -> Iterator[Angle]:
                 return False
         return probe.matters(name)
 
+    def is_cut(name: str, values: Array, support: Interval) -> bool:
+        """Whether draws press on one end, and the prior is no lower at the other."""
+        lower, upper = (
+            np.broadcast_to(end, point[name].shape[1:]) for end in (support.lower, support.upper)
+        )
+        distance = np.minimum(values - lower.ravel(), upper.ravel() - values)
+        is_pressed = _presses(distance).reshape(lower.shape)
+        if not is_pressed.any():
+            return False
+        mirrored = np.where(is_pressed, lower + upper - point[name], point[name])
+        here, there = (probe.density.log_prior(point | {name: x}) for x in (point[name], mirrored))
+        return bool(np.median(here - there) < PRIOR_STEP)
+
     for name, values in _possible_angles(draws[[*probe.density.columns]]):
         support, periods = as_support(probe.density.support[name]), [RADIANS]
         if isinstance(support, Interval):
             periods.append(float(np.max(support.upper - support.lower)))
         wide = [p for p in periods if np.ptp(values, axis=0).max() > p / 2 and not support.n_axes]
+        if isinstance(support, Interval) and periods[-1] < np.inf and is_cut(name, values, support):
+            wide.append(periods[-1])
         if period := next((each for each in wide if repeats(name, each)), None):
             finding = f"Tested: the likelihood is unchanged when {name!r} gains {period:.4g}."
             yield Angle(Periodic(name, period), finding, {})
@@ -89,6 +111,27 @@ def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
         for name, values in _possible_angles(draws)
         if _wrapping_period(values) == RADIANS
     }
+
+
+def is_cut_by_seam(values: Array, chain: Array, period: float) -> bool:
+    """Whether, in some entry of a (sample, entry) angle, a bound walls in every chain.
+
+    A sampler cannot cross the ends of a range such as 0 to 2π, so it draws only part of a mode that
+    lies across them.
+    """
+    for seam in (0, period / 2):
+        offset = (values - seam + period / 2) % period - period / 2
+        is_above = offset >= 0
+        crosses = (np.diff(is_above, axis=0) & (np.diff(chain) == 0)[:, None]).any(axis=0)
+        if (~crosses & _presses(np.abs(offset))).any():
+            return True
+    return False
+
+
+def _presses(distance: Array) -> Array:
+    """For each entry of (sample, entry) distances from a seam."""
+    spread = distance.std(axis=0)
+    return (distance.mean(axis=0) < PRESSING * spread) & (distance.min(axis=0) < TOUCHING * spread)
 
 
 def off_the_seam(radians: xr.DataArray) -> xr.DataArray:
@@ -133,13 +176,16 @@ def _crosses_seam(phase: Array) -> bool:
     """Whether the density is continuous across the seam, and has a valley elsewhere.
 
     A bounded duration or a scale has no valley. Two modes whose tails end near 0 and 1 have one,
-    but they have another at the seam.
+    but they have another at the seam. Chains that a bound holds on either side press on it, in
+    whatever numbers.
     """
     arcs = np.bincount(ARC_ENDS.searchsorted(phase, "right"), minlength=N_ARCS)
     end, valley = min(arcs[0], arcs[-1]), arcs.min()
     if not (DEPTH * valley < end and bdtr(valley, valley + end, 0.5) < LEVEL):
         return False
     offset = (phase + 0.5) % 1 - 0.5
+    if _presses(offset[offset >= 0]) and _presses(-offset[offset < 0]):
+        return True
     near = offset[np.argsort(np.abs(offset))[: min(2 * end, MOST_AT_SEAM)]]
     n_inner = np.sum(np.abs(near) <= abs(near[-1]) / 2)
     is_two_sided = LEAST_SIDE < np.mean(near < 0) < 1 - LEAST_SIDE

@@ -175,3 +175,44 @@ def test_a_model_shows_an_unbounded_angle():
         log_prior=lambda x: -((x["w"] / 20) ** 2), log_likelihood=lambda x: 50 * np.cos(x["w"] - 1)
     )
     assert list(azm.suggest_roles({"w": w}, model=model)) == [azm.Periodic("w")]
+
+
+def walled_in(centre, sides):
+    """A normal angle on (0, 2π), with each chain held above the seam (1) or below it (-1)."""
+    rng, sd, cut = np.random.default_rng(0), 0.05, -centre / 0.05
+    ends = {1: (cut, np.inf), -1: (-np.inf, cut)}
+    chains = [scipy.stats.truncnorm(*ends[side], centre, sd).rvs(400, rng) for side in sides]
+    return {"phi": np.array(chains) % TURN}
+
+
+def phase_model(centre, log_prior=lambda x: 0 * x["phi"], top=TURN):
+    return azm.Model(
+        log_prior=log_prior,
+        log_likelihood=lambda x: 400 * np.cos(x["phi"] - centre),
+        support={"phi": (0, top)},
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The representative draw comes from")
+@pytest.mark.parametrize("centre", [0.025, 0.08])
+@pytest.mark.parametrize(
+    ("sides", "has_model"), [((1, 1, 1, -1), True), ((1, 1, 1, -1), False), ((1, 1), True)]
+)
+def test_an_angle_that_its_range_cuts_is_not_reportable(centre, sides, has_model):
+    out = azm.summarize(walled_in(centre, sides), model=phase_model(centre) if has_model else None)
+    found = azm.diagnose(out)
+    assert not found.attrs["reportable"]
+    assert "the end of its range cuts" in found.loc["phi", "note"]
+
+
+@pytest.mark.parametrize("sides", [(1, 1, 1, -1), (1, 1)])
+def test_an_angle_that_barely_reaches_the_end_of_its_range_is_reported(sides):
+    out = azm.summarize(walled_in(0.15, sides), model=phase_model(0.15))
+    assert azm.diagnose(out).attrs["reportable"]
+    assert azm.table(out, mode=0).loc["phi", "mean"] == pytest.approx(0.15, abs=0.005)
+
+
+@pytest.mark.parametrize("model", [{"top": np.pi}, {"log_prior": lambda x: -3 * x["phi"]}])
+def test_a_real_bound_on_an_angle_cuts_nothing(model):
+    out = azm.summarize(walled_in(0.025, (1, 1)), model=phase_model(0.025, **model))
+    assert azm.diagnose(out).attrs["reportable"]

@@ -153,8 +153,8 @@ def _exploring(found: Findings) -> Iterator[Point]:
 def _sampling(found: Findings) -> Iterator[str]:
     result, rows = found.result, found.relevant
     for note, alike in found.unconverged.groupby("note", sort=False):
-        if (fault := found.judged.faults[alike.index[0]]) and fault.mend == "role":
-            yield f"Mend the role for {named(alike.index)} ({note})."
+        if (fault := found.judged.faults[alike.index[0]]) and fault.mend in ("role", "range"):
+            yield f"Mend the {fault.mend} for {named(alike.index)} ({note})."
             continue
         if found.n_unsettled or found.verdict.cause == "few":  # the first things to mend
             continue
