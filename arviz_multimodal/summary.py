@@ -11,7 +11,7 @@ from arviz_multimodal.data.draws import Names, as_names
 from arviz_multimodal.data.sources import opened
 from arviz_multimodal.errors import TooLargeError, check_choice, listing, warn
 from arviz_multimodal.mixtures.occupied import with_allocation
-from arviz_multimodal.mixtures.stacking import new_dim, stack_components
+from arviz_multimodal.mixtures.stacking import by_new_dim, stack_components
 from arviz_multimodal.registry import summarizers_for
 from arviz_multimodal.roles import Allocation, Joint, Role, defaults_for, takes_bare_labels
 from arviz_multimodal.roles.base import aligns_last, complete, is_opaque, only_partitions
@@ -100,8 +100,8 @@ def summarize(
     suggested = None if roles else assumed_roles(context)
     if suggested is not None and suggested.to_stack and not context.coords:
         print(f"Variables that swap values were stacked as components: {suggested.to_stack!r}")
-        dim = new_dim(context.draws, suggested.to_stack)
-        data = stack_components(data, suggested.to_stack, dim, **settings)
+        for dim, families in by_new_dim(context.draws, suggested.to_stack).items():
+            data = stack_components(data, families, dim, **settings)
         return summarize(data, using=using, options=options, model=model, **settings)
     if suggested is not None:
         _announce(suggested)

@@ -21,6 +21,8 @@ from arviz_multimodal.data.draws import (
 )
 from arviz_multimodal.errors import listing
 
+Families = Mapping[str, Sequence[str]]
+
 
 def stack_components(
     data: Data,
@@ -71,14 +73,16 @@ def stack_components(
     return with_draws(context, stacked(draws, parts, dim), changed=[*used, *parts])
 
 
-def new_dim(draws: xr.Dataset, parts: Mapping[str, Sequence[str]]) -> str:
-    """The usual name of the component dim, unless the draws use it for something else."""
-    size = len(next(iter(parts.values())))
+def by_new_dim(draws: xr.Dataset, parts: Families) -> dict[str, Families]:
+    """The component dim first, by its usual name if that is free. Stick fractions are one fewer."""
+    size = max(map(len, parts.values()))
     is_taken = "component" in draws.data_vars or draws.sizes.get("component", size) != size
-    return "stacked_component" if is_taken else "component"
+    dim = "stacked_component" if is_taken else "component"
+    whole = {name: names for name, names in parts.items() if len(names) == size}
+    return {dim: whole} | {f"{n}_entry": {n: parts[n]} for n in parts if n not in whole}
 
 
-def stacked(draws: xr.Dataset, parts: Mapping[str, Sequence[str]], dim: str) -> xr.Dataset:
+def stacked(draws: xr.Dataset, parts: Families, dim: str) -> xr.Dataset:
     used = [name for names in parts.values() for name in names]
     joined = {
         name: _stack(name, [get_variable(draws, n) for n in parts[name]], dim) for name in parts
@@ -98,7 +102,7 @@ def stacked(draws: xr.Dataset, parts: Mapping[str, Sequence[str]], dim: str) -> 
     return rest.assign(joined).assign_coords({dim: labels} if labels else {})
 
 
-def _words(parts: Mapping[str, Sequence[str]]) -> list[str] | None:
+def _words(parts: Families) -> list[str] | None:
     """The one word in which the names differ, as in ``mean_short`` and ``mean_long``."""
     found = set()
     for names in parts.values():

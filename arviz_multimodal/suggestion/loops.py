@@ -9,7 +9,7 @@ import xarray as xr
 
 from arviz_multimodal._runtime import Workers
 from arviz_multimodal.action import Action
-from arviz_multimodal.mixtures.stacking import new_dim, stacked
+from arviz_multimodal.mixtures.stacking import by_new_dim, stacked
 from arviz_multimodal.model.binding import Density
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.suggestion.from_model import MOST_COLUMNS, find_symmetries
@@ -36,11 +36,13 @@ def looped_variables(probe: Probe, moved: set[str]) -> Families:
 
 
 def _exchanged(probe: Probe, families: Families) -> Families:
-    dim = new_dim(probe.draws, families)
-    draws = stacked(probe.draws, families, dim)
+    draws, by_dim = probe.draws, by_new_dim(probe.draws, families)
+    for dim, own in by_dim.items():
+        draws = stacked(draws, own, dim)
+    dim, whole = next(iter(by_dim.items()))
     probe = Probe(Density(probe.density.source, draws, Workers(1, progressbar=False)), draws)
     active = [name for name in probe.density.free if probe.matters(name)]
-    for lead in (name for name in active if name in families):
+    for lead in (name for name in active if name in whole):
         start, others = (
             Action(PERMUTATION, (dim,), {lead: "along"}),
             [n for n in active if n != lead],
@@ -74,7 +76,10 @@ def _loops(probe: Probe) -> Iterator[Families]:
                 labels = orders.setdefault(frozenset(parts), _in_order(parts))
                 is_taken = stem in draws.variables or stem in draws.dims or stem in loops[labels]
                 loops[labels][f"{stem}_stacked" if is_taken else stem] = [parts[k] for k in labels]
-        for families in sorted(loops.values(), key=len, reverse=True):
-            if (names := sorted(families.values())) not in seen:
-                seen.append(names)
-                yield families
+        for labels, own in sorted(loops.items(), key=lambda loop: -len(loop[1])):
+            # Stick fractions and contrasts are made for all components but one.
+            fewer = loops.get(labels[:-1], {}) | loops.get(labels[1:], {})
+            for families in (own, fewer | own):
+                if (names := sorted(families.values())) not in seen:
+                    seen.append(names)
+                    yield families

@@ -13,6 +13,7 @@ from arviz_multimodal.data.containers import Data
 from arviz_multimodal.data.draws import n_samples
 from arviz_multimodal.data.sources import RUN_DIMS
 from arviz_multimodal.errors import noting_warnings
+from arviz_multimodal.mixtures.stacking import by_new_dim
 from arviz_multimodal.model.invariance import Choice, Probe, extended
 from arviz_multimodal.model.role_tests import BoundModel, BrokenSymmetry, run_test
 from arviz_multimodal.model.stored_density import sampler_densities
@@ -215,7 +216,7 @@ def _from_draws(draws: xr.Dataset, sample: xr.Dataset, run: Run) -> Suggestions:
     if not sample:
         return Suggestions()
     if families := numbered_families(sample, run):
-        return Suggestions(remarks=[_how_to_stack(families, SWAPPING)], to_stack=families)
+        return Suggestions(remarks=[_how_to_stack(draws, families, SWAPPING)], to_stack=families)
     wrapping = list(angles(draws))
     radians = [n for each in wrapping if not each.objection for n in each.role.variables(draws)]
     sample = sample.assign({name: off_the_seam(sample[name]) for name in radians if name in sample})
@@ -244,7 +245,7 @@ def _with_model(
     """The model's own symmetries, and its verdict on what the draws suggest besides."""
     tested = find_symmetries(probe, sample)
     if looped := looped_variables(probe, {name for each in tested for name in each.action.moved}):
-        return Suggestions(remarks=[_how_to_stack(looped, LOOPED)], to_stack=looped)
+        return Suggestions(remarks=[_how_to_stack(draws, looped, LOOPED)], to_stack=looped)
     chosen: list[Found] = [*tested]
     offers: list[Candidate] = []
     for each in [*shown.chosen, *shown.offers]:
@@ -312,8 +313,14 @@ def _adopt_followers(probe: Probe, found: Tested, shown: Role) -> None:
         found.role = role_for(found.action, probe.draws)
 
 
-def _how_to_stack(families: Mapping[str, list[str]], finding: str) -> str:
-    return f"{finding} first:\n    data = azm.stack_components(data, {families!r})"
+def _how_to_stack(draws: xr.Dataset, families: Mapping[str, list[str]], finding: str) -> str:
+    calls = (
+        f"{own!r}" + f", {dim!r}" * (dim != "component")
+        for dim, own in by_new_dim(draws, families).items()
+    )
+    return f"{finding} first:" + "".join(
+        f"\n    data = azm.stack_components(data, {c})" for c in calls
+    )
 
 
 def _moved(found: Found, draws: xr.Dataset) -> set[str]:

@@ -152,3 +152,14 @@ def test_each_mode_has_its_own_clusters(rng):
         assert len(ax.get_legend().get_texts()) == len(sizes)
     with pytest.raises(ValueError, match="clusters of its own"):
         azm.table(out, mode="all")
+
+
+@pytest.mark.parametrize(("lower_by", "is_named"), [(0, True), (1, False)])
+def test_the_caption_names_a_mode_that_may_be_a_copy_of_the_first(lower_by, is_named):
+    def log_likelihood(x):
+        return np.logaddexp(-50 * (x["x"] - 1) ** 2, -50 * (x["x"] - 4) ** 2 - lower_by)
+
+    draws = {"x": np.random.default_rng(0).normal([[1], [1], [4], [4]], 0.1, (4, 300))}
+    model = azm.Model(log_prior=lambda x: 0 * x["x"], log_likelihood=log_likelihood)
+    table = azm.table(azm.summarize(draws, model=model), mode=0)
+    assert ("Mode 1 matches mode 0" in table.attrs["caption"]) == is_named

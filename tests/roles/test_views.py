@@ -191,6 +191,39 @@ def test_looped_variables_are_stacked_and_the_model_still_serves(labels):
     assert azm.diagnose(out).loc["mu", "basis"] == "tested"
 
 
+@pytest.mark.filterwarnings("ignore:The representative draw comes from")
+def test_looped_stick_fractions_are_stacked_beside_the_components_that_they_weigh():
+    rng, centres, shares = np.random.default_rng(0), np.array([-4, 0, 5]), np.array([0.5, 0.3, 0.2])
+    orders = np.array([[2, 1, 0], [1, 0, 2]])
+    mu = rng.normal(centres[orders][:, None], 0.1, (2, 200, 3))
+    w = np.array([rng.dirichlet(1000 * shares[order], 200) for order in orders])
+    draws = {f"mu_{k}": mu[..., k] for k in range(3)}
+    draws |= {"v_0": w[..., 0], "v_1": w[..., 1] / (1 - w[..., 0])}
+
+    def log_likelihood(x):
+        mu, w = np.c_[x["mu_0"], x["mu_1"], x["mu_2"]], with_rest(np.c_[x["v_0"], x["v_1"]])
+        terms = (
+            -50 * (mu[:, order] - centres) ** 2 + 1000 * shares * np.log(w[:, order])
+            for order in map(list, permutations(range(3)))
+        )
+        return special.logsumexp([term.sum(axis=1) for term in terms], axis=0)
+
+    model = azm.Model(
+        log_prior=lambda x: np.log1p(-x["v_0"]) + np.log1p(-x["v_1"]),
+        log_likelihood=log_likelihood,
+        support={"v_0": (0, 1), "v_1": (0, 1)},
+    )
+    pasted = {"azm": azm, "data": draws}
+    for line in azm.suggest_roles(draws, model=model).questions[0].splitlines()[1:]:
+        exec(line.strip(), pasted)
+    for data in (draws, pasted["data"]):
+        out = azm.summarize(data, model=model)
+        assert out["modes"].sizes["mode"] == 1
+        np.testing.assert_allclose(syn.aligned(out).mu.mean(syn.SAMPLE), [0, 5, -4], atol=0.02)
+        # Under Beta(1, 2) fractions an order has the mass w[2] / (w[1] + w[2]) / 3.
+        assert float(out["orientations"]["mass"][0]) == pytest.approx(0.5 / 0.7 / 3, abs=0.005)
+
+
 def test_without_a_model_what_was_computed_from_the_raw_labels_is_left_out():
     rng = np.random.default_rng(0)
     mu = rng.normal([[[2, 5, 9]], [[2, 5, 9]], [[9, 2, 5]]], 0.1, (3, 100, 3))
