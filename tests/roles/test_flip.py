@@ -142,6 +142,32 @@ def test_a_model_confirms_the_entries_in_which_two_chains_mirror_each_other(is_s
         assert "posterior_reweighted" in syn.groups(azm.reweight(out, model=model))
 
 
+@pytest.mark.parametrize("is_one_vector", [False, True])
+def test_a_path_flips_with_the_trait_at_either_end(is_one_vector):
+    """Flipping both traits, which leaves the path alone, is found first and must not hide that."""
+    rng, centre = np.random.default_rng(0), np.array([0.8, 0.6, 0.7, 0.9, 0.5])
+    copies = np.array([[s, s, t, t, s * t] for s in (1, -1) for t in (1, -1)])
+    truth = rng.normal(centre, 0.05, (4, 200, 5))
+    raw = truth * copies[:, None]
+    parts = {"lam": slice(4)} if is_one_vector else {"first": slice(2), "second": slice(2, 4)}
+
+    def joined(x):
+        return np.concatenate([*(x[name] for name in parts), np.asarray(x["path"])[..., None]], -1)
+
+    def log_likelihood(x):
+        return np.logaddexp.reduce(-200 * ((joined(x)[:, None] - centre * copies) ** 2).sum(2), 1)
+
+    fit = {name: raw[..., part] for name, part in parts.items()} | {"path": raw[..., 4]}
+    model = azm.Model(log_prior=lambda x: 0 * x["path"], log_likelihood=log_likelihood)
+    out = azm.summarize(fit, model=model)
+    assert out["modes"].sizes["mode"] == 1
+    np.testing.assert_allclose(joined(syn.aligned(out)), truth)
+    evidence = np.log(4) + 5 * np.log(0.05 * np.sqrt(2 * np.pi))
+    assert float(azm.log_evidence(fit, model=model)["estimate"]) == pytest.approx(
+        evidence, abs=0.05
+    )
+
+
 def test_a_model_shows_that_each_amplitude_flips_with_its_own_phase():
     rng, flipped = np.random.default_rng(0), np.array([[0, 0], [1, 0], [0, 1], [1, 1]])[:, None]
     amplitude, phase = (rng.normal(centre, 0.05, (4, 150, 2)) for centre in ([1, 2], [0.5, 2]))

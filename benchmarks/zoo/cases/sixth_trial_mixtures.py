@@ -1,6 +1,6 @@
 """The sixth blind trial: latent classes, topics and hidden chains.
 
-The stored fits are from `sample(1)`.
+The stored fits are from `sample(1)`, and the first three from `sample(2)`, whose labellings differ.
 """
 
 import numpy as np
