@@ -6,7 +6,7 @@ are assumed only where the model confirms them, or where the draws switch as wel
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice, permutations
 
 import numpy as np
@@ -22,7 +22,6 @@ from arviz_multimodal.data.draws import by_name, event_dims, flatten, is_sampled
 from arviz_multimodal.errors import silenced
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.roles import Factorization, Positions, Role
-from arviz_multimodal.roles.base import variables_along
 from arviz_multimodal.suggestion.candidates import EXPLAINED, UNLIKE, Candidate
 from arviz_multimodal.suggestion.switching import DISCRETE, Run, Switching, find_switching
 from arviz_multimodal.symmetry import ROTATION
@@ -31,6 +30,8 @@ MOST_PROPOSALS = 24  # of each kind
 MOST_PROPOSED_AXES = 10
 WORTH_ASSUMING = 0.5  # the share of a smaller symmetry's remaining spread that a larger may leave
 DRIFTS = 4  # the variance of a free centre's distance, over what independent noise gives it
+
+Axes = Sequence[tuple[str, ...]]  # each with all the names that it has
 
 
 def shown_proposals(sample: xr.Dataset, run: Run) -> Iterator[Candidate]:
@@ -49,9 +50,15 @@ def shown_proposals(sample: xr.Dataset, run: Run) -> Iterator[Candidate]:
             yield Candidate(role, f"One {action.symmetry.name} per draw", remaining, [], objection)
 
 
-def tested_proposals(probe: Probe, sample: xr.Dataset) -> Iterator[Candidate]:
-    """Those that keep the likelihood, where the prior says the same of every entry."""
-    for role, action in _proposed(sample):
+def tested_proposals(
+    probe: Probe, sample: xr.Dataset, tested: Iterable[Action]
+) -> Iterator[Candidate]:
+    """Those that keep the likelihood, where the prior says the same of every entry.
+
+    What was ``tested`` to turn together may shift together too, whatever its dims are called.
+    """
+    axes = [action.dims for action in tested if action.symmetry == ROTATION]
+    for role, action in _proposed(sample, axes):
         names = list(action.follows)
         if not ({*names} <= {*probe.density.free} and all(map(probe.matters, names))):
             continue
@@ -74,9 +81,9 @@ def improves_on(proposal: Candidate, other: Role, sample: xr.Dataset) -> bool:
     return bool(ratios and np.exp(np.log(ratios).mean()) < WORTH_ASSUMING)
 
 
-def _proposed(sample: xr.Dataset) -> Iterator[tuple[Role, Action]]:
-    for propose in (possible_factorizations, possible_positions):
-        for role in islice(propose(sample), MOST_PROPOSALS):
+def _proposed(sample: xr.Dataset, axes: Axes = ()) -> Iterator[tuple[Role, Action]]:
+    for roles in (possible_factorizations(sample), possible_positions(sample, axes)):
+        for role in islice(roles, MOST_PROPOSALS):
             if action := role.action(sample):
                 yield role, action
 
@@ -102,8 +109,8 @@ def possible_factorizations(draws: xr.Dataset) -> Iterator[Role]:
                     yield Factorization(names, list(dict.fromkeys(named)), symmetry=symmetry)
 
 
-def possible_positions(draws: xr.Dataset) -> Iterator[Role]:
-    """Each tall matrix, with the other variables along its short dim."""
+def possible_positions(draws: xr.Dataset, axes: Axes = ()) -> Iterator[Role]:
+    """Each tall matrix, with the other variables along its short dim or that dim's ``axes``."""
     signed = [
         str(name)
         for name, v in by_name(draws).items()
@@ -113,10 +120,12 @@ def possible_positions(draws: xr.Dataset) -> Iterator[Role]:
         dims = event_dims(draws.variables[name])
         for item, axis in permutations(dims) if len({*dims}) == len(dims) == 2 else ():
             if draws.sizes[axis] <= min(MOST_PROPOSED_AXES, draws.sizes[item] - 2):
-                along = {*variables_along(draws, [axis])} - {name}
-                linked = [n for n in signed if n in along and draws[n].dims.count(axis) == 1]
+                same = next((each for each in axes if axis in each), (axis,))
+                linked = [
+                    n for n in signed if n != name and sum(d in same for d in draws[n].dims) == 1
+                ]
                 for scale in (False, True):
-                    yield Positions(name, item, axis, linked=linked, scale=scale)
+                    yield Positions(name, item, same, linked=linked, scale=scale)
 
 
 def _turning_and_drifting(action: Action, sample: xr.Dataset, run: Run) -> Switching | None:

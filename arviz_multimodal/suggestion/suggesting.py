@@ -38,7 +38,7 @@ from arviz_multimodal.suggestion.proposals import (
     shown_proposals,
     tested_proposals,
 )
-from arviz_multimodal.suggestion.reflections import tested_half_turns, tested_reflections
+from arviz_multimodal.suggestion.reflections import tested_half_turns, with_reflections
 from arviz_multimodal.suggestion.switching import Run
 
 LEAST_DRAWS = 40
@@ -260,14 +260,13 @@ def _with_model(
     for angle in tested_angles(probe, draws) if is_testable else ():
         if not _sharing(angle, [each for each in chosen if isinstance(each, Angle)], probe.draws):
             chosen.append(angle)
-    for proposal in tested_proposals(probe, sample):
+    for proposal in tested_proposals(probe, sample, (each.action for each in tested)):
         chosen = _with_proposal(chosen, proposal, sample)
     if is_testable:
         others = (each for each in chosen if not isinstance(each, Angle))
         taken = {name for each in others for name in _moved(each, probe.draws)}
         chosen = [*tested_half_turns(probe, sample, taken), *chosen]
-        taken = {name for each in chosen for name in _moved(each, probe.draws)}
-        chosen += tested_reflections(probe, sample, taken)
+        chosen = with_reflections(probe, sample, {c: _moved(c, probe.draws) for c in chosen})
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]
     is_settled = probe.density.has_likelihood or tested
     remarks = () if is_settled else shown.remarks

@@ -84,3 +84,26 @@ def test_an_exact_rotation_gives_way_only_if_the_draws_also_stretch():
     moved = {"W": draws.W.values @ stretch, "F": np.linalg.solve(stretch, draws.F.values)}
     (role,) = azm.suggest_roles(draws.copy(data=moved), model=model)
     assert role == azm.Factorization(["W", "F"], "factor", symmetry="linear")
+
+
+def test_two_sets_of_points_without_dims_shift_together():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(14, 2))
+    draws = rng.normal(points, 0.02, (2, 60, 14, 2)) + rng.normal(0, 0.3, (2, 60, 1, 2))
+    draws[1] = draws[1, ..., ::-1]
+
+    def distances(people, items):
+        return np.linalg.norm(people[..., None, :] - items[..., None, :, :], axis=-1)
+
+    def log_likelihood(x):
+        errors = distances(x["people"], x["items"]) - distances(points[:8], points[8:])
+        return -1000 * (errors**2).sum(axis=(1, 2))
+
+    model = azm.Model(
+        log_prior=lambda x: -sum((x[name] ** 2).sum(axis=(1, 2)) for name in ("people", "items")),
+        log_likelihood=log_likelihood,
+    )
+    out = azm.summarize({"people": draws[:, :, :8], "items": draws[:, :, 8:]}, model=model)
+    assert "communality" not in azm.table(out)
+    for name in ("people", "items"):
+        assert out["posterior_aligned"][name].std(("chain", "draw")).max() < 0.04
