@@ -154,9 +154,28 @@ class NumPyroSource(Source):
         return self._at_sites(term, function, point)
 
     def deterministics(self, point: Point) -> Point:
-        if self._latent.keys() - point.keys():
-            return {}  # they may depend on a site that is summed over, and has no value
-        return self._at_sites("deterministics", self._deterministics, point)
+        """Without those that depend on a site that is summed over, which has no value."""
+        if not (summed := self._latent.keys() - point.keys()):
+            return self._at_sites("deterministics", self._deterministics, point)
+        names = [name for name, parents in self._parents.items() if not parents & summed]
+
+        def known(values: Point) -> Point:
+            found = self._deterministics({n: self._latent[n]["value"] for n in summed} | values)
+            return {name: found[name] for name in names}
+
+        return self._at_sites("deterministics", known, point) if names else {}
+
+    @cached_property
+    def _parents(self) -> dict[str, frozenset[str]]:
+        """The latent sites that each deterministic site is made of."""
+
+        def deterministics(**values: Any) -> Point:
+            return self._deterministics(values)
+
+        with running_the_model():
+            return eval_provenance(
+                deterministics, **{n: s["value"] for n, s in self._latent.items()}
+            )
 
     def mixtures(self) -> list[str]:
         observed = (name for name in self.sites if name not in self._latent)

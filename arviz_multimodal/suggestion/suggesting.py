@@ -52,7 +52,7 @@ LOOPED = (
 NOTHING_FOUND = (
     "The draws show no clear switching. Chains that all kept one labelling, and components that "
     "overlap, leave no evidence: if the model has a symmetry, state it with Allocation, "
-    "Components or Loadings, or pass model=."
+    "Components or Loadings"
 )
 NOTHING_PASSED = (
     "No order, sign or rotation that was tried keeps the model's likelihood and its constraints, "
@@ -72,7 +72,7 @@ class Suggestions(Sequence[Role]):
     offers: Sequence[Candidate] = ()  # roles in doubt, which change nothing until they are given
     remarks: Sequence[str] = ()
     to_stack: Mapping[str, list[str]] = field(default_factory=dict)
-    if_none: str = NOTHING_FOUND
+    if_none: str = f"{NOTHING_FOUND}, or pass model=."
 
     @property
     def questions(self) -> list[str]:
@@ -270,7 +270,7 @@ def _with_model(
     offers = [each for each in offers if not _sharing(each, chosen, probe.draws)]
     is_settled = probe.density.has_likelihood or tested
     remarks = () if is_settled else shown.remarks
-    if_none = NOTHING_PASSED if is_settled else NOTHING_FOUND
+    if_none = NOTHING_PASSED if is_settled else f"{NOTHING_FOUND}."
     return Suggestions(chosen, offers, remarks, if_none=if_none)
 
 

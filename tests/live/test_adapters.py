@@ -235,7 +235,7 @@ def numpyro_mixture(y, enumerated):
     with numpyro.plate("obs", len(y)):
         if enumerated:
             z = numpyro.sample("z", dist.Categorical(w))
-            numpyro.sample("y", dist.Normal(mu[z], sigma), obs=y)
+            numpyro.sample("y", dist.Normal(numpyro.deterministic("own", mu[z]), sigma), obs=y)
         else:
             mixture = dist.MixtureSameFamily(dist.Categorical(w), dist.Normal(mu, sigma))
             numpyro.sample("y", mixture, obs=y)
@@ -275,7 +275,10 @@ def test_numpyro_model_with_global_data_works_before_and_after_runs_in_float32(n
 
 def test_numpyro_sums_over_a_discrete_site_that_the_draws_lack(numpyro):
     model = azm.Model.from_numpyro(numpyro_mixture, Y, enumerated=True)
-    check_terms(*bind(model, some_draws()))
+    density, x = bind(model, some_draws())
+    check_terms(density, x)
+    assert density.deterministics(x).keys() == {"gap"}
+    np.testing.assert_allclose(density.deterministics(x)["gap"], np.diff(x["mu"])[:, 0])
     density, _ = bind(model, some_draws() | {"z": np.zeros((5, 4), int)})
     assert density.support["z"] == "discrete"
     check_membership(model)
