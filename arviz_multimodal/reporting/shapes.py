@@ -118,9 +118,24 @@ def is_factor_model(result: Result, action: Action) -> bool:
     if any({*action.dims} & {*a.dims} for kind, a in result.roles if kind == "components"):
         return False
     linked = _linked(result, action)
-    if action.reach(draws).mixes or not linked or square_matrices(linked, action.dims):
+    if any(n_items(variable, action) >= LEAST_SCORES for variable in linked):
         return True
-    return any(n_items(variable, action) >= LEAST_SCORES for variable in linked)
+    if action.reach(draws).mixes or not linked or square_matrices(linked, action.dims):
+        return _rows_may_be_items(result, action)
+    return False
+
+
+def _rows_may_be_items(result: Result, action: Action) -> bool:
+    """Unless the role was only assumed, and no observed variable has a column for each row.
+
+    Embeddings turn as loadings do, but their products are interactions or ties, and no covariance.
+    """
+    observed = result.ledger.groups.get("observed_data")
+    stored = result.relabelling(action)
+    if not (observed and stored and stored.step.assumed):
+        return True
+    sizes = [result.raw.sizes[dim] for dim in item_dims(result.raw[action.lead], action)]
+    return any(variable.shape.count(size) == 1 for variable in observed.values() for size in sizes)
 
 
 def has_unit_factors(result: Result, stored: StoredAlignment) -> bool:

@@ -183,6 +183,28 @@ def test_clusters_with_a_factor_each_have_no_communalities():
     assert "communality" not in azm.table(out, "W")
 
 
+@pytest.mark.parametrize(
+    ("shape", "is_stated", "has_them"),
+    [((40, 6), False, True), ((40,), False, False), ((6, 6), False, False), ((40,), True, True)],
+)
+def test_embeddings_that_explain_no_observed_columns_have_no_communalities(
+    shape, is_stated, has_them
+):
+    rng = np.random.default_rng(13)
+    v = around(rng.normal(size=(6, 2)), rng)
+    v[1] *= -1
+
+    def log_likelihood(x):
+        return np.tanh(x["V"] @ x["V"].mT @ np.arange(6)).sum(axis=1)
+
+    model = azm.Model(log_prior=lambda x: 0 * x["V"][:, 0, 0], log_likelihood=log_likelihood)
+    observed = xr.Dataset({"y": (["a", "b"][: len(shape)], np.zeros(shape))})
+    groups = {"posterior": fit_of(V=(["row", "k"], v)), "observed_data": observed}
+    roles = [azm.Loadings("V", "k", symmetry="rotation")] * is_stated
+    out = azm.summarize(xr.DataTree.from_dict(groups), *roles, model=model)
+    assert ("communality" in azm.table(out, "V")) == has_them
+
+
 def test_thresholds_stand_beside_their_items_slope():
     rng = np.random.default_rng(10)
     cuts = around(np.sort(rng.normal(size=(5, 2))), rng)
