@@ -166,16 +166,19 @@ class NumPyroSource(Source):
         return self._at_sites("deterministics", known, point) if names else {}
 
     @cached_property
-    def _parents(self) -> dict[str, frozenset[str]]:
+    def _parents(self) -> dict[str, set[str]]:
         """The latent sites that each deterministic site is made of."""
 
-        def deterministics(**values: Any) -> Point:
-            return self._deterministics(values)
+        # They go in as keywords, and a site may have the name of one of NumPyro's own.
+        names = {f"site {name}": name for name in self._latent}
 
+        def deterministics(**values: Any) -> Point:
+            return self._deterministics({names[key]: x for key, x in values.items()})
+
+        values = {key: self._latent[name]["value"] for key, name in names.items()}
         with running_the_model():
-            return eval_provenance(
-                deterministics, **{n: s["value"] for n, s in self._latent.items()}
-            )
+            found = eval_provenance(deterministics, **values)
+        return {name: {names[key] for key in keys} for name, keys in found.items()}
 
     def mixtures(self) -> list[str]:
         observed = (name for name in self.sites if name not in self._latent)

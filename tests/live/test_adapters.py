@@ -284,6 +284,19 @@ def test_numpyro_sums_over_a_discrete_site_that_the_draws_lack(numpyro):
     check_membership(model)
 
 
+def test_a_numpyro_site_may_be_called_fn(numpyro):
+    dist = numpyro.distributions
+
+    def model():
+        missed = numpyro.sample("fn", dist.Beta(1, 9))
+        sensitivity = numpyro.deterministic("sensitivity", 1 - missed)
+        ill = numpyro.sample("ill", dist.Bernoulli(0.3))
+        numpyro.sample("test", dist.Bernoulli(0.1 + ill * (sensitivity - 0.1)), obs=1)
+
+    density, x = bind(azm.Model.from_numpyro(model), {"fn": np.array([0.1, 0.2])})
+    np.testing.assert_allclose(density.deterministics(x)["sensitivity"], [0.9, 0.8])
+
+
 def test_numpyro_model_is_checked_against_an_lp_in_float32(numpyro, fit):
     dist, data = numpyro.distributions, fit("h")
     prior = xr.Dataset({name: data["constant_data"][name] for name in ("prior_mean", "prior_sd")})
