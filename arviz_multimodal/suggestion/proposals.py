@@ -57,10 +57,12 @@ def tested_proposals(
 
     What was ``tested`` to turn together may shift together too, whatever its dims are called.
     """
-    axes = [action.dims for action in tested if action.symmetry == ROTATION]
-    for role, action in _proposed(sample, axes):
+    free = sample[[name for name in sample if name in probe.density.free]]
+    turning = (action.dims for action in tested if action.symmetry == ROTATION)
+    axes = [tuple(dim for dim in dims if dim in free.dims) for dims in turning]
+    for role, action in _proposed(free, axes):
         names = list(action.follows)
-        if not ({*names} <= {*probe.density.free} and all(map(probe.matters, names))):
+        if not all(map(probe.matters, names)):
             continue
         alike = all(probe.is_exchangeable(name) for name in names)
         if alike and not probe.largest_change(role.action(probe.draws) or action):
