@@ -17,11 +17,12 @@ LINKS = (np.log, special.logit, special.ndtri)
 
 
 def non_centred(
-    entries: Array, hyperparameters: Iterable[Array], chain: Array
+    entries: Array, is_signed: Array, hyperparameters: Iterable[Array], chain: Array
 ) -> Iterator[tuple[int, int]]:
     """Among (draw, variable) entries, the positions of each raw one and of one made from it.
 
     With neither a link nor a varying scale, either could be made from the other, so that is none.
+    Only a variable that ``is_signed`` is scaled, since a product of positive ones is a quantity.
     """
     known = (each for each in hyperparameters if np.isfinite(each).all())
     means = list(islice(known, MOST_HYPERPARAMETERS))
@@ -32,7 +33,7 @@ def non_centred(
         if not np.isfinite(raw).all():
             continue
         terms = [raw, *means]
-        scaled = [*terms, *(raw * scale for scale in scales if (raw < 0).any())]
+        scaled = [*terms, *(raw * scale for scale in scales if is_signed[position])]
         by_link = _is_spanned(linked, scaled, chain) & ~_is_spanned(linked, means, chain)
         is_made = by_link.reshape(len(LINKS), -1).any(axis=0) | _is_spanned(entries, scaled, chain)
         is_made &= ~_is_spanned(entries, terms, chain)

@@ -58,7 +58,8 @@ def raw_variables(result: Result) -> dict[str, str]:
             smaller = sorted((s for s in shapes if math.prod(s) < math.prod(shape)), key=math.prod)
             hyperparameters = (corner(name, end) for each in smaller for name in shapes[each])
             entries = np.column_stack([corner(name, end) for name in names])
-            pairs = non_centred(entries, hyperparameters, result.chain[rows])
+            is_signed = (entries < 0).any(axis=0) | [(_last(draws[n]) < 0).any() for n in names]
+            pairs = non_centred(entries, is_signed, hyperparameters, result.chain[rows])
             found |= {names[raw]: names[made] for raw, made in pairs}
     return found
 
@@ -126,7 +127,7 @@ def is_factor_model(result: Result, action: Action) -> bool:
 
 
 def _rows_may_be_items(result: Result, action: Action) -> bool:
-    """Unless the role was only assumed, and no observed variable has a column for each row.
+    """Unless the role was only assumed, and the observed data have no column for each row.
 
     Embeddings turn as loadings do, but their products are interactions or ties, and no covariance.
     """
@@ -135,7 +136,12 @@ def _rows_may_be_items(result: Result, action: Action) -> bool:
     if not (observed and stored and stored.step.assumed):
         return True
     sizes = [result.raw.sizes[dim] for dim in item_dims(result.raw[action.lead], action)]
-    return any(variable.shape.count(size) == 1 for variable in observed.values() for size in sizes)
+    # Several blocks of items may have loadings of their own, and each item may be a variable.
+    sizes.append(
+        sum(n_items(v, action) for v in (result.raw[action.lead], *_linked(result, action)))
+    )
+    shapes = [variable.shape for variable in observed.values()]
+    return any(n == len(shapes) or any(shape.count(n) == 1 for shape in shapes) for n in sizes)
 
 
 def has_unit_factors(result: Result, stored: StoredAlignment) -> bool:

@@ -271,3 +271,10 @@ def test_components_that_the_model_names_keep_their_names_and_order():
     model = azm.Model(log_prior=lambda x: 0 * x["mean_long"], log_likelihood=log_likelihood)
     table = means(azm.table(azm.summarize(fit, model=model)))
     assert list(table["mean"].round().items()) == [("short", 1), ("long", 9)]
+
+
+def test_a_raw_variable_is_found_though_its_first_and_last_entries_are_positive():
+    rng = np.random.default_rng(14)
+    z, scale = around([1, -1, 2], rng, 0.1), around(3, rng, 0.3)
+    fit = fit_of(z=(["item"], z), effect=(["item"], z * scale[..., None]), scale=([], scale))
+    assert raw_variables(Result(fit)) == {"z": "effect"}
