@@ -19,6 +19,7 @@ from arviz_multimodal.data.draws import SAMPLE_DIMS, is_sampled, labelled
 from arviz_multimodal.data.steps import Step
 from arviz_multimodal.errors import listing, noting_warnings, warn
 from arviz_multimodal.invariants import invariants
+from arviz_multimodal.model._support import Interval, as_support
 from arviz_multimodal.model.invariance import Probe
 from arviz_multimodal.overlay import are_rivals
 from arviz_multimodal.registry import closing
@@ -29,6 +30,7 @@ Aligner = Callable[..., Outputs]
 # Matching one draw takes memory as the square of the axis and time as its cube, and cannot be
 # interrupted. At these sizes it takes up to about a second.
 MOST_MATCHED, MOST_ROTATED = 1000, 200
+SAME_PERIOD = 1e-3  # so that 6.28 passes for 2π
 
 
 def composing(aligner: Aligner) -> Aligner:
@@ -71,6 +73,20 @@ def _record_tests(context: Context) -> None:
                 said = step.warnings | ({test.doubt: test.code} if test.doubt else {})
                 context.ledger.amend(step, tested=test.is_tested, copies=test.copies, warnings=said)
                 context.ledger.amend(step, scales=_scales(context.model.probe, action))
+                context.ledger.amend(step, seams=_seams(context.model.probe, step))
+
+
+def _seams(probe: Probe, step: Step) -> list[float] | None:
+    """The lower bounds of a free angle, if its upper bounds lie one period further."""
+    if step.kind != "periodic" or step.subjects[0] not in probe.density.free:
+        return None
+    support = as_support(probe.density.support[step.subjects[0]])
+    if not isinstance(support, Interval):
+        return []
+    lower, upper = np.broadcast_arrays(support.lower, support.upper)
+    return np.unique(
+        lower[np.isclose(upper - lower, step.role["period"], rtol=SAME_PERIOD)]
+    ).tolist()
 
 
 def _scales(probe: Probe, action: Action) -> list[str]:

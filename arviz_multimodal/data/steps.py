@@ -50,6 +50,7 @@ class Step:
     tested: bool = False  # whether a model's likelihood was shown to keep an alignment's symmetry
     copies: str = ""  # "equal" or "unequal" in mass under that symmetry, where that is known
     scales: list[str] = field(default_factory=list)  # by which a model multiplies each column
+    seams: list[float] | None = None  # where a model's bounds cut an angle's circle, if known
     is_ordered: bool = False  # whether the user asked for an alignment's order or signs
     is_open: bool = False  # whether a later call may align again, from these options, by mode
     assumed: str = ""  # the evidence for its role, if that was suggested and not given

@@ -38,8 +38,8 @@ TINY_SAMPLE = 50  # effective draws of unequal weight, which leave a tail of 5% 
 RUNS_AGREE, DRAWS_AGREE = 0.2, 0.02
 MOST_ENTRIES = 500  # of a variable, that get an R-hat: those whose chains differ most
 CUT_ANGLE = (
-    "the end of its range cuts this angle's posterior, and no chain crosses it: move the range, or "
-    "give it a circular prior such as VonMises"
+    "the end of its range cuts this angle's posterior, and no chain crosses it: centre the range "
+    "on the draws, or give it a circular prior such as VonMises"
 )
 
 Cause = Literal["", "stale", "unconverged", "few", "unranked", "lighter"]
@@ -169,8 +169,7 @@ class Judgement:
                 return None
             if self.result.is_runs:
                 return Fault("mixing", "the runs differ, and form no modes")
-        period = self.result.period(name)
-        if period and is_cut_by_seam(values[rows], self.result.chain[rows], period):
+        if self._is_cut_angle(name, values, rows):
             return Fault("range", CUT_ANGLE)
         if shown.source == "aligned" and self.result.is_redrawn:
             rows = resampled(shown.weight)  # each chain's weights undo a lean of its own
@@ -188,6 +187,22 @@ class Judgement:
                 shares = (modes.group[f"{kind}_share"].values for kind in ("drift", "frozen"))
                 return Fault("unsettled", unsettled_note(modes.group["chain"], *shares), found)
         return None
+
+    def _is_cut_angle(self, name: str, values: Array, rows: Array) -> bool:
+        result = self.result
+        if not (period := result.period(name)):
+            return False
+        raw = self.values_of(name, result.raw)
+        raw = raw if raw.shape == values.shape else values  # clusters are not the raw components
+        seams = next(
+            (
+                step.seams
+                for step in result.aligning
+                if step.seams is not None and name in step.subjects
+            ),
+            None,
+        )
+        return is_cut_by_seam(values[rows], raw[rows], result.chain[rows], period, seams)
 
     def _r_hat_given_priors(self, values: Array, rows: Array) -> float:
         """Once each chain is allowed the shift that the prior of its orientation gives it."""

@@ -31,9 +31,11 @@ LEAST_COPY = 20  # draws
 N_PLACES = 128  # for a model's test, so that a feature a tenth of a period wide is not missed
 # Draws press on a seam if their mean lies within this many standard deviations of it. A normal has
 # then lost about 2%, which moves the end of an 89% interval by 0.15 of them. In 400 runs of 2,000
-# draws each, a loss of 1%, 3% and 5% was flagged in 2%, 94% and 100%; no bound, in 0 of 20,000.
+# draws each, a loss of 1%, 3% and 5% was flagged in 2%, 97% and 100%; no bound, in 0 of 20,000.
 PRESSING = 2.25
-TOUCHING = 0.5  # likewise for the nearest draw. Nearer ones may have been put in the mode beyond.
+# The gap to the seam, over the range of the nearest tenth of the draws. Those nearer still may have
+# been put in the mode beyond, but a score from 0 to 6 piles up short of 2π.
+TOUCHING = 2.0
 PRIOR_STEP = 1.0  # down in log density across a seam, past which the prior itself makes the bound
 
 
@@ -70,7 +72,7 @@ def tested_angles(probe: Probe, draws: xr.Dataset) -> Iterator[Angle]:
             here, there = (
                 probe.density.term(probe.likelihood, point | {name: x}) for x in (places, turned)
             )
-        except ValueError:  # the model refuses such values, so they are no copies
+        except Exception:  # a model may fail in any way outside its support: those are no copies
             return False
         with np.errstate(invalid="ignore"):
             allowed = ABSOLUTE_ROUND_OFF + RELATIVE_ROUND_OFF * np.abs(here)
@@ -113,25 +115,27 @@ def wrapping_notes(draws: xr.Dataset) -> dict[str, str]:
     }
 
 
-def is_cut_by_seam(values: Array, chain: Array, period: float) -> bool:
+def is_cut_by_seam(
+    aligned: Array, raw: Array, chain: Array, period: float, seams: list[float] | None
+) -> bool:
     """Whether, in some entry of a (sample, entry) angle, a bound walls in every chain.
 
     A sampler cannot cross the ends of a range such as 0 to 2π, so it draws only part of a mode that
-    lies across them.
+    lies across them. Where no model gave those ``seams``, the usual ones are tried.
     """
-    for seam in (0, period / 2):
-        offset = (values - seam + period / 2) % period - period / 2
-        is_above = offset >= 0
-        crosses = (np.diff(is_above, axis=0) & (np.diff(chain) == 0)[:, None]).any(axis=0)
-        if (~crosses & _presses(np.abs(offset))).any():
+    for seam in (0, period / 2) if seams is None else seams:
+        offsets = (np.stack([aligned, raw]) - seam + period / 2) % period - period / 2
+        crosses = np.diff(offsets >= 0, axis=1) & (np.diff(chain) == 0)[:, None]
+        if (~crosses.any(axis=(0, 1)) & _presses(np.abs(offsets[0]))).any():
             return True
     return False
 
 
 def _presses(distance: Array) -> Array:
     """For each entry of (sample, entry) distances from a seam."""
-    spread = distance.std(axis=0)
-    return (distance.mean(axis=0) < PRESSING * spread) & (distance.min(axis=0) < TOUCHING * spread)
+    nearest, tenth = np.quantile(distance, [0, 0.1], axis=0)
+    is_touching = nearest < TOUCHING * (tenth - nearest)
+    return is_touching & (distance.mean(axis=0) < PRESSING * distance.std(axis=0))
 
 
 def off_the_seam(radians: xr.DataArray) -> xr.DataArray:

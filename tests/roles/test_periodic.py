@@ -216,3 +216,36 @@ def test_an_angle_that_barely_reaches_the_end_of_its_range_is_reported(sides):
 def test_a_real_bound_on_an_angle_cuts_nothing(model):
     out = azm.summarize(walled_in(0.025, (1, 1)), model=phase_model(0.025, **model))
     assert azm.diagnose(out).attrs["reportable"]
+
+
+def test_a_real_bound_cuts_nothing_under_a_stated_role():
+    model = phase_model(0.025, top=np.pi)
+    out = azm.summarize(walled_in(0.025, (1, 1)), azm.Periodic("phi"), model=model)
+    assert azm.diagnose(out).attrs["reportable"]
+
+
+def test_a_model_shows_the_cut_of_a_range_that_starts_anywhere():
+    model = azm.Model(
+        log_prior=lambda x: 0 * x["month"],
+        log_likelihood=lambda x: 400 * np.cos((x["month"] - 1) * TURN / 12 - 0.025),
+        support={"month": (1, 13)},
+    )
+    out = azm.summarize({"month": 1 + walled_in(0.025, (1, 1))["phi"] * 12 / TURN}, model=model)
+    assert "the end of its range cuts" in azm.diagnose(out).loc["month", "note"]
+
+
+@pytest.mark.parametrize("low", [0, -3])
+def test_a_score_that_piles_up_short_of_a_whole_turn_is_no_angle(low):
+    score = low + 6 * scipy.special.expit(np.random.default_rng(0).normal(0, 3, (4, 500)))
+    assert not azm.suggest_roles({"score": score})
+
+
+def test_a_model_may_fail_outside_the_support_of_a_variable_that_presses_on_it():
+    table = -20 * np.linspace(0, 1, 1001)
+    model = azm.Model(
+        log_prior=lambda x: 0 * x["p"],
+        log_likelihood=lambda x: table[(1000 * x["p"]).astype(int)],
+        support={"p": (0, 1)},
+    )
+    draws = {"p": np.random.default_rng(0).exponential(0.05, (2, 300))}
+    assert not azm.suggest_roles(draws, model=model)
