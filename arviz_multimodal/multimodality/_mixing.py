@@ -57,6 +57,12 @@ def usual_time(entries: Array, chain: Array, side: Array | None = None) -> float
     return float(np.median(lag_one_time(ranks.T, stretch[order])))
 
 
+def slowest_ess(values: Array, chain: Array) -> float:
+    """The effective size, within chains, of the mean of the slowest of (draw, entry) values."""
+    slowest = values[:, lag_one_time(values, chain).argmax()]
+    return len(chain) / autocorrelation_time(centre_by_group(slowest, chain))
+
+
 def standard_error(series: Array) -> float:
     """The Monte Carlo error of the mean."""
     return float(series.std() * np.sqrt(autocorrelation_time(series) / len(series)))

@@ -61,8 +61,8 @@ def diagnose(result: Data, *, log_density: LogDensityLike = None) -> pd.DataFram
         - ``symmetry``: alignment brought it there.
         - ``approximate_symmetry``: so it did, but the copies that were aligned differ in mass.
         - ``multimodal``: the variable differs between modes, and chains agree in the heaviest.
-        - ``unconverged``: chains disagree there too, there are too few draws, or the variable
-          still switches because the role left it out.
+        - ``unconverged``: chains disagree there too, there are too few effective draws, or the
+          variable still switches because the role left it out.
 
         ``basis`` is ``tested`` where a model's likelihood was shown to keep the variable's
         symmetry, and ``inferred`` where the verdict rests on the draws alone.
@@ -215,7 +215,7 @@ class Diagnosis:
         n_modes = result.n_modes or label.max() + 1
         if n_modes > 1 and after > R_HAT_LIMIT:
             if poor := self._other_unconverged_modes(name, values):
-                return "multimodal", f"{n_modes} modes; chains disagree within mode {poor[0]}"
+                return "multimodal", f"{n_modes} modes; mode {poor[0]} has not converged"
             within = f"r_hat {self.judged.r_hat(values, np.flatnonzero(label == 0)):.2f} in mode 0"
             agree = f"chains agree within each of {n_modes} modes"
             return "multimodal", joined(agree, within, self._stuck_chains(values))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import arviz_multimodal as azm
 from arviz_multimodal.data._convergence import rhat
@@ -49,6 +50,26 @@ def test_r_hat_of_chains_that_differ_in_length(rng):
     agreeing, apart, constant = rhat(x, chain)
     assert agreeing < 1.01 < 1.15 < apart
     assert np.isnan(constant)
+
+
+@pytest.mark.parametrize(("correlation", "is_reportable"), [(0.5, True), (0.98, False)])
+def test_a_chain_alone_in_a_mode_needs_more_than_halves_that_agree(rng, correlation, is_reportable):
+    half = lfilter([1], [1, -correlation], rng.normal(size=500))
+    alone = np.r_[half, half[::-1]] / half.std()
+    slow = np.stack([alone + 30, *rng.normal(size=(3, 1000))])
+    fit = {"x": np.stack([rng.normal(size=(4, 1000)), slow], axis=-1)}
+
+    def log_density(point):
+        quick, slow = point["x"].T
+        return np.logaddexp(-((slow - 30) ** 2) / 2, -3 - slow**2 / 2) - quick**2 / 2
+
+    out = azm.modes(fit, model=azm.Model(log_density=log_density))
+    assert (out["modes"]["label"][0] == 0).all()
+    found = azm.diagnose(out)
+    assert found.attrs["reportable"] is azm.table(out, "x").attrs["reportable"] is is_reportable
+    assert found.loc["x", "verdict"] == ("multimodal" if is_reportable else "unconverged")
+    if not is_reportable:
+        assert f"(ESS {float(az.ess(alone[None], method='mean')):.0f})" in found.attrs["reason"]
 
 
 def test_a_highest_density_interval_passes_over_absent_draws(rng):
