@@ -34,6 +34,9 @@ from arviz_multimodal.suggestion.candidates import components_of_labels
 R_HAT_LIMIT = 1.05
 ABSURD_R_HAT = 3.0  # about the most that ranks without ties can give
 TINY_SAMPLE = 50  # effective draws, which leave a tail of 5% only two or three
+# The share of its draws that a short run must be worth. Estimates from few draws are noisy: of 200
+# runs of 50 independent draws, a half stops 5 more than R-hat does, and this none.
+SHORT_RUN_WORTH = 0.25
 # How far runs that agree may differ, for the spread of their entries. A few draws of one chain
 # may be runs too, but only if they are all but the same.
 RUNS_AGREE, DRAWS_AGREE = 0.2, 0.02
@@ -194,11 +197,11 @@ class Judgement:
         """A mode may hold one chain, whose halves often agree by luck when it is slow.
 
         Of 200 autoregressions worth 10 draws, R-hat passes 69 and this none. Of 200 worth 111,
-        this stops one more than R-hat. A short run need only be worth a quarter of its draws.
+        this stops one more than R-hat.
         """
         values = self.screened(values, chain)
         size = slowest_ess(values[:, varies(values.T)], chain)
-        if size >= min(TINY_SAMPLE, len(chain) / 4):
+        if size >= min(TINY_SAMPLE, SHORT_RUN_WORTH * len(chain)):
             return None
         return Fault("mixing", f"only {size:.0f} effective draws", ess=size)
 
